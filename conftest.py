@@ -1,1 +1,1 @@
-pytest_plugins = ["warpmeter.instrument.plugin"]
+pytest_plugins = ["warpmeter.runner.plugin"]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from warpmeter.workload import Cpu, Workload
+from warpmeter.devices import Cpu
+from warpmeter.workload import Workload
 
 Measure = Callable[[Workload | Sequence[Workload]], object]
 

@@ -3,9 +3,10 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores, cache_levels, one_and_all
+from warpmeter.devices import Cpu
 from warpmeter.kernels.bandwidth import cpu as on_cpu
 from warpmeter.kernels.bandwidth import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
 
 OPS = ("read", "write", "copy", "triad")
 POWERS = (1, 2, 4, 8, 16, 32)
@@ -13,13 +14,17 @@ FLOP_PER_BYTE = (0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
 @mark.sweep(op=OPS)
-@mark.headline(op=("read", "triad"))
+@mark.kernels.with_args(lambda op: on_gpu.READ if op == "read" else on_gpu.STREAM[op])
+@mark.bound("dram")
+@mark.headline("DRAM {op}", op=("read", "triad"))
+@mark.check("dram", op="read")
 def bench_dram(measure: Measure, frontend: Frontend, op: str) -> None:
     """Streaming through buffers far larger than L2. Bytes read and bytes written each count once."""
     measure(on_gpu.dram(frontend, op))
 
 
 @mark.sweep(level=["L2", "L1", "shared"], op=["read"])
+@mark.kernels(*on_gpu.READ, on_gpu.READ_L1, on_gpu.SHARED[4])
 def bench_cache(measure: Measure, frontend: Frontend, level: str, op: str) -> None:
     """Reading, again and again, what fits one level."""
     measure(on_gpu.cache(frontend, level))
@@ -27,6 +32,7 @@ def bench_cache(measure: Measure, frontend: Frontend, level: str, op: str) -> No
 
 @mark.sweep(stride=POWERS)
 @mark.full(frontend="numba")
+@mark.bound("dram")
 def bench_stride(measure: Measure, frontend: Frontend, stride: int) -> None:
     """Reading every `stride`-th 4-byte word of DRAM. Only the words asked for count."""
     measure(on_gpu.strided(frontend, stride))
@@ -41,13 +47,16 @@ def bench_banks(measure: Measure, frontend: Frontend, ways: int) -> None:
 
 @mark.sweep(flop_per_byte=FLOP_PER_BYTE)
 @mark.full(frontend="numba")
+@mark.bound("fp32")
 def bench_roofline(measure: Measure, frontend: Frontend, flop_per_byte: float) -> None:
     """Reading DRAM, with that much fp32 arithmetic on each byte."""
     measure(on_gpu.roofline(frontend, flop_per_byte))
 
 
 @mark.sweep(op=OPS, threads=one_and_all)
-@mark.headline(op="read")
+@mark.bound("dram")
+@mark.headline("DRAM read", op="read")
+@mark.label("DRAM triad", op="triad")
 def bench_cpu_dram(measure: Measure, cpu: Cpu, op: str, threads: int) -> None:
     """Streaming through buffers far larger than the last cache, with bytes counted as on the GPU."""
     measure(on_cpu.stream(cpu, "DRAM", op, threads))

@@ -3,22 +3,29 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
+from warpmeter.devices import Cpu
 from warpmeter.kernels.divergence import cpu as on_cpu
 from warpmeter.kernels.divergence import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
+
+pytestmark = mark.compute_bound
 
 CONDITIONS = ("uniform", "divergent")
 TRIP_COUNTS = ("equal", "straggler", "random", "sorted")
 
 
 @mark.sweep(split=["lane", "warp"], paths=[1, 2, 4, 8, 16, 32])
-@mark.headline(split="lane", paths=(1, 32))
+@mark.kernels(on_gpu.PATHS)
+@mark.bound("fp32", saturates=False)
+@mark.headline("no divergence", split="lane", paths=1)
+@mark.headline("32-way divergence", split="lane", paths=32)
 def bench_paths(measure: Measure, frontend: Frontend, split: str, paths: int) -> None:
     """Equal work on several paths, split inside each warp or, as the control, between warps."""
     measure(on_gpu.paths(frontend, split, paths))
 
 
 @mark.sweep(condition=CONDITIONS)
+@mark.kernels(on_gpu.SELECT)
 def bench_select(measure: Measure, frontend: Frontend, condition: str) -> None:
     """`c = cond ? a + b : a - b`, which compiles to no branch."""
     measure(on_gpu.select(frontend, condition))
@@ -26,20 +33,23 @@ def bench_select(measure: Measure, frontend: Frontend, condition: str) -> None:
 
 @mark.sweep(form=["predicated", "branched"], condition=CONDITIONS, length=on_gpu.ARM_LENGTHS)
 @mark.full(frontend="numba", length=lambda length: length != 32)
+@mark.kernels.with_args(lambda form, condition, length: [on_gpu.ARMS[form, length]])
+@mark.bound("fp32", saturates=False)
 def bench_arms(measure: Measure, frontend: Frontend, form: str, condition: str, length: int) -> None:
-    """An if-else with `length` multiply-adds in each arm. Only the arm taken counts as work."""
+    """An if-else with `length` FMAs in each branch body. Only the branch body taken counts as work."""
     measure(on_gpu.arms(frontend, form, condition, length))
 
 
 @mark.sweep(trips=TRIP_COUNTS)
 @mark.full(frontend="numba")
+@mark.bound("fp32", saturates=False)
 def bench_loops(measure: Measure, frontend: Frontend, trips: str) -> None:
-    """A loop whose trip count differs by lane. Only the trips that a lane needs count as work."""
+    """A loop whose trip count differs by lane. Only the iterations that a lane needs count as work."""
     measure(on_gpu.loops(frontend, trips))
 
 
 @mark.sweep(form=["branch", "masked"], order=["sorted", "random"])
-@mark.headline(form="branch")
+@mark.headline("{order} branch", form="branch")
 def bench_cpu_branch(measure: Measure, cpu: Cpu, form: str, order: str) -> None:
     """The time per element of `c = cond ? a + b : a - b`, as a real branch and as masked vectors."""
     measure(on_cpu.branch(cpu, form, order))

@@ -1,31 +1,38 @@
-"""Multiply-adds on registers: the peak, and the latency of one."""
+"""FMAs on registers: the peak, and the latency of one."""
 
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, one_and_all
+from warpmeter.devices import Cpu
 from warpmeter.kernels.fma import cpu as on_cpu
 from warpmeter.kernels.fma import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
+
+pytestmark = mark.compute_bound
 
 FLOATS = ("fp32", "fp64")
 DTYPES = (*FLOATS, "fp16", "bf16", "int32")
 
 
 @mark.sweep(dtype=DTYPES)
-@mark.headline(dtype=FLOATS)
+@mark.kernels.with_args(lambda dtype: on_gpu.PEAK[dtype])
+@mark.bound("{dtype}")
+@mark.headline("{dtype}", dtype=FLOATS)
+@mark.check("{dtype}", dtype=FLOATS)
 def bench_peak(measure: Measure, frontend: Frontend, dtype: str) -> None:
-    """Multiply-adds on registers, with every lane busy."""
+    """FMAs on registers, with every lane busy."""
     measure(on_gpu.peak(frontend, dtype))
 
 
 @mark.sweep(dtype=FLOATS)
 def bench_latency(measure: Measure, frontend: Frontend, dtype: str) -> None:
-    """One chain of multiply-adds, each waiting for the last."""
+    """One chain of FMAs, each waiting for the last."""
     measure(on_gpu.latency(frontend, dtype))
 
 
 @mark.sweep(dtype=DTYPES, threads=one_and_all)
-@mark.headline(dtype=FLOATS)
+@mark.bound("{dtype}")
+@mark.headline("{dtype}", dtype=FLOATS)
 def bench_cpu_peak(measure: Measure, cpu: Cpu, dtype: str, threads: int) -> None:
     """The same, at whichever vector width is fastest."""
     measure(on_cpu.peak(cpu, dtype, threads))
@@ -39,5 +46,5 @@ def bench_cpu_width(measure: Measure, cpu: Cpu, dtype: str, width: str, threads:
 
 @mark.sweep(dtype=FLOATS)
 def bench_cpu_latency(measure: Measure, cpu: Cpu, dtype: str) -> None:
-    """One chain of multiply-adds, each waiting for the last."""
+    """One chain of FMAs, each waiting for the last."""
     measure(on_cpu.latency(cpu, dtype))

@@ -3,12 +3,13 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, cache_levels
+from warpmeter.devices import Cpu, Gpu
 from warpmeter.kernels.latency import cpu as on_cpu
 from warpmeter.kernels.latency import gpu as on_gpu
-from warpmeter.workload import KIB, Cpu, Frontend, Gpu
+from warpmeter.workload import KIB, Frontend
 
 
-def ladder(top_bytes: int, dense_around_bytes: int = 0) -> list[int]:
+def footprints(top_bytes: int, dense_around_bytes: int = 0) -> list[int]:
     """Footprints from 4 KiB to `top_bytes`: four an octave, and eight near `dense_around_bytes`."""
     sizes = []
     for eighth in range(8 * 40):
@@ -20,31 +21,32 @@ def ladder(top_bytes: int, dense_around_bytes: int = 0) -> list[int]:
     return sizes
 
 
-def gpu_ladder(gpu: Gpu) -> list[int]:
-    return ladder(on_gpu.footprint_bytes(gpu, "DRAM"), gpu.l2_bytes)
+def gpu_footprints(gpu: Gpu) -> list[int]:
+    return footprints(on_gpu.footprint_bytes(gpu, "DRAM"), gpu.l2_bytes)
 
 
 @mark.sweep(level=["shared", "L1", "L2", "DRAM"])
-@mark.headline
+@mark.headline("{level} latency")
 def bench_level(measure: Measure, frontend: Frontend, level: str) -> None:
     """A random pointer chase, sized to sit well inside one level."""
     measure(on_gpu.level(frontend, level))
 
 
-@mark.sweep(bytes=gpu_ladder)
+@mark.sweep(bytes=gpu_footprints)
 def bench_ladder(measure: Measure, frontend: Frontend, bytes: int) -> None:
     """The same chase over a growing footprint."""
     measure(on_gpu.chase(frontend, bytes))
 
 
 @mark.sweep(level=lambda cpu: [*cache_levels(cpu), "DRAM"])
-@mark.headline(level=("L1", "DRAM"))
+@mark.headline("{level} latency", level=("L1", "DRAM"))
+@mark.label("L2 latency", level="L2")
 def bench_cpu_level(measure: Measure, cpu: Cpu, level: str) -> None:
     """A random pointer chase, sized to sit well inside one level."""
     measure(on_cpu.level(cpu, level))
 
 
-@mark.sweep(bytes=lambda cpu: ladder(on_cpu.footprint_bytes(cpu, "DRAM")))
+@mark.sweep(bytes=lambda cpu: footprints(on_cpu.footprint_bytes(cpu, "DRAM")))
 def bench_cpu_ladder(measure: Measure, cpu: Cpu, bytes: int) -> None:
     """The same chase over a growing footprint."""
     measure(on_cpu.chase(cpu, bytes))

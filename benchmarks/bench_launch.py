@@ -3,19 +3,22 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores
+from warpmeter.devices import Cpu
 from warpmeter.kernels.launch import cpu as on_cpu
 from warpmeter.kernels.launch import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
+
+pytestmark = [mark.bound("launch", saturates=False), mark.kernels()]  # numba's dispatcher compiles anew
 
 
 @mark.sweep(arguments=on_gpu.ARGUMENT_COUNTS)
-@mark.headline(arguments=1)
+@mark.headline("launch", arguments=1)
 def bench_enqueue(measure: Measure, frontend: Frontend, arguments: int) -> None:
     """The host's time for one launch with that many arrays, without waiting for it."""
     measure(on_gpu.enqueue(frontend, arguments))
 
 
-@mark.headline
+@mark.headline("launch and wait")
 def bench_round_trip(measure: Measure, frontend: Frontend) -> None:
     """The host's time to launch a kernel and wait for it."""
     measure(on_gpu.round_trip(frontend))
@@ -37,7 +40,7 @@ def bench_graph_gap(measure: Measure, frontend: Frontend) -> None:
     measure(on_gpu.graph_gap(frontend))
 
 
-@mark.headline
+@mark.headline("compiled call")
 def bench_cpu_call(measure: Measure, cpu: Cpu) -> None:
     """One call from Python into a compiled function."""
     measure(on_cpu.call(cpu))

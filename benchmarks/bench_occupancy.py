@@ -3,9 +3,10 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
+from warpmeter.devices import Cpu, Gpu
 from warpmeter.kernels.occupancy import cpu as on_cpu
 from warpmeter.kernels.occupancy import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend, Gpu
+from warpmeter.workload import Frontend
 
 pytestmark = mark.full(frontend="numba")
 
@@ -20,8 +21,10 @@ def thread_counts(cpu: Cpu) -> list[int]:
 
 
 @mark.sweep(chains=on_gpu.CHAINS, warps=resident_warps)
+@mark.bound("fp32")
+@mark.compute_bound
 def bench_warps(measure: Measure, frontend: Frontend, chains: int, warps: int) -> None:
-    """fp32 multiply-adds in `chains` independent chains a thread, with `warps` resident on each SM."""
+    """fp32 FMAs in `chains` independent chains a thread, with `warps` resident on each SM."""
     measure(on_gpu.warps(frontend, chains, warps))
 
 
@@ -38,12 +41,14 @@ def bench_in_flight(measure: Measure, frontend: Frontend, warps: int) -> None:
 
 
 @mark.sweep(chains=[1, 2, 4, 6, 8, 10, 12])
+@mark.compute_bound
 def bench_cpu_chains(measure: Measure, cpu: Cpu, chains: int) -> None:
-    """fp32 vector multiply-adds in `chains` independent chains, on one core."""
+    """fp32 vector FMAs in `chains` independent chains, on one core."""
     measure(on_cpu.chains(cpu, chains))
 
 
 @mark.sweep(threads=thread_counts)
+@mark.compute_bound
 def bench_cpu_threads(measure: Measure, cpu: Cpu, threads: int) -> None:
     """The fp32 peak kernel, on up to four threads a core."""
     measure(on_cpu.threads(cpu, threads))

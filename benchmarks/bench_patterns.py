@@ -3,9 +3,10 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores
+from warpmeter.devices import Cpu
 from warpmeter.kernels.patterns import cpu as on_cpu
 from warpmeter.kernels.patterns import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
 
 pytestmark = mark.full(frontend="numba")
 FORMS = ("fused", "passes")

@@ -3,14 +3,19 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores
+from warpmeter.devices import Cpu
 from warpmeter.kernels.fma import cpu as on_cpu
 from warpmeter.kernels.fma import gpu as on_gpu
-from warpmeter.workload import Cpu, Frontend
+from warpmeter.workload import Frontend
+
+pytestmark = [mark.bound("fp32"), mark.compute_bound]
 
 
 @mark.frontends("cupy")
+@mark.kernels(*on_gpu.PEAK["fp32"])
+@mark.check
 def bench_peak(measure: Measure, frontend: Frontend) -> None:
-    """Multiply-adds on registers, with every lane busy."""
+    """FMAs on registers, with every lane busy."""
     measure(on_gpu.peak(frontend, "fp32"))
 
 

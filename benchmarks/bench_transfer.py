@@ -8,10 +8,14 @@ from warpmeter.workload import KIB, Frontend
 
 pytestmark = mark.frontends("cupy")
 SIZES = [4 * KIB * 4**step for step in range(9)]
+LARGE = {"memory": "pinned", "bytes": SIZES[-2]}
 
 
 @mark.sweep(direction=["to_device", "to_host"], memory=["pinned", "pageable"], bytes=SIZES)
-@mark.headline(memory="pinned", bytes=SIZES[-2])
+@mark.bound("host_link")
+@mark.headline("copy to device", direction="to_device", **LARGE)
+@mark.headline("copy to host", direction="to_host", **LARGE)
+@mark.check("pcie", **LARGE)
 def bench_copy(measure: Measure, frontend: Frontend, direction: str, memory: str, bytes: int) -> None:
     """Copies of one size, back to back, from host memory on the GPU's own NUMA node."""
     measure(on_gpu.copy(frontend, direction, memory, bytes))

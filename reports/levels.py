@@ -97,7 +97,7 @@ def find_levels(size_bytes: ArrayLike, latency: ArrayLike) -> pd.DataFrame:
     rising = _rising(measured)
     curve = np.interp(grid, octaves, rising)
     levels = _plateaus(curve)
-    # A ladder that ends while still climbing has left its last plateau for a level that is at least so slow.
+    # A sweep that ends while still climbing has left its last plateau for a level that is at least so slow.
     climbed = len(rising) > 3 and rising[-3] - curve[levels[-1]] > GRADUAL_STEP
     if climbed and _steepest(curve, levels[-1], len(curve) - 1, GRID)[1] > GRADUAL_STEP:
         levels.append(len(curve) - 1)

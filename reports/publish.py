@@ -1,48 +1,34 @@
-"""Everything that a run's folder holds for people and for their scripts."""
+"""Writing a report's folder, for people and for their scripts."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from warpmeter.record import Run
-from warpmeter.reports import appendix, headlines, notices, overview
-from warpmeter.reports.cards import every_gpu, tone, verdict_section
-from warpmeter.reports.page import Page, write_page, writing_to
-from warpmeter.reports.rows import Rows, measured
-from warpmeter.reports.section import Section
-from warpmeter.reports.sections import family_sections
-from warpmeter.reports.table import tidy, write_csv
-from warpmeter.reports.verdict import judge
+from warpmeter.reports.analysis import Analysis
+from warpmeter.reports.analysis.dataframe import tidy
+from warpmeter.reports.gate.judge import Outcome
+from warpmeter.reports.render import style
+from warpmeter.reports.render.document import Page
+from warpmeter.reports.render.files import write_csv, write_page, writing_to
+from warpmeter.reports.views import gate_plot
+from warpmeter.reports.views.run import run_page
+from warpmeter.reports.views.several import several_page
 
 
-def publish(run: Run, out: Path, extra: Sequence[Section] = ()) -> None:
-    """Write results.csv, verdict.json, report.md, report.html and plots/. `extra` precedes the families."""
-    everything, verdict = measured(run), judge(run)
-    rows = Rows.of(run, everything)
-    cards, figures = overview.glance(rows), overview.headline_sections(rows)
-    if len(cards) < 2:  # then the first screen has room for the figures
-        cards, figures = figures + cards, []
+@style.applied
+def publish(analysis: Analysis, out: Path, gate: Outcome | None = None) -> None:
+    """Write results.csv, verdict.json, report.md, report.html and plots/."""
     with writing_to(out):
-        write_csv(tidy(run), out / "results.csv")
-        (out / "verdict.json").write_text(json.dumps(verdict.as_json(), indent=2) + "\n", encoding="utf-8")
-        page = Page(
-            title=notices.title(run),
-            subtitle=notices.subtitle(run),
-            lead=headlines.lead(rows),
-            verdict=verdict.summary if verdict.checks else "",
-            tone=tone(rows, verdict),
-            notices=notices.notices(run, everything),
-            glance=cards,
-            sections=[
-                *figures,
-                *verdict_section(rows, verdict),
-                *every_gpu(rows, verdict),
-                *extra,
-                *family_sections(rows),
-                appendix.gaps(run, everything),
-                appendix.audit(rows),
-                appendix.setup(run),
-            ],
-            command=run.command,
-        )
+        write_csv(tidy(analysis), out / "results.csv")
+        (out / "verdict.json").write_text(json.dumps(analysis.verdict.as_json(), indent=2) + "\n", "utf-8")
+        write_page(run_page(analysis, [gate_plot.section(gate)] if gate else []), out)
+
+
+@style.applied
+def publish_several(analyses: Mapping[str, Analysis], out: Path) -> Page:
+    page, tables = several_page(analyses)
+    with writing_to(out):
+        for name, table in tables.items():
+            write_csv(table, out / name)
         write_page(page, out)
+    return page

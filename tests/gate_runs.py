@@ -4,13 +4,14 @@ import json
 import random
 import sys
 from contextlib import redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from io import StringIO
 from unittest.mock import patch
 
-from tests.cards import H100
+from tests.cards import H100, declared
 from warpmeter.cli import main
+from warpmeter.devices import Cpu
 from warpmeter.record import Result, Run, write_run
 
 PEAK = "gpu0/fma/peak/cupy/dtype=fp32"
@@ -19,7 +20,7 @@ STRIDE = "gpu0/bandwidth/stride/cupy/stride=2"  # not a headline figure
 ENQUEUE = "gpu0/launch/enqueue/cupy"
 CPU_PEAK = "cpu/fma/peak/numba/dtype=fp32"
 SUITE = (PEAK, DRAM, STRIDE, ENQUEUE, CPU_PEAK, "gpu0/latency/level/cupy/level=L2")
-CPU = {"model": "A CPU", "cores": [0, 1]}
+CPU = Cpu(model="A CPU", cores=(0, 1))
 
 
 def when(day):
@@ -37,7 +38,7 @@ def result(id_, cost=1.0, mhz=1980.0, **more):
         "clocks_mhz": (mhz,) * 3,
         "evidence": {"code_hash": "abc", "shape": {"block": 256}},
     }
-    return Result(device=device, family=family, name=name, frontend=frontend, **fields | more)
+    return declared(Result(device=device, family=family, name=name, frontend=frontend, **fields | more))
 
 
 def ours(day, slow=None, rows=None, ids=SUITE, gpu=None, **more):
@@ -47,7 +48,7 @@ def ours(day, slow=None, rows=None, ids=SUITE, gpu=None, **more):
         result(id_, (slow or {}).get(id_, 1) * noise.gauss(1, 0.002), **(rows or {}).get(id_, {}))
         for id_ in ids
     ]
-    fields = {"cpu": CPU, "gpus": (H100 | (gpu or {}),), "versions": {"driver": "570"}}
+    fields = {"cpu": CPU, "gpus": (replace(H100, **gpu or {}),), "versions": {"driver": "570"}}
     return Run(started=when(day), results=tuple(results), **fields | more)
 
 

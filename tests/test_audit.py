@@ -7,10 +7,11 @@ import pytest
 
 from tests.needs import needs
 from warpmeter.cli import main
-from warpmeter.kernels.cuda import build, compilers
-from warpmeter.kernels.cuda.build import Job, audit, image_of
-from warpmeter.kernels.cuda.claims import Branches, Clocked, Loop, Predicated
-from warpmeter.kernels.cuda.kernel import Kernel, every_kernel
+from warpmeter.kernels._cuda import build, compilers
+from warpmeter.kernels._cuda.backends import backend
+from warpmeter.kernels._cuda.build import Build, audit, image_of
+from warpmeter.kernels._cuda.claims import Branches, Clocked, Loop, Predicated
+from warpmeter.kernels._cuda.kernel import Kernel, Target, every_kernel
 from warpmeter.kernels.divergence import gpu as divergence
 from warpmeter.kernels.fma import gpu as fma
 from warpmeter.kernels.occupancy import gpu as occupancy
@@ -27,20 +28,31 @@ PEAK = fma.PEAK["fp32"][0]
 KERNELS = list(dict.fromkeys(every_kernel()))
 
 
+def build_of(kernel, name, arch):
+    return Build(kernel, backend(name), kernel.target(arch))
+
+
+def proven(wanted):
+    return audit(wanted, image_of(wanted))
+
+
 def audit_cpp(kernel, source, expression="sample<>"):
-    image = compilers.compile_cpp(f"#include <common.cuh>\n{source}", expression, 90)
-    return audit(Job(kernel, "cupy", 90), image)
+    image = compilers.compile_cpp(f"#include <common.cuh>\n{source}", expression, Target(90))
+    return audit(build_of(kernel, "cupy", 90), image)
 
 
 @pytest.mark.parametrize("arch", [75, 90, 120])
 @pytest.mark.parametrize("family", sorted({kernel.family for kernel in KERNELS}))
 def test_every_kernel_is_proven(family, arch):
-    jobs = [
-        Job(k, name, arch) for k in KERNELS if k.family == family and arch in k.archs for name in k.frontends
+    builds = [
+        build_of(k, name, arch)
+        for k in KERNELS
+        if k.family == family and arch in k.archs
+        for name in k.frontends
     ]
-    assert jobs
-    for job in jobs:
-        assert len(build.build(job).evidence["audit"]) == len(job.kernel.claims) + 1
+    assert builds
+    for wanted in builds:
+        assert len(proven(wanted)["audit"]) == len(wanted.kernel.claims) + 1
 
 
 def test_every_peak_kernel_claims_99_percent():
@@ -51,29 +63,29 @@ def test_every_peak_kernel_claims_99_percent():
 @pytest.mark.parametrize("frontend", FRONTENDS)
 def test_live_values_raise_the_register_count(frontend, arch):
     for live, kernel in occupancy.WALK.items():
-        assert live < build.build(Job(kernel, frontend, arch)).evidence["registers"] <= live + 32
+        assert live < proven(build_of(kernel, frontend, arch))["registers"] <= live + 32
 
 
 def test_rejects_a_kernel_promoted_to_fp64():
-    def kernel(out, starts, a, trips, stamps):
+    def kernel(out, starts, a, iterations, timestamps):
         x = starts[0]
-        for _ in range(trips):
+        for _ in range(iterations):
             x = x * a + 0.5  # a Python float is a double
         out[0] = x
 
-    image = compilers.compile_numba(kernel, compilers.numba_source(PEAK)[1], 90)
+    image = compilers.compile_numba(kernel, compilers.numba_source(PEAK)[1], Target(90))
     with pytest.raises(AuditError, match="0 loops hold FFMA"):
-        audit(Job(PEAK, "numba", 90), image)
+        audit(build_of(PEAK, "numba", 90), image)
 
 
 def test_rejects_merged_branches():
     cases = "".join(f"case {path}: b = {path + 1}.f; break;" for path in range(32))
     source = f"""
-    template <int = 0> __global__ void sample(fp32* out, fp32* starts, fp32 a, int32 trips, u64*, u32* path, u32*) {{
+    template <int = 0> __global__ void sample(fp32* out, fp32* starts, fp32 a, int32 iterations, u64*, u32* path, u32*) {{
       fp32 b = 0;
       Chains<fp32, 4> x(starts);
       switch (path[thread_index()]) {{ {cases} }}
-      ROLLED for (int32 trip = 0; trip < trips; trip++) x.advance<16>(a, b);
+      ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) x.advance<16>(a, b);
       x.keep(out);
     }}"""  # noqa: E501
     with pytest.raises(AuditError, match="1 loops hold FFMA, not 32"):
@@ -84,8 +96,10 @@ def test_rejects_merged_branches():
 def test_rejects_twice_the_work_declared(frontend):
     _, chains, steps = PEAK.template
     boastful = fma.chains_kernel("fp32", chains, 2 * steps)
-    with pytest.raises(AuditError, match=f"has {chains * steps} FFMA a trip, not {2 * chains * steps}"):
-        audit(Job(boastful, frontend, 90), image_of(Job(PEAK, frontend, 90)))
+    with pytest.raises(
+        AuditError, match=f"has {chains * steps} FFMA per iteration, not {2 * chains * steps}"
+    ):
+        audit(build_of(boastful, frontend, 90), image_of(build_of(PEAK, frontend, 90)))
 
 
 @pytest.mark.parametrize(
@@ -99,12 +113,12 @@ def test_rejects_twice_the_work_declared(frontend):
 )
 def test_rejects_a_false_claim(kernel, claim, complaint):
     with pytest.raises(AuditError, match=complaint):
-        build.build(Job(replace(kernel, claims=(claim,)), "cupy", 90))
+        proven(build_of(replace(kernel, claims=(claim,)), "cupy", 90))
 
 
 def test_rejects_a_loop_without_clock_reads():
-    source = """template <int = 0> __global__ void sample(fp32* x, int32 trips) {
-      fp32 v = *x; ROLLED for (int i = 0; i < trips; i++) v = mad(v, v, v); *x = v; }"""
+    source = """template <int = 0> __global__ void sample(fp32* x, int32 iterations) {
+      fp32 v = *x; ROLLED for (int i = 0; i < iterations; i++) v = mad(v, v, v); *x = v; }"""
     with pytest.raises(AuditError, match="the clock is not read"):
         audit_cpp(Kernel("", "sample", (), "fp32* int32", (Clocked("FFMA"),)), source)
 
@@ -120,25 +134,44 @@ def test_rejects_spills():
 def test_rejects_parameters_of_another_size():
     kernel = replace(PEAK, signature=PEAK.signature.replace("fp32 int32", "fp64 int32"))
     with pytest.raises(AuditError, match=r"\[8, 8, 4, 4, 8\] bytes"):
-        audit(Job(kernel, "cupy", 90), image_of(Job(PEAK, "cupy", 90)))
+        audit(build_of(kernel, "cupy", 90), image_of(build_of(PEAK, "cupy", 90)))
 
 
 def test_without_a_disassembler_the_code_is_not_audited(monkeypatch):
     monkeypatch.setattr(build, "_nvdisasm", lambda: None)
-    job = Job(PEAK, "cupy", 90)
-    evidence = audit(job, image_of(job)).evidence
+    wanted = build_of(PEAK, "cupy", 90)
+    evidence = audit.__wrapped__(wanted, image_of(wanted))
     assert evidence["audit"] == [] and evidence["code_hash"]
 
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx():
     # cuda-core asks the driver before it makes PTX from C++, so cupy's case is in the rehearsal.
-    binary = build.build(Job(PEAK, "numba", 990))
-    assert f".entry {binary.symbol}".encode() in binary.image and binary.evidence["audit"] == []
+    future = build_of(PEAK, "numba", 990)
+    assert b".entry " in image_of(future) and proven(future)["audit"] == []
+
+
+def test_an_unknown_back_end_is_an_error():
+    with pytest.raises(LookupError, match="triton"):
+        build_of(PEAK, "triton", 90)
+
+
+@pytest.mark.parametrize("frontend", FRONTENDS)
+def test_a_kernel_can_ask_for_the_target_sm_90a(frontend):
+    specific = build_of(replace(PEAK, arch_specific=True), frontend, 90)
+    assert proven(specific)["audit"]
+    assert b"sm_90a" in image_of(specific) and b"sm_90a" not in image_of(build_of(PEAK, frontend, 90))
+
+
+def test_only_sm_90a_has_wgmma():
+    source = 'template <int = 0> __global__ void sample() { asm volatile("wgmma.fence.sync.aligned;"); }'
+    assert compilers.compile_cpp(source, "sample<>", Target(90, "a"))
+    with pytest.raises(Exception, match="wgmma"):
+        compilers.compile_cpp(source, "sample<>", Target(90))
 
 
 def command(monkeypatch, kernels, *arguments):
-    monkeypatch.setattr("warpmeter.kernels.cuda.kernel.every_kernel", lambda: kernels)
-    monkeypatch.setattr("warpmeter.kernels.native.audit_all", list)
+    monkeypatch.setattr("warpmeter.kernels._cuda.kernel.every_kernel", lambda: kernels)
+    monkeypatch.setattr("warpmeter.kernels._cpu.families.audit_all", list)
     monkeypatch.setattr(sys, "argv", ["warpmeter", "audit", *arguments])
     with pytest.raises(SystemExit) as ended:
         main()
@@ -148,7 +181,7 @@ def command(monkeypatch, kernels, *arguments):
 def test_the_command_keeps_the_cubins(monkeypatch, tmp_path, capsys):
     assert command(monkeypatch, [PEAK], "--arch", "9.0", "--keep", str(tmp_path)) == 0
     assert {file.read_bytes() for file in tmp_path.iterdir()} == {
-        image_of(Job(PEAK, f, 90)) for f in FRONTENDS
+        image_of(build_of(PEAK, f, 90)) for f in FRONTENDS
     }
     assert "2 kernels proven, 0 failed" in capsys.readouterr().out
 

@@ -14,7 +14,8 @@ import pytest
 import warpmeter
 from tests.children import child_environment
 from warpmeter.cli import choices, main
-from warpmeter.record import read_run
+from warpmeter.instrument.machine import git_commit
+from warpmeter.record import Commit, read_run
 
 ROOT = Path(__file__).parent.parent
 OWN = """
@@ -161,3 +162,40 @@ def test_help_imports_nothing_heavy():
 
 def test_the_family_that_meets_the_power_cap_runs_last():
     assert choices.families(["tensor,vector,transfer,fma"]) == ("fma", "transfer", "vector", "tensor")
+
+
+def test_the_instrument_works_without_pytest():
+    script = """if True:
+        import sys
+        sys.modules["pytest"] = sys.modules["_pytest"] = None
+        from warpmeter.instrument import cpu, machine, measurement, probe, sampling
+        from warpmeter.kernels.launch.cpu import call
+        from warpmeter.record import Result
+
+        try:
+            machine.find_gpus()
+        except probe.NoGpu:
+            pass
+        found = cpu.describe_cpu()
+        named = Result(family="launch", name="call", device="cpu", frontend="numba")
+        assert measurement.measure(named, [call(found)], found, sampling.SWEEP).value > 0
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_a_run_stores_the_commit_of_the_users_code(tmp_path):
+    def git(*arguments):
+        command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]
+        return subprocess.check_output(command, cwd=tmp_path / "code", text=True).strip()
+
+    (tmp_path / "code").mkdir()
+    (file := tmp_path / "code/bench_a.py").write_text("def bench_a(measure): measure(list)")
+    git("init", "-qb", "trunk")
+    assert git_commit(file.parent) == git_commit(tmp_path) == Commit()
+    git("add", ".")
+    git("commit", "-qm", "First")
+    assert python(tmp_path, "warpmeter", "run", file, "--quick", "--out", "out").returncode == 0
+    stored = json.loads((tmp_path / "out/run.json").read_text())["commit_info"]
+    assert stored == {"id": git("rev-parse", "HEAD"), "branch": "trunk", "dirty": False}
+    file.write_text("")
+    assert git_commit(file.parent).dirty

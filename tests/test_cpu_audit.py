@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import pytest
 
+from warpmeter.kernels._cpu.abi import Floats, Ints
+from warpmeter.kernels._cpu.assembly import loops
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.families import audit_all
+from warpmeter.kernels._cpu.kernel import CpuKernel
+from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.divergence import cpu as divergence
-from warpmeter.kernels.fma.cpu import PER_TRIP, chain_kernel
+from warpmeter.kernels.fma.cpu import PER_ITERATION, chain_kernel
 from warpmeter.kernels.latency.cpu import chase_kernel
-from warpmeter.kernels.native import audit_all
-from warpmeter.kernels.native.assembly import loops
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Floats, Ints, Kernel
-from warpmeter.kernels.native.target import Target
 from warpmeter.workload import AuditError
 
 AVX = Target("x86_64", ("sse4.1", "avx"))
@@ -47,7 +48,7 @@ def test_every_kernel_passes(target):
 )
 def test_the_peak_uses_the_widest_instruction(target, dtype, instruction):
     kernel = chain_kernel(target, dtype, target.widths[-1])
-    assert len(re.findall(instruction, kernel.code[0])) == PER_TRIP
+    assert len(re.findall(instruction, kernel.code[0])) == PER_ITERATION
     assert ("fmadd" in kernel.code[0]) == ("fmadd" in instruction)
     assert any(phrase.startswith("99.") for phrase in kernel.audit())
 
@@ -60,7 +61,7 @@ def claiming(kernel, **changes):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
-        ({"operations": {"multiply-add": 2 * PER_TRIP}}, r"720 .* \(found: 360\)"),
+        ({"operations": {"FMA": 2 * PER_ITERATION}}, r"720 .* \(found: 360\)"),
         ({"dtype": "fp64", "lanes": 2}, r"fp64 .* \(found: 0\)"),
         ({"lanes": 16}, r"16-lane .* \(found: 0\)"),
         ({"chains": 6}, "6 independent chains"),
@@ -106,11 +107,11 @@ def _promoted(simd):
 def test_what_the_compiler_does_behind_a_kernels_back_fails(target):
     branch, masked = (divergence._branch_kernel(target, form) for form in ("branch", "masked"))
     with pytest.raises(AuditError, match="a branch inside the loop"):
-        Kernel(target, _plain_if, {}, branch.claims).audit()
+        CpuKernel(target, _plain_if, {}, branch.claims).audit()
     with pytest.raises(AuditError, match="no branch inside the loop"):
         claiming(branch, branches=0).audit()
-    with pytest.raises(AuditError, match=r"scalar fp32 multiply a trip \(found: 0\)"):
-        Kernel(target, _promoted, {}, [Claim(operations={"multiply": 1})]).audit()
+    with pytest.raises(AuditError, match=r"scalar fp32 multiply per iteration \(found: 0\)"):
+        CpuKernel(target, _promoted, {}, [CpuClaim(operations={"multiply": 1})]).audit()
     with pytest.raises(AuditError, match="non-temporal"):
         claiming(masked, past_cache=True).audit()
 
@@ -127,14 +128,14 @@ def test_each_claim_needs_a_loop_of_its_own():
     "triple", ["arm64-apple-macosx", "x86_64-apple-macosx", "x86_64-pc-windows-msvc-elf"]
 )
 def test_other_systems_assembly_is_read(triple, monkeypatch):
-    from warpmeter.kernels.native import compiler, simd
-    from warpmeter.kernels.native.audit import audit
+    from warpmeter.kernels._cpu import compiler, simd
+    from warpmeter.kernels._cpu.audit import audit
 
     target = ARM if triple.startswith("arm") else AVX2
     monkeypatch.setattr(compiler, "_triple", lambda _: triple)
     kernels = chain_kernel(target, "fp32", target.widths[-1]), chase_kernel(target, 1)
     for kernel in (*kernels, *divergence.kernels(target)):
-        assembly, _ = compiler.compile_function(kernel.define(simd, **kernel.shape), target)
+        assembly, _ = compiler.compile_function(kernel.define(simd, **kernel.config), target)
         assert audit(assembly, target.arch, kernel.claims)
 
 
@@ -145,7 +146,7 @@ def test_the_audited_assembly_is_the_object_that_is_loaded(tmp_path):
     (tmp_path / "kernel.o").write_bytes(object_code)
     listing = subprocess.check_output(["objdump", "-d", "kernel.o"], cwd=tmp_path, text=True)
     (loop,) = loops(assembly, target.arch)
-    assert listing.count(loop[len(loop) // 2].mnemonic) == PER_TRIP
+    assert listing.count(loop[len(loop) // 2].mnemonic) == PER_ITERATION
 
 
 def test_a_warm_run_does_not_import_numba():

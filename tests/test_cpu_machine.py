@@ -131,7 +131,7 @@ def python_workload(threads, bind=lambda index: None):
         bind(index)
         return NativeCall(ctypes.cast(function, ctypes.c_void_p).value, (index, 2, 3, 4, 5), function)
 
-    return CpuWorkload(unit="ns", work_per_trip=1, verify=list, threads=threads, bind=bound), log
+    return CpuWorkload(unit="ns", work_per_iteration=1, verify=list, threads=threads, bind=bound), log
 
 
 @linux
@@ -140,10 +140,10 @@ def test_a_team_is_pinned_in_order_wraps_round_and_ends():
     here = replace(here, hardware_threads=here.hardware_threads[:2][::-1])
     workload, log = python_workload(7, lambda index: places.update({index: os.sched_getaffinity(0)}))
     with Team(workload, here) as team:
-        for trips in (11, 12):
-            seconds, clock_mhz = team.run(trips)
+        for iterations in (11, 12):
+            seconds, clock_mhz = team.run(iterations)
             assert seconds > 0 and clock_mhz > 0
-    assert sorted(log) == [(trips, index, 2, 3, 4, 5) for trips in (11, 12) for index in range(7)]
+    assert sorted(log) == [(iterations, index, 2, 3, 4, 5) for iterations in (11, 12) for index in range(7)]
     assert [places[index] for index in range(7)] == [{thread} for thread in (here.hardware_threads * 7)[:7]]
     assert os.sched_getaffinity(0) == before
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("team")]
@@ -169,9 +169,9 @@ def test_no_thread_starts_before_the_last_arrives():
     assert (len(early), len(log)) == (0, 1)
 
 
-def test_the_clock_ignores_interrupts_and_the_cost_of_a_stamp():
-    chain_s, stamp_s = cpu_timer.ADDS_PER_TRIP * cpu_timer.CHAIN_TRIPS / 3e9, 1e-6
-    gaps = np.tile([0, stamp_s, stamp_s + chain_s], (cpu_timer.CHAINS, 1))
+def test_the_clock_ignores_interrupts_and_the_cost_of_a_timestamp():
+    chain_s, timestamp_s = cpu_timer.ADDS_PER_ITERATION * cpu_timer.CHAIN_ITERATIONS / 3e9, 1e-6
+    gaps = np.tile([0, timestamp_s, timestamp_s + chain_s], (cpu_timer.CHAINS, 1))
     gaps[0, 2] += 4e-3
     gaps[1, 1] += 1e-5
     assert cpu_timer.chain_mhz(np.cumsum(gaps)) == pytest.approx(3000)
@@ -184,4 +184,4 @@ def test_the_clock_ignores_interrupts_and_the_cost_of_a_stamp():
 def test_the_clocks_chain_adds_a_register_to_one_register(arch, add):
     machine = host.target_machine(f"{arch}-unknown-linux-gnu")
     sums = re.findall(add, machine.emit_assembly(llvm.parse_assembly(cpu_timer.source())), re.MULTILINE)
-    assert max(map(sums.count, sums)) == cpu_timer.ADDS_PER_TRIP
+    assert max(map(sums.count, sums)) == cpu_timer.ADDS_PER_ITERATION

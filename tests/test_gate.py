@@ -1,12 +1,17 @@
 """The verdicts of `warpmeter check` and `accept`, as a user gets them."""
 
+import json
+
 import pytest
 
 from tests.cards import H100
 from tests.gate_runs import CPU_PEAK, DRAM, ENQUEUE, PEAK, STRIDE, SUITE, Project, foreign, ours, warpmeter
+from tests.synthetic import numbers
+from warpmeter.devices import Cpu
 
 ON_GPU = [id_ for id_ in SUITE if id_.startswith("gpu0")]
-SLOW_CARD = dict.fromkeys(ON_GPU, 1.2)
+SLOW_CARD = dict.fromkeys(ON_GPU, 1.13)
+BUSY = {DRAM: {"flags": ("shared",)}}
 A = "tests/x.py::test_a"
 
 
@@ -25,7 +30,7 @@ def test_a_steady_run_passes_and_nothing_is_written(project):
     run = project.save(ours(10))
     before = {path: path.stat().st_mtime_ns for path in project.root.rglob("*")}
     answer = warpmeter("check", run, "--history", project.history)
-    assert (answer.status, answer.out) == (0, "Gate passed: 6 unchanged.\n")
+    assert (answer.status, numbers(answer.out.splitlines()[0])) == (0, {6, 0})
     assert {path: path.stat().st_mtime_ns for path in project.root.rglob("*")} == before
 
 
@@ -102,8 +107,8 @@ def test_interruptions_on_the_host_are_no_regression(project):
     [
         ({"gpu": {"name": "NVIDIA L4"}}, ON_GPU),
         ({"gpu": {"sms": 16}}, ON_GPU),
-        ({"cpu": {"model": "Another CPU", "cores": [0, 1]}}, [ENQUEUE, CPU_PEAK]),
-        ({"cpu": {"model": "A CPU", "cores": [0]}}, [ENQUEUE, CPU_PEAK]),
+        ({"cpu": Cpu(model="Another CPU", cores=(0, 1))}, [ENQUEUE, CPU_PEAK]),
+        ({"cpu": Cpu(model="A CPU", cores=(0,))}, [ENQUEUE, CPU_PEAK]),
         ({"rows": {DRAM: {"version": 2}}}, [DRAM]),
     ],
 )
@@ -123,7 +128,7 @@ def test_a_slow_new_card_is_inconclusive_until_another_agrees(project):
         return ours(day, slow, gpu={"uuid": card})
 
     inconclusive, regressed = (dict.fromkeys(ON_GPU, verdict) for verdict in ("inconclusive", "regressed"))
-    assert project.check(on(H100["uuid"], 10)).moved == regressed
+    assert project.check(on(H100.uuid, 10)).moved == regressed
     assert project.check(on("B", 10, {DRAM: 1.2})).moved == {DRAM: "regressed"}
     assert project.check(on("B", 10), on("C", 11)).moved == regressed
     assert project.check(on("B", 10), on("B", 11)).moved == inconclusive
@@ -158,12 +163,21 @@ def test_losing_an_improvement_is_a_regression(project):
     assert project.check(ours(35)).moved == {DRAM: "regressed"}
 
 
-def test_a_short_history_says_so_and_judges_only_gross_changes(empty):
-    empty.add(map(ours, range(4)))
-    answer = empty.check(ours(4, {DRAM: 1.3, PEAK: 2}))
+@pytest.mark.parametrize(("runs", "least"), [(1, 0.5), (2, 0.5), (3, 0.25), (4, 0.25)])
+def test_a_short_history_says_so_and_judges_only_large_changes(empty, runs, least):
+    empty.add(map(ours, range(runs)))
+    answer = empty.check(ours(4, {DRAM: 0.95 + least, PEAK: 2}))
     assert (answer.status, answer.moved) == (1, {DRAM: "inconclusive", PEAK: "regressed"})
-    assert "Short history" in answer.said
-    assert answer[DRAM]["detectable"] == 0.5
+    assert "Short history" in answer.said and answer[DRAM]["detectable"] == least
+    assert numbers(answer.err.splitlines()[0]) == {1, 5}  # one fails; five were judged, and one was not
+
+
+@pytest.mark.parametrize("runs", [1, 2, 3, 4])
+def test_the_users_own_threshold_applies_in_a_short_history(empty, runs):
+    (empty.root / "pyproject.toml").write_text("[tool.warpmeter.gate]\nbandwidth = { threshold_percent = 5 }")
+    empty.add(map(ours, range(runs)))
+    assert empty.check(ours(4, {DRAM: 1.2})).moved == {DRAM: "regressed"}
+    assert empty.check(ours(4, {DRAM: 1.02})).moved == {}
 
 
 def test_a_restless_first_run_is_no_measure_of_the_second(empty):
@@ -275,3 +289,156 @@ def test_bad_thresholds_get_one_line(empty, text, cause):
 def test_a_mistyped_history_is_no_pass(empty):
     answer = warpmeter("check", empty.save(ours(0)), "--history", "histroy")
     assert (answer.status, "no such folder" in answer.err) == (2, True)
+
+
+@pytest.mark.parametrize(("factor", "first"), [(1.4, 3), (2, 2)])
+def test_an_early_regression_is_red_until_accepted(empty, factor, first):
+    runs = [ours(day, {DRAM: factor if day >= first else 1}) for day in range(32)]
+    empty.add(runs[:first])
+    for run in runs[first:]:
+        assert empty.check(run).moved == {DRAM: "regressed"}
+        empty.add([run])
+    empty.accept(runs[-1])
+    assert empty.check(ours(32, {DRAM: factor})).status == 0
+    assert empty.check(ours(32, {DRAM: factor * 1.1})).status == 1
+
+
+@pytest.mark.parametrize("accepted", [False, True])
+@pytest.mark.parametrize(("before", "now"), [(2, 2), (200, 790), (1.4, 1.3)])
+def test_an_early_speed_up_does_not_blind_the_gate(empty, before, now, accepted):
+    runs = [foreign(day, {"test_a": before if day < 2 else 1}) for day in range(6)]
+    empty.add(runs)
+    if accepted:
+        empty.accept(runs[-1])
+    answer = empty.check(*(foreign(day, {"test_a": now}) for day in (6, 7)))
+    assert (answer.status, answer.moved) == (1, {A: "regressed"}) and answer[A]["detectable"] < 0.15
+
+
+def test_a_small_lasting_change_in_another_projects_files_is_flagged_and_then_tolerated(empty):
+    def at(day, factor):
+        return foreign(day, {"test_a": factor})
+
+    empty.add(map(foreign, range(10)))
+    assert empty.check(at(10, 1.12)).status == 1
+    empty.add(at(day, 1.12) for day in range(10, 20))
+    assert empty.check(at(20, 1.12)).status == 0
+    (empty.root / "pyproject.toml").write_text("[tool.warpmeter.gate]\ntest_a = { threshold_percent = 5 }")
+    assert empty.check(at(20, 1.12)).status == 1
+    (empty.root / "pyproject.toml").write_text("")
+    empty.add(at(day, 1.12**2) for day in range(20, 60))
+    assert empty.check(at(60, 1.12**2)).status == 1  # two such steps add up
+
+
+@pytest.mark.parametrize("factor", [1.17, 10])
+def test_a_new_card_excuses_no_more_than_15_percent(project, factor):
+    runs = [ours(day, dict.fromkeys(ON_GPU, factor), gpu={"uuid": "B"}) for day in range(10, 51)]
+    assert project.check(runs[0]).moved == dict.fromkeys(ON_GPU, "regressed")
+    project.add(runs[:-1])
+    assert project.check(runs[-1]).moved == dict.fromkeys(ON_GPU, "regressed")
+
+
+def test_a_busy_device_excuses_two_runs_in_a_row(project):
+    verdicts = []
+    for day in range(10, 40):
+        verdicts.append(project.check(run := ours(day, {DRAM: 3}, BUSY)).verdicts[DRAM])
+        project.add([run])
+    assert verdicts == ["inconclusive"] * 2 + ["regressed"] * 28
+
+
+def test_a_busy_device_does_not_excuse_a_known_regression(project):
+    project.add([ours(10, {DRAM: 3})])
+    assert project.check(ours(11, {DRAM: 3}, BUSY)).status == 1
+
+
+@pytest.mark.parametrize("row", [None, {"samples_s": (float("nan"),)}, {"status": "skipped"}])
+def test_a_vanished_benchmark_stays_red(project, row):
+    def without(day):
+        return ours(day, rows={DRAM: row}) if row else ours(day, ids=[id_ for id_ in SUITE if id_ != DRAM])
+
+    project.add(map(without, range(10, 70)))
+    answer = project.check(without(70))
+    assert (answer.status, answer.moved) == (1, {DRAM: "missing"})
+
+
+def test_it_stays_red_in_another_projects_files_too(empty):
+    empty.add(foreign(day, names=["test_a", "test_b"][: 2 if day < 5 else 1]) for day in range(40))
+    assert empty.check(foreign(40, names=["test_a"])).moved == {"tests/x.py::test_b": "missing"}
+
+
+@pytest.mark.parametrize(("old_runs", "status"), [(20, 1), (21, 0)])
+def test_a_removal_that_format_1_had_let_lapse_stays_lapsed(empty, old_runs, status):
+    fewer = [id_ for id_ in SUITE if id_ != DRAM]
+    for folder in empty.add(ours(day, ids=SUITE if day < 5 else fewer) for day in range(5 + old_runs)):
+        (folder / "run.json").write_text(
+            (folder / "run.json").read_text().replace('"format":2', '"format":1')
+        )
+    empty.add(ours(day, ids=fewer) for day in range(30, 60))
+    assert empty.check(ours(60, ids=fewer)).status == status
+
+
+def test_a_new_version_of_every_benchmark_is_no_failure(project):
+    answer = project.check(ours(10, rows={id_: {"version": 2} for id_ in SUITE}))
+    assert (answer.status, set(answer.verdicts.values())) == (0, {"new"}) and "passed" not in answer.said
+
+
+@pytest.mark.parametrize("factor", [1, 3])
+def test_an_empty_run_among_several_is_no_pass(empty, factor):
+    empty.add(map(foreign, range(10)))
+    for other in (foreign(12, names=[]), foreign(12, {"test_a": 0, "test_b[1]": 0})):
+        answer = empty.check(foreign(11, {"test_a": factor}), other)
+        assert answer.status == 2 and "passed" not in answer.said
+
+
+def test_a_run_that_lost_the_slow_benchmark_is_no_excuse(empty):
+    empty.add(map(foreign, range(10)))
+    assert empty.check(foreign(11, {"test_a": 3}), foreign(12, names=["test_b[1]"])).moved == {A: "regressed"}
+
+
+def test_accepting_one_change_leaves_the_others_red(project):
+    def changed(day):
+        return ours(day, {DRAM: 1.3, PEAK: 1.3}, ids=[id_ for id_ in SUITE if id_ not in (STRIDE, ENQUEUE)])
+
+    project.add(map(changed, range(10, 14)))
+    red = {DRAM: "regressed", PEAK: "regressed", STRIDE: "missing", ENQUEUE: "missing"}
+    assert project.accept(changed(13), ["--only", "bandwith"]).status == 2
+    for pattern, id_ in {"bandwidth/dram": DRAM, "*/stride": STRIDE, PEAK: PEAK}.items():
+        assert project.check(changed(14)).moved == red
+        assert project.accept(changed(13), ["--only", pattern]).status == 0
+        del red[id_]
+    assert project.check(changed(14)).moved == {ENQUEUE: "missing"}
+
+
+def google(day, *rows):
+    context = {"date": f"2026-01-{day + 1:02}T12:00:00+01:00", "num_cpus": 4, "mhz_per_cpu": 3000 + day}
+    return {"context": context | {"host_name": f"runner{day}"}, "benchmarks": list(rows)}
+
+
+def test_google_benchmarks_json(empty):
+    def timed(time, unit="us", name="BM_Copy/8", **more):
+        return {"name": name, "run_name": "BM_Copy/8", "real_time": time, "time_unit": unit, **more}
+
+    empty.add(google(day, timed(100 + day / 10)) for day in range(8))
+    kinds = {"mean": 900, "median": 100, "stddev": 700}
+    aggregates = [timed(time, name=f"BM_Copy/8_{kind}", aggregate_name=kind) for kind, time in kinds.items()]
+    for rows, verdict in (
+        ([timed(0.1, "ms")], "unchanged"),
+        ([timed(0.13, "ms")], "regressed"),
+        ([timed(99), timed(100), timed(2500), *aggregates], "unchanged"),
+        (aggregates, "unchanged"),
+        ([timed(100, error_occurred=True, error_message="no device")], "missing"),
+    ):
+        answer = empty.check(google(8, *rows))
+        assert (answer.status, answer.verdicts) == (int(verdict != "unchanged"), {"BM_Copy/8": verdict})
+    assert empty.accept(google(8, timed(130))).status == empty.check(google(9, timed(130))).status == 0
+
+
+@pytest.mark.parametrize(
+    "text",
+    [json.dumps({"meta": {}, "benchmarks": [{"name": "a", "states": []}]}), '{"results": []}', "a,b\n1,2"],
+)
+def test_any_other_file_is_refused_with_the_known_formats(empty, text):
+    (empty.root / "other.json").write_text(text)
+    for command in ("check", "accept"):
+        answer = warpmeter(command, "other.json", "--history", empty.history)
+        assert (answer.status, answer.err.count("\n")) == (2, 1)
+        assert all(name in answer.err for name in ("known format", "pytest-benchmark", "Google Benchmark"))

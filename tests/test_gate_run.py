@@ -1,13 +1,15 @@
 """The gate as `warpmeter run --history` calls it, and what it writes for people."""
 
+import errno
 import json
 
 import pytest
 from markdown_it import MarkdownIt
 
 from tests.gate_runs import DRAM, STRIDE, SUITE, Project, ours, save, warpmeter
-from warpmeter.cli.gate import gate_run
-from warpmeter.record import InputError
+from warpmeter.cli.gate import gate_run, prepare_history
+from warpmeter.errors import InputError
+from warpmeter.reports.views import gate_plot
 
 
 @pytest.fixture
@@ -17,7 +19,7 @@ def project(tmp_path, monkeypatch):
     return project
 
 
-def gate(project, run, *repeats):
+def gate(project, run, *repeats, record=True):
     """Each of `repeats` has the arguments of `ours` for one more measurement."""
     asked = []
 
@@ -26,7 +28,8 @@ def gate(project, run, *repeats):
         return ours(100 + len(asked), ids=ids, **repeats[len(asked) - 1])
 
     out = save(run, project.root / "out")
-    status, (section,) = gate_run(run, out, project.history, remeasure)
+    outcome = gate_run(run, out, project.history, remeasure, record)
+    status, section = outcome.status, gate_plot.section(outcome)
     rows = json.loads((out / "gate.json").read_text())
     return (
         status,
@@ -68,6 +71,23 @@ def test_the_run_is_kept_when_measuring_again_is_refused(project):
     with pytest.raises(InputError):
         gate_run(run, save(run, project.root / "out"), project.history, refuse)
     assert len(list(project.history.glob("*.json"))) == 1
+
+
+def test_a_pull_requests_job_measures_again_and_adds_nothing(project):
+    before = set(project.history.rglob("*"))
+    status, asked, *_ = gate(project, ours(8, **SLOW), SLOW, SLOW, record=False)
+    assert (status, len(asked), set(project.history.rglob("*"))) == (1, 2, before)
+
+
+@pytest.mark.parametrize(("more", "status"), [({}, 0), (SLOW, 1)])
+def test_a_full_history_still_gives_the_verdict(project, monkeypatch, capsys, more, status):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("warpmeter.reports.gate.store.write_atomically", full)
+    prepare_history(project.history)
+    assert gate(project, ours(8, **more), SLOW, SLOW)[0] == status
+    assert "No space left" in " ".join(capsys.readouterr().out.split())
 
 
 def test_the_report_has_each_series_in_its_band_with_the_changes_marked(project):

@@ -7,16 +7,15 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import pytest
 from scipy.special import ndtr
 
 from tests.gate_runs import CPU_PEAK, DRAM, ENQUEUE, PEAK, ours
 from tools.replay_history import line, read_runs, replay
-from warpmeter.reports.gate.baseline import noise
+from warpmeter.reports.gate.formats import of_run
 from warpmeter.reports.gate.history import History
 from warpmeter.reports.gate.judge import confirm
-from warpmeter.reports.gate.points import of_run
 from warpmeter.reports.gate.settings import Settings
+from warpmeter.reports.gate.snapshot import pack
 
 DECILES = np.linspace(0, 1, 11)
 SPREADS = (0.0005, 0.0073, 0.0107, 0.014, 0.022, 0.0261, 0.0337, 0.041, 0.0538, 0.0802, 0.2313)
@@ -29,28 +28,28 @@ DISTURBANCES = (-0.1, -0.01, 0.04, 0.11, 0.15, 0.2, 0.24, 0.34, 0.45, 0.53, 1.25
 # As many headline figures of each kind as a run on one GPU has.
 KINDS = {PEAK: 10, DRAM: 16, ENQUEUE: 4, CPU_PEAK: 4, "cpu/latency/level/numba": 7}
 CLEAN = of_run(ours(0, ids=[f"{kind}/n={n}" for kind, count in KINDS.items() for n in range(count)]))
+POINTS = CLEAN.points
 
 
 class Runner:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
-        self.spreads = np.interp(self.random.random(len(CLEAN.points)), DECILES, SPREADS)
+        self.spreads = np.interp(self.random.random(len(POINTS)), DECILES, SPREADS)
         self.slowdown = 0
 
-    def measure(self, ids=CLEAN.points):
-        count, random = len(CLEAN.points), self.random
+    def measure(self, ids=None):
+        count, random = len(POINTS), self.random
         normal = CORRELATION**0.5 * random.normal() + (1 - CORRELATION) ** 0.5 * random.normal(size=count)
         shifts = self.spreads * np.interp(ndtr(normal), SHARES, DEVIATIONS)
         if random.random() < DISTURBED_SHARE:
             shifts = np.interp(random.random(count), DECILES, DISTURBANCES)
-        points = {
-            id_: replace(point, log_time=point.log_time + shift, log_cycles=point.log_cycles + shift)
-            for (id_, point), shift in zip(
-                CLEAN.points.items(), (shifts + self.slowdown).tolist(), strict=True
-            )
-            if id_ in ids
-        }
-        return replace(CLEAN, points=points)
+        moved = (shifts + self.slowdown).tolist()
+        listing, readings = pack(
+            (benchmark, reading._replace(time=reading.time + shift, cycles=reading.cycles + shift))
+            for (benchmark, reading, _), shift in zip(POINTS, moved, strict=True)
+            if ids is None or benchmark.id in ids
+        )
+        return replace(CLEAN, listing=listing, readings=readings)
 
     def job(self, runs):
         run = self.measure()
@@ -70,13 +69,6 @@ def test_at_most_one_job_in_a_hundred_fails_for_nothing():
     print(f"{sum(failed)} of {len(failed)} jobs failed; {np.mean(caught):.1%} of the slowdowns were caught")
     assert np.mean(failed) <= 0.01
     assert np.mean(caught) >= 0.5
-
-
-def test_noise_is_the_deviation_whatever_the_outliers_and_the_drift():
-    costs = np.random.default_rng(0).normal(0, 0.02, 2000)
-    assert noise(costs.tolist()) == pytest.approx(0.02, rel=0.05)
-    costs[::100] += 5
-    assert noise((costs + np.linspace(0, 1, 2000)).tolist()) == pytest.approx(0.02, rel=0.15)
 
 
 def test_the_replay_counts_alarms_and_catches(tmp_path):

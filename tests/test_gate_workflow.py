@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -13,7 +13,6 @@ import yaml
 
 from tests.cards import H100
 from tests.gate_runs import DRAM, ours, warpmeter
-from warpmeter.instrument.cpu import describe_cpu
 
 WORKFLOWS = Path(__file__).parents[1] / ".github" / "workflows"
 GPU = yaml.safe_load((WORKFLOWS / "gpu.yml").read_text())
@@ -57,13 +56,13 @@ class Runner:
 
     def survey(self, run, _devices, require_gpu):
         assert require_gpu
-        return replace(run, cpu=asdict(describe_cpu()), gpus=(H100,), devices=("gpu0",)), {}
+        return replace(run, gpus=(H100,), devices=("gpu0",)), {}
 
-    def measure(self, tasks, keep):
+    def measure(self, jobs, keep):
         meanwhile, self.meanwhile = self.meanwhile, lambda: None
         meanwhile()
         for result in ours(next(self.numbers), self.slow, ids=[DRAM]).results:
-            if tasks[0].job.only in (None, [result.key]):
+            if jobs[0].only in (None, [result.key]):
                 keep("ended", result)
 
     def step(self, script, checkout, env):

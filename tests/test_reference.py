@@ -8,12 +8,9 @@ import pytest
 
 import warpmeter
 from warpmeter.record import read_run
-from warpmeter.reports.headlines import lead
-from warpmeter.reports.overview import glance
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.memory_levels import named_levels
 from warpmeter.reports.publish import publish
-from warpmeter.reports.rows import Rows
-from warpmeter.reports.sections.latency import named_levels
-from warpmeter.reports.verdict import judge
 
 REFERENCE = Path(__file__).parent.parent / "reference"
 
@@ -24,7 +21,7 @@ def test_a_stored_run_opens_whole(file, tmp_path):
     table = warpmeter.load(file)
     assert sorted(table["id"]) == sorted(entry["fullname"] for entry in json.loads(text)["benchmarks"])
     assert not re.search(r'[" ](/[a-z]+/|[A-Z]:\\)', text)
-    publish(read_run(file), tmp_path)
+    publish(analyse(read_run(file)), tmp_path)
     assert (tmp_path / "plots" / "fma.png").exists()
 
 
@@ -36,12 +33,13 @@ def test_the_zen_5_run_keeps_its_figures():
 
 
 def test_a_real_h100_is_as_expected_and_its_gaps_are_explained():
-    run = read_run(REFERENCE / "nvidia-h100-80gb-hbm3")
-    rows = Rows.of(run)
-    assert judge(run).summary == "As expected: fp32, fp64, dram, tensor and pcie."
-    assert lead(rows)[0].startswith("fp32: 66.4 TFLOP/s, 99.3% of the sheet's 66.9. The clock held 1,977 MHz")
-    fp32, tensor = next(section for section in glance(rows) if section.name == "gap").answer
-    assert "99.4% efficiency" in fp32 and "76% for the clock" in tensor and "power cap" in tensor
-    levels = named_levels(rows.where(family="latency", frontend="cupy"))
+    analysis = analyse(read_run(REFERENCE / "nvidia-h100-80gb-hbm3"))
+    assert {check.status for check in analysis.verdict.checks} == {"as expected"}
+    fp32, tensor = (analysis.headlines["gpu0"][label] for label in ("fp32", "tensor fp16"))
+    assert (fp32.of_datasheet.value, fp32.efficiency) == pytest.approx((0.993, 0.994), abs=0.001)
+    assert tensor.clock_factor == pytest.approx(0.76, abs=0.01) and tensor.result.throttle_reasons == {
+        "power_cap"
+    }
+    levels = named_levels(analysis.rows.where(name="ladder", frontend="cupy"))
     assert [level.name for level in levels] == ["L1", "L2", "far L2", "DRAM"]
     assert [level.ns.value for level in levels] == pytest.approx([16.2, 136, 260, 340], rel=0.01)

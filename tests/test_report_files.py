@@ -6,6 +6,8 @@ import math
 import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -13,21 +15,31 @@ import pytest
 from typer.testing import CliRunner
 
 import warpmeter
-from tests.synthetic import GPU_LIMIT, gpu_facts, make_run, result, saved, scaled
+from tests.synthetic import GPU_LIMIT, gpu_of, make_run, numbers, result, saved, scaled
 from warpmeter.cli import app
-from warpmeter.record import InputError, append_journal
+from warpmeter.errors import InputError
+from warpmeter.record import read_run
+from warpmeter.record.files import append_journal
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.dataframe import tidy
+from warpmeter.reports.analysis.efficiency import row_of
 from warpmeter.reports.publish import publish
-from warpmeter.reports.section import Section
-from warpmeter.reports.table import tidy, write_csv
-from warpmeter.reports.terminal import summary
+from warpmeter.reports.render.files import write_csv
+from warpmeter.reports.render.terminal import plain
+from warpmeter.reports.views.run import run_page
+from warpmeter.reports.views.summary import summary
 
 QUICK = make_run(quick=True)
 TINY = replace(make_run(gpus=0), results=(result("cpu/launch/call/numba", 150, "ns", headline=True),))
 ODD = "<img src=x onerror=alert(1)> $a^$ [bold]*b* | \x1b[31m\n\u65e5\u672c"
 
 
-def words(run):
-    return " ".join(summary(run).split())
+def shown(run):
+    return plain(summary(analyse(run)))
+
+
+def notices(run):
+    return {notice.kind: {result.id for result in notice.results} for notice in analyse(run).notices}
 
 
 def report(*arguments):
@@ -43,34 +55,25 @@ def folder(tmp_path_factory):
     out = tmp_path_factory.mktemp("report")
     own = result(f"gpu0/{ODD}.py/{ODD}/cupy", 480, "GFLOP/s", {"x": ODD}, evidence={"flop_per_byte": 0.2})
     run = make_run(label=ODD, notes=(ODD,), command=f"warpmeter run {ODD}")
-    extra = Section(name="history", question="Has anything changed?", answer=["No."])
-    publish(replace(run, results=(*run.results, own)), out, [extra])
+    publish(analyse(replace(run, results=(*run.results, own))), out)
     return out
 
 
-def test_the_summary_leads_with_the_answer():
-    assert words(QUICK).startswith(
-        "fp32: 60.2 TFLOP/s, 90.0% of the sheet's 66.9. The clock held 1,800 MHz of 1,980; "
-        "per cycle, 99.0% of the limit. 157 times this CPU."
-    )
-
-
 @pytest.mark.parametrize(
-    ("changes", "phrase"),
+    ("changes", "wanted"),
     [
-        ({"name": "New card"}, "per cycle, 99.0% of the limit from its own attributes"),
-        ({"name": "New card", "cc": "19.0"}, "1,800 MHz. No limit is known for its architecture"),
+        ({}, {60.2, 90, 66.9, 1800, 1980, 99, 157}),
+        ({"name": "New card"}, {60.2, 1800, 99, 157}),
+        ({"name": "New card", "cc": "19.0"}, {60.2, 1800, 157}),
     ],
 )
-def test_a_card_without_a_sheet(changes, phrase):
-    assert phrase in words(replace(QUICK, gpus=(gpu_facts(**changes),)))
+def test_the_summary_leads_with_fp32_and_what_is_known_of_its_peak(changes, wanted):
+    assert numbers(shown(replace(QUICK, gpus=(gpu_of(**changes),))).partition("\n\n")[0]) == wanted
 
 
 @pytest.mark.parametrize("gpus", [0, 1, 8])
 def test_the_summary_is_plain_and_fits_a_screen(gpus):
-    lines = summary(make_run(gpus=gpus, quick=True, label=ODD, notes=("No GPU: none is visible.",))).split(
-        "\n"
-    )
+    lines = shown(make_run(gpus=gpus, quick=True, label=ODD, notes=("No GPU: none is visible.",))).split("\n")
     assert max(map(len, lines)) <= 80 and len(lines) <= 36
     assert "\x1b" not in "".join(lines) and "[bold]*b*" in " ".join(lines)
     assert lines[-1] == "No GPU: none is visible."
@@ -78,10 +81,9 @@ def test_the_summary_is_plain_and_fits_a_screen(gpus):
 
 def test_an_invalid_figure_stays_out_of_the_headlines():
     run = scaled(QUICK, 1.5, lambda row: row.device == "gpu0" and row.params == {"dtype": "fp32"})
-    text = words(run)
-    assert text.startswith("CPU, fp32: 384 GFLOP/s") and "90.3" not in text
-    assert "Flagged as invalid, and kept out of the answers: gpu0/fma/peak/cupy/dtype=fp32" in text
-    assert tidy(run).set_index("id").loc["gpu0/fma/peak/cupy/dtype=fp32", "flags"] == "invalid"
+    assert "fp32" not in analyse(run).headlines["gpu0"] and 90.3 not in numbers(shown(run))
+    assert notices(run) == {"invalid": {f"gpu0/fma/peak/{name}/dtype=fp32" for name in ("cupy", "numba")}}
+    assert tidy(analyse(run)).set_index("id").loc["gpu0/fma/peak/cupy/dtype=fp32", "flags"] == "invalid"
 
 
 def test_it_says_why_a_front_end_was_not_measured():
@@ -91,31 +93,51 @@ def test_it_says_why_a_front_end_was_not_measured():
         else row
         for row in QUICK.results
     ]
-    assert "numba was not measured on the GPU: numba-cuda is missing." in words(
-        replace(QUICK, results=results)
-    )
+    run = replace(QUICK, results=results)
+    assert notices(run) == {"front end": {row.id for row in results if row.status == "skipped"}}
+    assert "numba-cuda is missing" in shown(run)
 
 
 def test_a_card_that_lags_is_named():
     run = scaled(make_run(gpus=3, quick=True), 0.93, lambda row: row.device == "gpu2")
-    assert f"It is {gpu_facts(2)['uuid']} at" in words(run)
+    assert [gpu.uuid in shown(run) for gpu in run.gpus] == [False, False, True]
 
 
-def test_mixed_models_are_each_named_and_judged(tmp_path):
+def test_mixed_models_are_each_named_and_judged():
     run = make_run(gpus=2, cpu=False, quick=True)
     capped = {"sensors": {"throttle": ["power_cap"]}}
     results = tuple(replace(row, evidence=capped) for row in run.results if row.family == "fma")
-    publish(replace(run, gpus=(gpu_facts(), gpu_facts(1, name="New card")), results=results), tmp_path)
-    markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "**gpu1 (New card), fp32: 60.2 TFLOP/s. No sheet" in markdown
-    assert "from 89.9% (fp64 on gpu0) to 99.0% (fp64 on gpu1) of the sheet or the limit" in markdown
-    assert "efficiency per cycle. NVML named power cap." in markdown
+    page = run_page(analyse(replace(run, gpus=(gpu_of(), gpu_of(1, name="New card")), results=results)))
+    shares, gap = page.glance
+    assert ["New card" in paragraph for paragraph in page.lead] == [False, True]
+    assert numbers(*shares.answer) == {89.9, 99} and "power cap" in gap.answer[0]
 
 
-def test_a_family_without_a_section_has_its_figure_in_the_summary():
-    assert "pair reaches 3.00 GFLOP/s" in words(
-        replace(TINY, results=(result("cpu/toy/pair/numba", 3, "GFLOP/s"),))
-    )
+def test_a_family_without_a_view_has_its_result_in_the_summary():
+    assert 3.25 in numbers(shown(replace(TINY, results=(result("cpu/toy/pair/numba", 3.25, "GFLOP/s"),))))
+
+
+def test_the_analysis_needs_no_plotting_and_a_report_changes_no_setting(tmp_path):
+    script = f"""if True:
+        import sys, warpmeter, warpmeter.reports.analysis.fleet, warpmeter.reports.views.gate_text
+        warpmeter.load({str(saved(TINY, tmp_path / "run"))!r})
+        assert not {{"matplotlib", "jinja2", "rich"}} & set(sys.modules)
+        import matplotlib
+        matplotlib.rcParams["font.size"] = 30
+        before = dict.copy(matplotlib.rcParams)
+        from warpmeter.cli import app
+        app(["report", {str(tmp_path / "run")!r}], standalone_mode=False)
+        app(["warps", "--size=9", "--block=4", "--draw", {str(tmp_path / "w.png")!r}], standalone_mode=False)
+        assert dict.copy(matplotlib.rcParams) == before
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_run_is_analysed_once(tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr("warpmeter.reports.analysis.row_of", lambda *given: made.append(1) or row_of(*given))
+    report(saved(QUICK, tmp_path / "run"))
+    assert len(made) == len(QUICK.results)
 
 
 def test_the_table_has_its_columns_in_order(tmp_path):
@@ -136,7 +158,7 @@ def test_the_table_has_its_columns_in_order(tmp_path):
 def test_a_users_parameters_keep_their_values_and_stay_text(tmp_path):
     params = {"value": 7, "param_value": 8, "limit": "=1+1", "@x": -3, "bytes": 268435456}
     run = replace(TINY, results=(result("cpu/bench_a.py/-a/numba", 5, "ns", params), *TINY.results))
-    write_csv(tidy(run), tmp_path / "results.csv")
+    write_csv(tidy(analyse(run)), tmp_path / "results.csv")
     with (tmp_path / "results.csv").open() as file:
         row = next(csv.DictReader(file))
     wanted = {
@@ -156,7 +178,6 @@ def test_a_default_run_makes_small_whole_files(folder):
     assert len(pictures) > 20 and all((folder / name).read_bytes()[1:4] == b"PNG" for name in pictures)
     assert len(pd.read_csv(folder / "results.csv")) == len(make_run().results) + 1
     assert json.loads((folder / "verdict.json").read_text())["accepted"] is True
-    assert "### Has anything changed?" in markdown and "x 90.9% for the clock x 99.0% efficiency" in markdown
     assert not re.search(r"^(?!    ).*(?<!\\)<img|\x1b", markdown, re.MULTILINE)
 
 
@@ -188,26 +209,25 @@ def test_the_page_in_a_browser(folder):
 
 
 def test_a_run_without_a_gpu_has_no_empty_frames(tmp_path):
-    publish(make_run(gpus=0, quick=True), tmp_path)
+    publish(analyse(make_run(gpus=0, quick=True)), tmp_path)
     markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert "4 cores x 3,000 MHz x 32.0 FLOP a cycle = 384 GFLOP/s" in markdown
+    assert {2, 3000, 64, 384} <= numbers(markdown)
     assert not re.search(r"GPU|sheet|warp\b|###.*\n\n###", markdown)
 
 
 def test_a_run_with_nothing_measured_says_why(tmp_path):
-    publish(replace(TINY, results=(without_figures(TINY.results[0], "failed", "it crashed"),)), tmp_path)
-    markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
-    assert (
-        "Nothing valid was measured" in markdown
-        and "| failed | 1 | CPU | launch call | it crashed |" in markdown
+    publish(
+        analyse(replace(TINY, results=(without_figures(TINY.results[0], "failed", "it crashed"),))), tmp_path
     )
+    markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
+    assert "| failed | 1 | CPU | launch call | it crashed |" in markdown
     assert pd.read_csv(tmp_path / "results.csv").empty
 
 
 def test_a_killed_run_is_reported_as_partial(tmp_path):
     folder = saved(replace(TINY, results=(), complete=False), tmp_path / "run")
     append_journal(folder / "journal.jsonl", "ended", TINY.results[0])
-    assert "A partial run: it ended early, after 1 measurement." in report(folder).output
+    assert "partial" in notices(read_run(folder)) and "partial" in report(folder).output
     assert "150 ns" in (folder / "report.md").read_text(encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Each question's sentence, against the figures planted in a made-up run."""
+"""Each question's answer against the synthetic values. The tests hold its numbers, and not its wording."""
 
 import math
 import random
@@ -8,19 +8,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.synthetic import CPU, KIB, MIB, gpu_facts, make_run, result, scaled, sustained
-from warpmeter.reports.rows import Rows
-from warpmeter.reports.sections import family_sections, questions
+from tests.synthetic import CPU, KIB, MIB, make_run, numbers, result, scaled, sustained
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.memory_levels import named_levels
+from warpmeter.reports.analysis.rows import Unmeasured
+from warpmeter.reports.views.families import family_sections, questions
 
 RUN = make_run()
 FAMILIES = sorted({row.family for row in RUN.results})
 
 
 def said(run, name):
-    """A question's answer, without drawing its plots."""
+    """The numbers in a question's answer, without drawing its plots."""
     family = "bandwidth" if name == "roofline" else name.partition("-")[0]
     (question,) = (question for question in questions(family) if question.name == name)
-    return " ".join(question.paragraphs(Rows.of(run).where(family=family)))
+    return numbers(*question.paragraphs(analyse(run).rows.where(family=family)))
 
 
 def only(wanted, run=RUN):
@@ -31,137 +33,127 @@ def having(**params):
     return lambda row: params.items() <= row.params.items()
 
 
-@pytest.mark.parametrize(
-    ("name", "phrases"),
-    [
-        (
-            "fma",
-            [
-                "60.2 TFLOP/s in fp32 (99.0% of the limit)",
-                "fp64:fp32 is 1:2.00, where 1:2 is expected",
-                "each core does 32.0 FLOP in fp32",
-                "avx2 is 8.0 times as fast as scalar",
-            ],
-        ),
-        ("tensor", ["cuBLAS reaches 740 TFLOP/s in fp16", "no fault of the card", "assumes 1,830 MHz"]),
-        ("bandwidth", ["3,150 GB/s in read (94.0% of the sheet)", "6,000 GB/s from L2"]),
-        ("bandwidth-access", ["16.0 times slower than at 1", "32.0 times slower than with 1"]),
-        ("roofline", ["Below 19.1 FLOP per byte", "reaches 95.0% of the measured roofs"]),
-        (
-            "latency",
-            [
-                "150 ns (270 cycles) from L2",
-                "far L2 at 270 ns",
-                "(the driver states 50 MiB)",
-                "L3 at 16.0 ns",
-                "(the OS states 32 MiB) and DRAM at 100 ns",
-                "pages of 2 MiB",
-            ],
-        ),
-        ("transfer", ["55.0 GB/s to the device (87.2% of the link)", "PCIe 5.0 x16, or 63 GB/s each way."]),
-        ("launch", ["costs the host 3.40 us", "From numba a launch takes 20.4 us, 6.00 times"]),
-        ("divergence", ["take 32.0 times as long as 1", "32 paths take 1.00 times", "7.00 ns (21.0 cycles)"]),
-        ("divergence-loops", ["52.0% with random counts (model: 52%)"]),
-        (
-            "divergence-arms",
-            ["beats predication from 8 multiply-adds", "divergent conditions, a branch never"],
-        ),
-        (
-            "occupancy",
-            [
-                "67,584 threads with 1 chain (16 warps an SM; predicted 14.3 warps)",
-                "needs 8 independent chains",
-                "(predicted: 7.2)",
-                "running 16 threads is about as fast as running 4",
-            ],
-        ),
-        ("occupancy-registers", ["At 24 registers a thread, 64 warps", "8.00 times slower"]),
-        ("occupancy-in-flight", ["12.0 times as fast as with 4", "hidden in width", "hidden in depth"]),
-        ("vector", ["does not care", "4.00 times as fast as loads of 4", "75% with 3 components"]),
-        ("patterns", ["5.00 times as fast as in four passes", "(256 MiB) does not fit the last cache"]),
-        ("offload", ["with its copies, never, up to 16 Mi elements; with resident data, from 256 Ki"]),
-        (
-            "offload-baselines",
-            ["2,890 times as fast as one scalar core", "fair baseline is the fastest, all cores with SIMD"],
-        ),
-    ],
-)
-def test_the_sentence_recovers_what_was_planted(name, phrases):
-    answer = said(RUN, name)
-    assert [phrase for phrase in phrases if phrase not in answer] == [], answer
+def cpu_levels(run):
+    found = named_levels(analyse(run).rows.where(device="cpu", name="ladder"))
+    return {level.name: level.ns.value for level in found}, found
 
 
 @pytest.mark.parametrize(
-    ("name", "factor", "wanted", "phrase"),
+    ("name", "wanted"),
     [
-        ("divergence", 6, having(form="branch", order="random"), "mispredictions show no cost"),
-        ("vector", 0.5, having(components=3), "on 3 components reaches only 50.0%"),
-        ("patterns", 0.1, having(form="fused"), "2.00 times slower than in four passes"),
-        ("occupancy", 0.5, having(chains=1), "more threads than fit with 1 chain (at best 50.0%"),
-        ("offload", 100, having(data="copied", elements=MIB), "with its copies, only at 1 Mi elements"),
-        ("offload-baselines", 0.1, having(baseline="all_cores"), "the fastest, one SIMD core"),
+        ("fma", {60.2, 99, 2, 64, 16}),  # TFLOP/s, share, fp64's ratio, FLOP a cycle, AVX-512 over scalar
+        ("tensor", {740, 620, 1830}),
+        ("bandwidth", {3150, 94, 6000}),
+        ("bandwidth-access", {16, 32}),
+        ("roofline", {19.1, 95}),
+        ("latency", {150, 270, 50, 16, 32, 100}),
+        ("transfer", {54.9, 87.1, 63}),
+        ("launch", {3.4, 20.4, 6}),
+        ("divergence", {32, 1, 7, 21}),  # the last two are a misprediction's ns and cycles
+        ("divergence-arms", {8, 64}),
+        ("occupancy", {67584, 16, 14.3, 8, 7.2}),
+        ("occupancy-registers", {64, 8}),
+        ("occupancy-in-flight", {12}),
+        ("vector", {100, 4, 75}),
+        ("patterns", {5, 8}),
+        ("offload", {16, 64}),  # never up to 16 Mi elements; resident, from 64 Ki
+        ("offload-baselines", {2890}),
     ],
 )
-def test_the_sentence_follows_figures_that_fall_the_other_way(name, factor, wanted, phrase):
-    assert phrase in said(scaled(RUN, factor, wanted), name)
+def test_the_answer_recovers_the_synthetic_values(name, wanted):
+    assert wanted - said(RUN, name) == set()
+
+
+def test_a_loop_keeps_its_lane_utilisation():
+    (loop,) = (r for r in RUN.results if r.id == "gpu0/divergence/loops/cupy/trips=random")
+    assert round(100 * loop.evidence["lane_utilisation"], 1) in said(RUN, "divergence-loops")
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "wanted", "gone", "new"),
+    [
+        ("divergence", 6, having(form="branch", order="random"), {21}, set()),
+        ("vector", 0.4, having(components=3), {100}, {40}),
+        ("patterns", 0.1, having(form="fused"), {5}, {2}),
+        ("occupancy", 0.5, having(chains=1), {67584}, {50}),
+        ("offload", 100, having(data="copied", elements=256 * KIB), set(), {256}),
+        ("offload-baselines", 0.1, having(baseline="all_cores"), {181}, {1810}),
+    ],
+)
+def test_the_answer_follows_values_that_fall_the_other_way(name, factor, wanted, gone, new):
+    before, after = said(RUN, name), said(scaled(RUN, factor, wanted), name)
+    assert gone <= before - after and new <= after - before
+
+
+@pytest.mark.parametrize("family", [*FAMILIES, "sustain"])
+def test_no_sentence_or_plot_drops_out_of_a_whole_run(family, monkeypatch):
+    """A mistyped benchmark or value would look like one that was not measured."""
+    rows = analyse(replace(RUN, results=(*RUN.results, sustained(), sustained("cpu", 400)))).rows
+    rows, missed = rows.where(family=family), []
+    monkeypatch.setattr(Unmeasured, "__init__", lambda _, what: missed.append(what))
+    for question in questions(family):
+        assert question.answer(rows).answer
+    assert set(missed) <= {"roofs"}  # a CPU has no stated ones
+
+
+def test_a_mistyped_key_is_an_error():
+    rows = analyse(RUN).rows
+    peak = rows.get("peak", device="gpu0", dtype="fp32")
+    for mistake in (
+        lambda: peak["dtpye"],
+        lambda: peak["regsiters"],
+        lambda: rows.where(dtpye="fp32"),
+        lambda: rows.along("dtpye", "peak"),
+    ):
+        with pytest.raises(KeyError):
+            mistake()
+    with pytest.raises(Unmeasured):
+        peak["page_bytes"]
 
 
 def test_the_prediction_needs_no_other_family():
-    assert "16 warps an SM; predicted 14.4 warps" in said(
-        only(lambda row: row.family == "occupancy"), "occupancy"
-    )
-
-
-def test_before_hopper_mma_leads():
-    run = replace(scaled(RUN, 0.3), gpus=(gpu_facts(name="Some card", cc="8.0"),))
-    answer = said(run, "tensor")
-    assert answer.startswith("GPU: mma.sync reaches") and "fault" not in answer
+    assert 14.4 in said(only(lambda row: row.family == "occupancy"), "occupancy")
 
 
 def test_a_narrow_link_is_noted():
     narrow = {"sensors": {"pcie_generation": 4, "pcie_width": 8}}
     run = replace(RUN, results=tuple(replace(row, evidence=narrow) for row in scaled(RUN, 0.25).results))
-    assert "ran at PCIe 4.0 x8, or 15.8 GB/s each way, below the PCIe 5.0 x16" in said(run, "transfer")
+    assert {4, 15.8, 5} <= said(run, "transfer")
 
 
-def test_a_ladder_that_ends_early_does_not_call_a_cache_dram():
-    answer = said(
-        only(lambda row: row.device == "cpu" and row.params.get("bytes", math.inf) <= 8 * MIB), "latency"
-    )
-    assert "3 levels" in answer and "L3 at 16.0 ns" in answer and "DRAM" not in answer
+def test_a_sweep_that_ends_early_does_not_call_a_cache_dram():
+    levels, _ = cpu_levels(only(lambda row: row.params.get("bytes", math.inf) <= 8 * MIB))
+    assert levels == pytest.approx({"L1": 1.33, "L2": 4.5, "L3": 16})
 
 
 def test_a_ledge_inside_a_cache_is_no_level_and_a_missing_cache_is_named():
     run = only(lambda row: row.device == "cpu" and row.name == "ladder")
     run = scaled(run, 0.5, lambda row: 256 * KIB < row.params["bytes"] <= MIB)
-    answer = said(scaled(run, 0.16, lambda row: MIB < row.params["bytes"] <= 24 * MIB), "latency")
-    assert "3 levels" in answer and "L2 at 4.50 ns up to about 1" in answer
-    assert "no plateau for L3 (the OS states 32 MiB)" in answer
+    run = scaled(run, 0.16, lambda row: MIB < row.params["bytes"] <= 24 * MIB)
+    assert cpu_levels(run)[0] == pytest.approx({"L1": 1.33, "L2": 4.5, "DRAM": 100})
+    assert 32 in said(run, "latency")  # the MiB of L3 that the OS states
 
 
 def test_a_last_cache_that_neighbours_have_taken_does_not_lend_its_name_to_l2():
     sizes = [round(4 * KIB * 2 ** (step / 4)) for step in range(65)]
     kib, ns = [4, 46, 52, 800, 1000, 1400, 2000, 2400, 2800], [1.3, 1.3, 5, 5.5, 11, 17, 22, 110, 170]
     curve = zip(sizes, np.interp(sizes, np.multiply(kib, KIB), ns), strict=True)
-    ladder = tuple(result("cpu/latency/ladder/numba", value, "ns", {"bytes": size}) for size, value in curve)
-    answer = said(replace(make_run(gpus=0), results=ladder), "latency")
-    assert re.search(r"L2 at 5\.\d+ ns up to about 860 KiB", answer) and "no plateau for L3" in answer
+    sweep = tuple(result("cpu/latency/ladder/numba", value, "ns", {"bytes": size}) for size, value in curve)
+    levels, found = cpu_levels(replace(RUN, results=sweep))
+    assert list(levels) == ["L1", "L2", "DRAM"] and found[1].capacity_bytes == pytest.approx(860 * KIB, 0.01)
 
 
 def test_levels_are_not_named_by_guess():
-    run = only(
-        lambda row: row.device == "cpu" and row.name == "ladder", replace(RUN, cpu=CPU | {"cache_bytes": []})
-    )
-    assert "level 4 at 100 ns" in said(run, "latency")
+    assert list(cpu_levels(replace(RUN, cpu=replace(CPU, cache_bytes=())))[0]) == [
+        f"level {n}" for n in range(1, 5)
+    ]
 
 
 def test_sustained_load():
     run = replace(RUN, results=(sustained(), sustained("cpu", 400, sensors=False)))
-    (section,) = family_sections(Rows.of(run))
-    gpu, cpu = section.answer
-    assert "sustains 54.2 TFLOP/s, 90.0% of its burst of 60.2 TFLOP/s" in gpu
-    assert "700 W, for 77.4 GFLOP/s per watt" in gpu and "power cap in 83.3% of the samples" in gpu
-    assert "sustains 360 GFLOP/s" in cpu and "watt" not in cpu and "throttled" not in cpu
+    (section,) = family_sections(analyse(run).rows)
+    gpu, cpu = map(numbers, section.answer)
+    assert {54.2, 90, 60.2, 700, 77.4, 83.3} <= gpu and cpu == {59.9, 360, 90, 400, 3000, 2700}
     assert [figure.axes[0].get_ylabel().split()[0] for figure in section.figures] == [
         *("throughput", "clock", "power", "temperature"),
         *("throughput", "clock"),
@@ -169,16 +161,15 @@ def test_sustained_load():
 
 
 def test_a_users_kernel_gets_a_section_and_a_place_on_the_roofline():
-    own = result("gpu0/bench_saxpy.py/saxpy/cupy", 335, "GFLOP/s", evidence={"flop_per_byte": 0.125})
-    (section,) = family_sections(Rows.of(replace(RUN, results=(own,))))
-    assert section.answer == ["GPU: saxpy reaches 335 GFLOP/s (80.0% of the DRAM limit)."]
-    lines = {line.get_label().strip(): line.get_xydata() for line in section.figures[-1].axes[0].lines}
-    assert lines["saxpy"].tolist() == [[0.125, pytest.approx(335)]]
-    assert lines["the sheet's roofs"][-1, 1] == pytest.approx(66900)
+    own = result("gpu0/bench_saxpy.py/saxpy/cupy", 335.2, "GFLOP/s", evidence={"flop_per_byte": 0.125})
+    (section,) = family_sections(analyse(replace(RUN, results=(own,))).rows)
+    assert numbers(*section.answer) == {335, 80} and section.table["Of the peak"].tolist() == ["80.0%"]
+    _, point = lines = [line.get_xydata() for line in section.figures[-1].axes[0].lines]
+    assert point.tolist() == [[0.125, pytest.approx(335.2)]] and lines[0][-1, 1] == pytest.approx(66900)
 
 
 def test_the_ladder_plot_has_bands_sizes_and_named_levels():
-    (section,) = family_sections(Rows.of(only(lambda row: row.family == "latency")))
+    (section,) = family_sections(analyse(only(lambda row: row.family == "latency")).rows)
     axes = section.figures[0].axes[0]
     assert [text.get_text() for text in axes.texts] == ["L1", "L2", "far L2", "DRAM"]
     assert [tick.get_text() for tick in axes.get_xticklabels()][:3] == ["4 KiB", "64 KiB", "1 MiB"]
@@ -186,9 +177,9 @@ def test_the_ladder_plot_has_bands_sizes_and_named_levels():
     assert [line.get_linestyle() for line in axes.lines] == ["-", "-", "--"]
 
 
-def test_twins_are_represented_by_a_card_that_has_the_rows():
+def test_identical_gpus_are_represented_by_one_that_has_the_rows():
     run = only(lambda row: row.device != "gpu0" or row.name == "latency", make_run(gpus=3, cpu=False))
-    assert re.findall(r"gpu\d", said(run, "fma")) == ["gpu1"]
+    assert [gpu.device for gpu in analyse(run).gpus] == ["gpu1"]
 
 
 def _damaged(row, generator):
@@ -211,7 +202,7 @@ def test_any_subset_of_rows_gets_an_answer_with_no_holes(family):
     generator = random.Random(family)
     for share in (0.1, 0.4, 0.9):
         kept = [row for row in RUN.results if row.family == family and generator.random() < share]
-        rows = Rows.of(replace(RUN, results=tuple(_damaged(row, generator) for row in kept)))
+        rows = analyse(replace(RUN, results=tuple(_damaged(row, generator) for row in kept))).rows
         sections = family_sections(rows)
         assert sum(len(section.table) for section in sections if section.table is not None) == len(rows)
         for section in sections:

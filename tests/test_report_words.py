@@ -3,27 +3,36 @@ import random
 
 import pytest
 
-from warpmeter.reports.page import markdown_text
-from warpmeter.reports.question import where_it_wins
-from warpmeter.reports.words import Amount, as_fast, binary, exactly, listed, percent, quantity, times
+from warpmeter.reports.format import (
+    Estimate,
+    as_fast,
+    binary,
+    exactly,
+    listed,
+    markdown_text,
+    percent,
+    quantity,
+    times,
+)
+from warpmeter.reports.views.question import where_it_wins
 
 
 @pytest.mark.parametrize(
-    ("amount", "unit", "text"),
+    ("estimate", "unit", "text"),
     [
-        (Amount(66230, 66234, 66240), "GFLOP/s", "66.2 TFLOP/s"),
-        (Amount(63000, 66234, 69000), "GFLOP/s", "66 TFLOP/s"),
-        (Amount(3085, 3087.4, 3089), "GB/s", "3,087 GB/s"),
-        (Amount(2900, 3087.4, 3300), "GB/s", "3,100 GB/s"),
-        (Amount(10, 87, 900), "ns", "90 ns"),
-        (Amount(1, 87, math.inf), "ns", "90 ns"),
+        (Estimate(66230, 66234, 66240), "GFLOP/s", "66.2 TFLOP/s"),
+        (Estimate(63000, 66234, 69000), "GFLOP/s", "66 TFLOP/s"),
+        (Estimate(3085, 3087.4, 3089), "GB/s", "3,087 GB/s"),
+        (Estimate(2900, 3087.4, 3300), "GB/s", "3,100 GB/s"),
+        (Estimate(10, 87, 900), "ns", "90 ns"),
+        (Estimate(1, 87, math.inf), "ns", "90 ns"),
         (exactly(999.96), "ns", "1.00 us"),
         (exactly(9.9996), "cycles", "10.0 cycles"),
         (66900.0, "GFLOP/s", "66.9 TFLOP/s"),
     ],
 )
-def test_a_figure_has_the_digits_that_its_interval_supports(amount, unit, text):
-    assert quantity(amount, unit) == text
+def test_a_figure_has_the_digits_that_its_interval_supports(estimate, unit, text):
+    assert quantity(estimate, unit) == text
 
 
 def test_no_digit_is_finer_than_a_tenth_of_the_uncertainty():
@@ -31,14 +40,14 @@ def test_no_digit_is_finer_than_a_tenth_of_the_uncertainty():
     for _ in range(2000):
         value = 10 ** generator.uniform(-4, 7)
         half = value * 10 ** generator.uniform(-5, -0.1)
-        amount = Amount(value - half, value, value + half)
-        step = 10.0**-amount.decimals
+        estimate = Estimate(value - half, value, value + half)
+        step = 10.0**-estimate.decimals
         assert step > half / 10.01
-        assert float(str(amount).replace(",", "")) == pytest.approx(value, abs=step * 0.501)
+        assert float(str(estimate).replace(",", "")) == pytest.approx(value, abs=step * 0.501)
 
 
 def test_a_ratio_keeps_both_intervals():
-    ratio = Amount(9, 10, 11) / Amount(4, 5, 6)
+    ratio = Estimate(9, 10, 11) / Estimate(4, 5, 6)
     assert (ratio.low, ratio.value, ratio.high) == pytest.approx((1.5, 2, 2.75))
 
 
@@ -48,7 +57,7 @@ def test_a_ratio_keeps_both_intervals():
         (exactly(30), "3.00 times as fast as"),
         (exactly(2.5), "4.00 times slower than"),
         (exactly(10.2), "about as fast as"),
-        (Amount(9, 14, 20), "about as fast (within wide intervals) as"),
+        (Estimate(9, 14, 20), "about as fast (within wide intervals) as"),
     ],
 )
 def test_a_comparison_is_true_whichever_way_it_falls(rate, text):

@@ -1,4 +1,4 @@
-"""Sizing, warming and stopping, on timers with planted speeds."""
+"""Sizing, warming and stopping, on timers with synthetic speeds."""
 
 import itertools
 import math
@@ -10,43 +10,46 @@ import pytest
 
 from warpmeter.instrument import measurement, sampling
 from warpmeter.instrument.timers import Sample
-from warpmeter.kernels.cuda.stamps import STAMP, elapsed
+from warpmeter.kernels._cuda.timestamps import TIMESTAMP, elapsed
 from warpmeter.record import Result
 from warpmeter.workload import Counters, Workload, WrongOutput, expect
 
-WORKLOAD = Workload(unit="GFLOP/s", work_per_trip=1000, verify=lambda: None)
+WORKLOAD = Workload(unit="GFLOP/s", work_per_iteration=1000, verify=lambda: None)
 BLANK = Result(family="f", name="n", device="cpu", frontend="numba")
 
 
 class Planted:
-    def __init__(self, trip_s, delays=(), clocks=()):
-        self.trip_s, self.asked = trip_s, []
+    def __init__(self, iteration_s, delays=(), clocks=()):
+        self.iteration_s, self.asked = iteration_s, []
         self.delays = itertools.chain(delays, itertools.repeat(0))
         self.clocks = itertools.chain(clocks, itertools.repeat(2000))
 
-    def __call__(self, trips):
-        self.asked.append(trips)
-        return Sample(trips, trips * self.trip_s + next(self.delays), next(self.clocks))
+    def __call__(self, iterations):
+        self.asked.append(iterations)
+        return Sample(iterations, iterations * self.iteration_s + next(self.delays), next(self.clocks))
 
 
 @pytest.mark.parametrize("effort", [sampling.SWEEP, sampling.HEADLINE, sampling.THOROUGH])
-@pytest.mark.parametrize("trip_s", [1e-9, 3e-7, 1e-4, 4e-3])
-def test_a_sample_lasts_5_to_20_ms_and_no_launch_longer(effort, trip_s):
-    timer = Planted(trip_s)
-    assert 0.005 <= sampling.warm_up(timer, WORKLOAD, effort) * trip_s <= 0.02
-    assert timer.asked[0] == 1 and max(timer.asked) * trip_s <= 0.02
+@pytest.mark.parametrize("iteration_s", [1e-9, 3e-7, 1e-4, 4e-3])
+def test_a_sample_lasts_5_to_20_ms_and_no_launch_longer(effort, iteration_s):
+    timer = Planted(iteration_s)
+    assert 0.005 <= sampling.warm_up(timer, WORKLOAD, effort) * iteration_s <= 0.02
+    assert timer.asked[0] == 1 and max(timer.asked) * iteration_s <= 0.02
 
 
 @pytest.mark.parametrize("when", range(4))
 def test_an_interruption_does_not_leave_the_samples_short(when):
     timer = Planted(1e-8, delays=[0] * when + [0.1])
-    assert sampling.warm_up(timer, replace(WORKLOAD, warm_trips=10**6), sampling.SWEEP) * 1e-8 >= 0.005
+    assert sampling.warm_up(timer, replace(WORKLOAD, warm_iterations=10**6), sampling.SWEEP) * 1e-8 >= 0.005
     assert len(timer.asked) < 12
 
 
-def test_warming_covers_the_lap_and_respects_the_most_trips():
+def test_warming_covers_the_lap_and_respects_the_most_iterations():
     timer = Planted(1e-6)
-    assert sampling.warm_up(timer, replace(WORKLOAD, warm_trips=1000, max_trips=32), sampling.SWEEP) == 32
+    assert (
+        sampling.warm_up(timer, replace(WORKLOAD, warm_iterations=1000, max_iterations=32), sampling.SWEEP)
+        == 32
+    )
     assert sum(timer.asked) >= 1000
 
 
@@ -71,7 +74,7 @@ def planted(monkeypatch):
 
 
 def test_the_fastest_shape_is_measured_for_a_fixed_amount_of_work(planted):
-    shapes = [planted(Planted(1e-6)), planted(Planted(2e-6), work_per_trip=5000), planted(Planted(1e-5))]
+    shapes = [planted(Planted(1e-6)), planted(Planted(2e-6), work_per_iteration=5000), planted(Planted(1e-5))]
     result = measurement.measure(BLANK, shapes, None, sampling.SWEEP)
     assert (result.value, result.clock_mhz) == (pytest.approx(2.5), 2000)
     assert result.evidence["shapes_tried"] == 3 and result.flags == ()
@@ -85,15 +88,17 @@ def test_a_wrong_output_gets_no_timing(planted):
     assert timer.asked == []
 
 
-@pytest.mark.parametrize("trip_s", [0, -1e-6, math.inf, math.nan])
-def test_an_impossible_time_is_flagged(planted, trip_s):
-    result = measurement.measure(BLANK, [planted(Planted(trip_s), max_trips=64)], None, sampling.SWEEP)
+@pytest.mark.parametrize("iteration_s", [0, -1e-6, math.inf, math.nan])
+def test_an_impossible_time_is_flagged(planted, iteration_s):
+    result = measurement.measure(
+        BLANK, [planted(Planted(iteration_s), max_iterations=64)], None, sampling.SWEEP
+    )
     assert "invalid" in result.flags
 
 
 def test_a_launch_lasts_from_an_sms_first_begin_to_its_last_end():
-    begin = np.array([(100, 50, 0), (300, 150, 0), (9000, 50, 1), (5, 50, 2)], STAMP)
+    begin = np.array([(100, 50, 0), (300, 150, 0), (9000, 50, 1), (5, 50, 2)], TIMESTAMP)
     end = np.array(
-        [(900, 450, 0), (1100, 550, 0), (9900, 500, 1), (99999, 60, 3)], STAMP
+        [(900, 450, 0), (1100, 550, 0), (9900, 500, 1), (99999, 60, 3)], TIMESTAMP
     )  # the last one moved
     assert elapsed(begin, end) == Counters(cycles=1000, clock_mhz=2000)

@@ -1,27 +1,24 @@
-"""The user's own sheet file, as editors and spreadsheets save it."""
+"""The user's own datasheet file, as editors and spreadsheets save it."""
 
 import pytest
 
 from tests.cards import H100, card
-from warpmeter.record import InputError
-from warpmeter.reports.sheets import find_sheet, read_user_sheets
-from warpmeter.reports.sheets_file import MAX_SHEET_BYTES
+from warpmeter.devices import UserDatasheet
+from warpmeter.errors import InputError
+from warpmeter.reports.specs.catalog import find_datasheet
+from warpmeter.reports.specs.user_csv import MAX_SHEET_BYTES, read_user_datasheets
 
 CLEAN = "name,cc,boost_mhz,fp32_tflops,memory_gbps,note\nNVIDIA H100 80GB HBM3,9.0,1755,59.3,3350,café\n"
-ROW = {
-    "name": "NVIDIA H100 80GB HBM3",
-    "cc": "9.0",
-    "boost_mhz": 1755,
-    "fp32_tflops": 59.3,
-    "memory_gbps": 3350,
-}
+ROW = UserDatasheet(
+    name="NVIDIA H100 80GB HBM3", cc="9.0", boost_mhz=1755, fp32_tflops=59.3, memory_gbps=3350
+)
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(content):
         (tmp_path / "mine.csv").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_user_sheets(tmp_path / "mine.csv")
+        return read_user_datasheets(tmp_path / "mine.csv")
 
     return read
 
@@ -49,7 +46,7 @@ def test_every_way_of_saving_reads_the_same(read, content):
         ("", "no header"),
         ('{"name": "H100"}', "no header"),
         (b"PK\x03\x04rest", "a workbook"),
-        ("name,fp32_tflops\n", "no sheet under the header"),
+        ("name,fp32_tflops\n", "no datasheet under the header"),
         ("name,fp32_tflop\nT4,8\n", "unknown column 'fp32_tflop'"),
         ("name,sms,sms\nT4,40,40\n", "there twice"),
         ("name,fp32_tflops\nT4,8,1\n", "line 2: a cell under no column"),
@@ -74,17 +71,17 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(read, content, mes
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.csv"):
-        read_user_sheets(tmp_path / "absent.csv")
+        read_user_datasheets(tmp_path / "absent.csv")
 
 
 def test_a_row_overrides_only_the_figures_that_it_gives(read):
-    sheet = find_sheet(H100, read("name,fp32_tflops,fp64_tflops\nh100 80gb hbm3,60,\n"))
+    sheet = find_datasheet(vars(H100), read("name,fp32_tflops,fp64_tflops\nh100 80gb hbm3,60,\n"))
     assert (sheet.fp32_tflops, sheet.fp64_tflops, sheet.provenance) == (60, 33.5, {"fp32_tflops": "yours"})
 
 
 def test_rows_of_one_name_go_to_the_card_that_they_fit(read):
     rows = read("name,sms,fp32_tflops\nRTX 3080,70,30.6\nRTX 3080,68,29\n")
-    large = find_sheet(card("NVIDIA GeForce RTX 3080", "8.6", 70, 1710, 9501, 384), rows)
-    small = find_sheet(card("NVIDIA GeForce RTX 3080", "8.6", 68, 1710, 9501, 320), rows)
+    large = find_datasheet(vars(card("NVIDIA GeForce RTX 3080", "8.6", 70, 1710, 9501, 384)), rows)
+    small = find_datasheet(vars(card("NVIDIA GeForce RTX 3080", "8.6", 68, 1710, 9501, 320)), rows)
     assert (large.fp32_tflops, large.memory_gbps) == (30.6, None)
     assert (small.fp32_tflops, small.memory_gbps) == (29, 760)

@@ -8,9 +8,9 @@ import typer
 from typer.testing import CliRunner
 
 from warpmeter.cli.spec import spec
-from warpmeter.record import InputError
-from warpmeter.reports.limits import gflops
-from warpmeter.reports.sheets import all_sheets, find_architecture, find_sheet
+from warpmeter.errors import InputError
+from warpmeter.reports.specs.catalog import all_datasheets, find_architecture, find_datasheet
+from warpmeter.reports.specs.peaks import gflops
 
 app = typer.Typer()
 app.command()(spec)
@@ -29,7 +29,7 @@ def ask(name, *attributes):
     )
 
 
-# What drivers report; then fp32 TFLOP/s, GB/s, and the fp32 figure of the sheet that applies.
+# What drivers report; then fp32 TFLOP/s, GB/s, and the fp32 figure of the datasheet that applies.
 @pytest.mark.parametrize(
     ("device", "fp32", "gbps", "sheet"),
     [
@@ -88,8 +88,8 @@ def test_one_name_for_two_cards_is_settled_by_the_bus():
     [
         (["H100"], "ambiguous.*H100 80GB HBM3.*H100 PCIe.*H100 NVL$"),
         (["rtx 3060"], "ambiguous.*--bus-bits 192.*--bus-bits 128"),
-        (["GTX 1080"], "no sheet is named.*GTX 1080 Ti"),
-        ([""], "no sheet is named"),
+        (["GTX 1080"], "no datasheet is named.*GTX 1080 Ti"),
+        ([""], "no datasheet is named"),
         (["Z1", "--cc", "8.6"], "give --cc, --sms and --clock-mhz"),
         (["A10", "--cc", "ampere"], "no compute capability"),
         (["A10", "--sms", "0"], "--sms 0 is out of range"),
@@ -127,8 +127,8 @@ def test_a_users_sheet_names_a_new_card(tmp_path):
 
 
 def test_every_sheet_is_found_and_agrees_with_its_architectures_rates():
-    for sheet in all_sheets():
-        assert find_sheet(vars(sheet)) is sheet
+    for sheet in all_datasheets():
+        assert find_datasheet(vars(sheet)) is sheet
         assert sheet.source
         assert sheet.provenance.keys() <= vars(sheet).keys()
         rates = find_architecture(sheet.cc, sheet.name).rates

@@ -12,8 +12,8 @@ import typer
 from typer.testing import CliRunner
 
 from warpmeter.cli.warps import warps
-from warpmeter.record import InputError
-from warpmeter.reports.warps import count_warps, plan, threads_of
+from warpmeter.errors import InputError
+from warpmeter.reports.warps.model import count_warps, plan, threads_of
 
 app = typer.Typer()
 app.command()(warps)

@@ -14,19 +14,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from warpmeter.reports.gate.baseline import SHORT
+from warpmeter.reports.gate.formats import of_pytest_benchmark
 from warpmeter.reports.gate.history import History
 from warpmeter.reports.gate.judge import judge
-from warpmeter.reports.gate.points import Snapshot, of_foreign
 from warpmeter.reports.gate.settings import Settings
+from warpmeter.reports.gate.snapshot import Snapshot
+from warpmeter.reports.gate.trend import SHORT, TIME
 
 SLOWDOWN = 1.25
 
 
 @dataclass(frozen=True)
-class Job:
+class Replayed:
     """Two consecutive runs, judged against all before them."""
 
     earlier: int
@@ -38,30 +40,31 @@ class Job:
 def read_runs(path: Path) -> list[Snapshot]:
     table = pd.read_csv(path, usecols=["run", "name", "mean_s"], dtype={"run": int, "mean_s": float})
     return [
-        of_foreign({"benchmarks": [{"name": r.name, "stats": {"mean": r.mean_s}} for r in rows.itertuples()]})
+        of_pytest_benchmark(
+            {"benchmarks": [{"name": r.name, "stats": {"mean": r.mean_s}} for r in rows.itertuples()]}
+        )
         for _, rows in table.groupby("run")
     ]
 
 
 def slowed(run: Snapshot) -> Snapshot:
     """Each benchmark is judged on its own past, so all can be slowed at once."""
-    shift = math.log(SLOWDOWN)
     return replace(
-        run, points={name: replace(p, log_time=p.log_time + shift) for name, p in run.points.items()}
+        run, readings=run.readings + math.log(SLOWDOWN) * (np.arange(run.readings.shape[1]) == TIME)
     )
 
 
-def replay(runs: Sequence[Snapshot]) -> Iterator[Job]:
+def replay(runs: Sequence[Snapshot]) -> Iterator[Replayed]:
     for start in range(SHORT, len(runs) - 1):
         pair, history = runs[start : start + 2], History(runs[:start])
         plain, slow = (
-            [finding.verdict for finding in judge(given, history, Settings()).findings if finding.comparison]
+            [finding.verdict for finding in judge(given, history, Settings()).findings if finding.trend]
             for given in (pair, list(map(slowed, pair)))
         )
-        yield Job(start, len(plain), plain.count("regressed"), slow.count("regressed"))
+        yield Replayed(start, len(plain), plain.count("regressed"), slow.count("regressed"))
 
 
-def line(name: str, jobs: Iterable[Job]) -> str:
+def line(name: str, jobs: Iterable[Replayed]) -> str:
     jobs = list(jobs)
     judged, alarms = sum(job.judged for job in jobs), sum(job.alarms for job in jobs)
     if not judged:

@@ -16,15 +16,15 @@ from typing import Annotated
 import psutil
 import typer
 
+from warpmeter.errors import scrub
 from warpmeter.instrument.machine import usable_driver
 from warpmeter.instrument.probe import NoGpu
-from warpmeter.record import scrub
 
 ROOT = Path(__file__).parent.parent
 LIMIT_S = 450  # which leaves time to pack
 MAX_LOG_CHARACTERS = 1 << 20
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-pno:cacheprovider"]
-VERIFY = [*PYTEST, "benchmarks", "-ptests.gpu.verify_only", "-pwarpmeter.benchmarks.precompile"]
+VERIFY = [*PYTEST, "benchmarks", "-ptests.gpu.verify_only", "-pwarpmeter.runner.precompile"]
 
 
 def step(command: list[str], limit_s: float) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""What a GPU really delivers, how far that is from its spec sheet, and why."""
+"""What a GPU really delivers, how far that is from its datasheet, and why."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if Path(__file__).with_name("kernels").is_file():
 def load(path: str | PathLike[str]) -> pd.DataFrame:
     """The measurements of a run folder, or of its `run.json`, with the columns of `results.csv`."""
     from warpmeter.record import read_run
-    from warpmeter.reports.table import tidy
+    from warpmeter.reports.analysis import analyse
+    from warpmeter.reports.analysis.dataframe import tidy
 
-    return tidy(read_run(Path(path)))
+    return tidy(analyse(read_run(Path(path))))

@@ -8,23 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Kernel, Memory, Simd, Words
-from warpmeter.kernels.native.sweep import AT, EXTRA, SIZE, VERIFIED_STEPS, Sweep
-from warpmeter.kernels.native.target import REGISTER_BYTES, Target
-from warpmeter.workload import KIB, Cpu, CpuWorkload, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Memory, Words
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.sweep import AT, EXTRA, SIZE, VERIFIED_STEPS, Sweep
+from warpmeter.kernels._cpu.target import REGISTER_BYTES, Target
+from warpmeter.workload import KIB, CpuWorkload, expect
 
 ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3}
-SCALE = 2  # of the triad: exact, so that a fused and an unfused multiply-add agree
+SCALE = 2  # of the triad: exact, so that a fused and an unfused FMA agree
 
 
 def _read(simd: Simd, lanes: int, unroll: int, ahead: int) -> Function:
     block, step = simd.Pack("int32", lanes, unroll), lanes * unroll
 
-    def run(trips: int, cursor: Words, source: Memory, sums: Memory) -> None:
+    def run(iterations: int, cursor: Words, source: Memory, sums: Memory) -> None:
         at, size, total = cursor[AT], cursor[SIZE], simd.load(block, sums, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             if ahead:
                 simd.prefetch(block, source, at + ahead)
             total = simd.add(total, simd.load(block, source, at))
@@ -40,9 +42,9 @@ def _move(simd: Simd, op: str, lanes: int, unroll: int, ahead: int, past_cache: 
     block, step, sources = simd.Pack("fp32", lanes, unroll), lanes * unroll, ARRAYS[op] - 1
     store = simd.store_past_cache if past_cache else simd.store
 
-    def run(trips: int, cursor: Words, b: Memory, c: Memory, out: Memory) -> None:
+    def run(iterations: int, cursor: Words, b: Memory, c: Memory, out: Memory) -> None:
         at, size, x = cursor[AT], cursor[SIZE], simd.load(block, b, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             if sources > 0:
                 if ahead:
                     simd.prefetch(block, b, at + ahead)
@@ -62,11 +64,11 @@ def _roofline(simd: Simd, lanes: int, chains: int, ahead: int, accumulate: bool)
     state, operand, step = simd.Pack("fp32", lanes, chains), simd.Pack("fp32", lanes), lanes * chains
     multiply_add = simd.accumulate if accumulate else simd.multiply_add
 
-    def run(trips: int, cursor: Words, source: Memory, operands: Memory, ends: Memory) -> None:
+    def run(iterations: int, cursor: Words, source: Memory, operands: Memory, ends: Memory) -> None:
         at, size, further = cursor[AT], cursor[SIZE], cursor[EXTRA]
         a, b = simd.load(operand, operands, 0), simd.load(operand, operands, lanes)
         x = simd.load(state, ends, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             simd.prefetch(state, source, at + ahead)  # or no load is in flight during the arithmetic
             x = multiply_add(x, a, simd.load(state, source, at), 1)
             for _ in range(further):
@@ -80,36 +82,36 @@ def _roofline(simd: Simd, lanes: int, chains: int, ahead: int, accumulate: bool)
 
 def stream_kernel(
     target: Target, op: str, width: str, unroll: int, ahead_bytes: int, past_cache: bool
-) -> Kernel:
+) -> CpuKernel:
     lanes = target.lanes("int32" if op == "read" else "fp32", width)
-    shape: dict[str, Any] = {"lanes": lanes, "unroll": unroll, "ahead": ahead_bytes // 4}
+    config: dict[str, Any] = {"lanes": lanes, "unroll": unroll, "ahead": ahead_bytes // 4}
     size = 4 * lanes * unroll
     if op == "read":
-        return Kernel(target, _read, shape, [Claim(loaded_bytes=size, stored_bytes=0)])
-    claim = Claim(loaded_bytes=size * (ARRAYS[op] - 1), stored_bytes=size, past_cache=past_cache)
-    return Kernel(target, _move, {"op": op, **shape, "past_cache": past_cache}, [claim])
+        return CpuKernel(target, _read, config, [CpuClaim(loaded_bytes=size, stored_bytes=0)])
+    claim = CpuClaim(loaded_bytes=size * (ARRAYS[op] - 1), stored_bytes=size, past_cache=past_cache)
+    return CpuKernel(target, _move, {"op": op, **config, "past_cache": past_cache}, [claim])
 
 
-def _candidates(target: Target, op: str, dram: bool) -> list[Kernel]:
+def _candidates(target: Target, op: str, dram: bool) -> list[CpuKernel]:
     """Which is fastest differs between processors, and so the user's chooses."""
     wide = target.widths[-1]
     narrow = "avx2" if wide == "avx512" else wide
     line = {width: memory.LINE_BYTES // REGISTER_BYTES[width] for width in (narrow, wide)}  # registers
-    # A width, registers a trip, how many bytes ahead to prefetch, and whether stores go past the cache.
+    # A width, registers per iteration, bytes to prefetch ahead, and whether stores go past the cache.
     if not dram:
         # Stepping to the next block takes three or four cycles, so narrow registers need a longer block.
-        shapes = [(wide, 12 if op == "read" and wide != "avx512" else 8, 0, False), (wide, 4, 0, False)]
-        shapes += [(narrow, target.registers // 2 if op == "read" else 4, 0, False)]
+        configs = [(wide, 12 if op == "read" and wide != "avx512" else 8, 0, False), (wide, 4, 0, False)]
+        configs += [(narrow, target.registers // 2 if op == "read" else 4, 0, False)]
         if op == "read":
-            shapes += [(wide, 8, 512, False)]  # Zen 5's L3 gives a tenth more with the prefetch
+            configs += [(wide, 8, 512, False)]  # Zen 5's L3 gives a tenth more with the prefetch
     elif op == "read":
-        shapes = [(narrow, 2 * line[narrow], 0, False), (wide, 4, 2 * KIB, False)]
+        configs = [(narrow, 2 * line[narrow], 0, False), (wide, 4, 2 * KIB, False)]
     elif op == "write":
-        shapes = [(wide, 4, 0, True), (wide, 4, 0, False)]
+        configs = [(wide, 4, 0, True), (wide, 4, 0, False)]
     else:
-        shapes = [(width, registers, 0, True) for width, registers in line.items()]
-        shapes += [(wide, 4, KIB, True), (wide, 4, 0, False)]
-    return [stream_kernel(target, op, *shape) for shape in dict.fromkeys(shapes)]
+        configs = [(width, registers, 0, True) for width, registers in line.items()]
+        configs += [(wide, 4, KIB, True), (wide, 4, 0, False)]
+    return [stream_kernel(target, op, *config) for config in dict.fromkeys(configs)]
 
 
 def _size(cpu: Cpu, level: str, threads: int) -> tuple[int, dict[str, Any]]:
@@ -123,9 +125,9 @@ def _size(cpu: Cpu, level: str, threads: int) -> tuple[int, dict[str, Any]]:
 
 
 def stream(cpu: Cpu, level: str, op: str, threads: int) -> list[CpuWorkload]:
-    shapes = _candidates(Target.of(cpu), op, level == "DRAM")
+    configs = _candidates(Target.of(cpu), op, level == "DRAM")
     size_bytes, evidence = _size(cpu, level, threads)
-    grain = math.lcm(*(kernel.shape["lanes"] * kernel.shape["unroll"] for kernel in shapes))
+    grain = math.lcm(*(kernel.config["lanes"] * kernel.config["unroll"] for kernel in configs))
     elements = max(size_bytes // 4 // ARRAYS[op] // grain, 1) * grain
 
     @cache
@@ -134,8 +136,8 @@ def stream(cpu: Cpu, level: str, op: str, threads: int) -> list[CpuWorkload]:
         inputs = [memory.noise(size, np.float32, seed) for seed in range(max(ARRAYS[op] - 1, op == "read"))]
         return inputs if op == "read" else [*inputs, memory.allocate(size, np.float32)]
 
-    def candidate(kernel: Kernel) -> CpuWorkload:
-        step = kernel.shape["lanes"] * kernel.shape["unroll"]
+    def candidate(kernel: CpuKernel) -> CpuWorkload:
+        step = kernel.config["lanes"] * kernel.config["unroll"]
 
         def arrays(size: int, thread: int) -> list[Array]:
             *inputs, last = buffers(size, thread)
@@ -148,40 +150,40 @@ def stream(cpu: Cpu, level: str, op: str, threads: int) -> list[CpuWorkload]:
             return out[where], b[where] * SCALE + c[where] if op == "triad" else b[where % len(b)]
 
         def verify_read() -> None:
-            for trips in (2, VERIFIED_STEPS + 1):
+            for iterations in (2, VERIFIED_STEPS + 1):
                 source, sums = arrays(VERIFIED_STEPS * step, 0)
-                sweep.run(trips, [source, sums])
-                rows = source.view(np.int32).reshape(-1, step)[np.arange(trips) % VERIFIED_STEPS]
-                expect(f"the sums of {trips} trips", sums, rows.sum(axis=0, dtype=np.int32))
+                sweep.run(iterations, [source, sums])
+                rows = source.view(np.int32).reshape(-1, step)[np.arange(iterations) % VERIFIED_STEPS]
+                expect(f"the sums of {iterations} iterations", sums, rows.sum(axis=0, dtype=np.int32))
 
         sweep = Sweep(kernel, step, arrays)
         if op == "read":
             return sweep.workload("GB/s", 4, elements, threads, evidence, _summed, verify_read)
         return sweep.workload("GB/s", 4 * ARRAYS[op], elements, threads, evidence, model)
 
-    return [candidate(kernel) for kernel in shapes]
+    return [candidate(kernel) for kernel in configs]
 
 
 def _summed(_: Array, *arrays: Array) -> tuple[Array, Array]:
-    """The model of a reduction, whose trips are not counted: its sums are finite, and differ."""
+    """The model of a reduction, whose iterations are not counted: its sums are finite, and differ."""
     sums = arrays[-1]
     return np.array([np.isfinite(sums).all(), sums.min() < sums.max()]), np.array(True)
 
 
-def _roofline_kernel(target: Target) -> Kernel:
+def _roofline_kernel(target: Target) -> CpuKernel:
     lanes, chains = target.lanes("fp32"), 12
-    shape = {"lanes": lanes, "chains": chains, "ahead": KIB, "accumulate": target.accumulates}
+    config = {"lanes": lanes, "chains": chains, "ahead": KIB, "accumulate": target.accumulates}
     claims = [
-        Claim(operations={"multiply-add": chains}, lanes=lanes, loaded_bytes=size)
+        CpuClaim(operations={"FMA": chains}, lanes=lanes, loaded_bytes=size)
         for size in (4 * lanes * chains, 0)
     ]
-    return Kernel(target, _roofline, shape, claims)
+    return CpuKernel(target, _roofline, config, claims)
 
 
 def roofline(cpu: Cpu, flop_per_byte: float, threads: int) -> CpuWorkload:
     kernel = _roofline_kernel(Target.of(cpu))
-    lanes, step = kernel.shape["lanes"], kernel.shape["lanes"] * kernel.shape["chains"]
-    per_element = round(2 * flop_per_byte)  # multiply-adds, of 2 FLOP, on 4 bytes
+    lanes, step = kernel.config["lanes"], kernel.config["lanes"] * kernel.config["chains"]
+    per_element = round(2 * flop_per_byte)  # FMAs, of 2 FLOP, on 4 bytes
     size_bytes, evidence = _size(cpu, "DRAM", threads)
 
     def arrays(size: int, thread: int) -> list[Array]:
@@ -190,19 +192,23 @@ def roofline(cpu: Cpu, flop_per_byte: float, threads: int) -> CpuWorkload:
 
     def verify() -> None:
         source = np.arange(VERIFIED_STEPS * step, dtype=np.float32).reshape(-1, step)
-        for trips in (2, VERIFIED_STEPS + 1):
+        for iterations in (2, VERIFIED_STEPS + 1):
             ends = np.zeros(step, np.float32)
-            sweep.run(trips, [source, np.ones(2 * lanes, np.float32), ends])
-            loaded = source[np.arange(trips) % VERIFIED_STEPS].sum(axis=0)
-            expect(f"chains that count {trips} trips", ends, loaded + trips * (per_element - 1))
+            sweep.run(iterations, [source, np.ones(2 * lanes, np.float32), ends])
+            loaded = source[np.arange(iterations) % VERIFIED_STEPS].sum(axis=0)
+            expect(
+                f"chains that count {iterations} iterations", ends, loaded + iterations * (per_element - 1)
+            )
 
     sweep = Sweep(kernel, step, arrays, extra=per_element - 1)
     workload = sweep.workload("GFLOP/s", 2 * per_element, size_bytes // 4, threads, evidence, _summed, verify)
     # Filling leaves the start of the buffer out of the caches, and a whole pass can take seconds.
-    return replace(workload, warm_trips=min(workload.warm_trips, workload.warm_trips * 4 // per_element))
+    return replace(
+        workload, warm_iterations=min(workload.warm_iterations, workload.warm_iterations * 4 // per_element)
+    )
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     for op in ARRAYS:
         for dram in (False, True):
             yield from _candidates(target, op, dram)

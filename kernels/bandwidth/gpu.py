@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 
 from warpmeter.driver import Buffer
+from warpmeter.kernels._cuda.claims import Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program, load
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import FILL, footprint, rng
 from warpmeter.kernels.bandwidth.reading import (
     BLOCK_THREADS,
     Reader,
@@ -14,12 +20,6 @@ from warpmeter.kernels.bandwidth.reading import (
     random_floats,
     read_kernel,
 )
-from warpmeter.kernels.cuda.claims import Loop
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
-from warpmeter.kernels.cuda.stamps import Stamps
-from warpmeter.kernels.support.gpu import FILL, footprint, rng
 from warpmeter.workload import KIB, Frontend, GpuWorkload, expect, repeat
 
 ARRAYS = {"write": 1, "copy": 2, "triad": 3}  # that stream through DRAM
@@ -58,64 +58,64 @@ KERNELS = (
 )
 
 
-def _stream(program: Program, op: str, buffers: list[Buffer], facts: dict[str, Any]) -> GpuWorkload:
+def _stream(program: Program, op: str, buffers: list[Buffer], info: dict[str, Any]) -> GpuWorkload:
     """A block for each tile: the hardware then hands out the tiles in order, and evenly."""
     loads = int(program.kernel.template[1])
     tile_floats = 4 * loads * BLOCK_THREADS
     out, x, y = (buffers * 3)[:3] if op != "write" else (buffers[0], buffers[1], buffers[1])
     grid = Grid(out.count // tile_floats, BLOCK_THREADS)
-    stamps = Stamps(grid)
+    timestamps = Timestamps(grid)
 
     def verify() -> None:
         for blocks, tiles in ((2, 2), (3, 7)):
             first, second = rng().integers(1000, size=(2, tiles, tile_floats)).astype(np.float32)
             inputs, result = (Buffer.of(first), Buffer.of(second)), Buffer(first.size, np.float32)
             result.poison()
-            program(Grid(blocks, BLOCK_THREADS), result, *inputs, 3, tiles, stamps)
+            program(Grid(blocks, BLOCK_THREADS), result, *inputs, 3, tiles, timestamps)
             wanted = {"write": first[0], "copy": first, "triad": 3 * first + second}[op]
             expect(f"the {op} of {tiles} tiles", result.read().reshape(first.shape), wanted)
 
     return GpuWorkload(
         unit="GB/s",
-        work_per_trip=ARRAYS[op] * out.size_bytes,
-        enqueue=repeat(lambda: program(grid, out, x, y, 0.7, grid.blocks, stamps)),
-        counters=stamps.counters,
+        work_per_iteration=ARRAYS[op] * out.size_bytes,
+        enqueue=repeat(lambda: program(grid, out, x, y, 0.7, grid.blocks, timestamps)),
+        counters=timestamps.counters,
         verify=verify,
-        evidence=program.evidence(grid, loads=loads) | facts,
+        evidence=program.evidence(grid, loads=loads) | info,
     )
 
 
 def dram(frontend: Frontend, op: str) -> list[GpuWorkload]:
     fill, *programs = load(frontend, FILL, *(READ if op == "read" else STREAM[op]))
-    buffers, facts = dram_buffers(fill, frontend.gpu, ARRAYS.get(op, 1))
+    buffers, info = dram_buffers(fill, frontend.gpu, ARRAYS.get(op, 1))
     if op == "read":
-        return [Reader(p, buffers[0]).once_through(facts, tiles) for p in programs for tiles in (0, 1, 4)]
+        return [Reader(p, buffers[0]).once_through(info, tiles) for p in programs for tiles in (0, 1, 4)]
     if op == "write":
         buffers.append(random_floats(fill, 16 * KIB))
-    return [_stream(program, op, buffers, facts) for program in programs]
+    return [_stream(program, op, buffers, info) for program in programs]
 
 
 def _shared(frontend: Frontend, width: int, pitch: int) -> GpuWorkload:
     (program,) = load(frontend, SHARED[width])
     grid = program.full_grid()
-    sums, stamps = Buffer(grid.threads, np.uint32), Stamps(grid)
+    sums, timestamps = Buffer(grid.threads, np.uint32), Timestamps(grid)
     words = np.arange(1, 32 * width + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
     per_load = words.reshape(32, width).sum(axis=1, dtype=np.uint32)
 
-    def enqueue(trips: int) -> None:
-        program(grid, sums, pitch, trips, stamps)
+    def enqueue(iterations: int) -> None:
+        program(grid, sums, pitch, iterations, timestamps)
 
     def verify() -> None:
-        for trips in (1, 2):
+        for iterations in (1, 2):
             sums.poison()
-            enqueue(trips)
-            expect("the sums", sums.read().reshape(-1, 32), per_load * np.uint32(trips * SHARED_LOADS))
+            enqueue(iterations)
+            expect("the sums", sums.read().reshape(-1, 32), per_load * np.uint32(iterations * SHARED_LOADS))
 
     return GpuWorkload(
         unit="GB/s",
-        work_per_trip=4 * width * SHARED_LOADS * grid.threads,
+        work_per_iteration=4 * width * SHARED_LOADS * grid.threads,
         enqueue=enqueue,
-        counters=stamps.counters,
+        counters=timestamps.counters,
         verify=verify,
         evidence=program.evidence(grid),
     )
@@ -139,8 +139,8 @@ def banks(frontend: Frontend, ways: int) -> GpuWorkload:
 
 def read_dram(frontend: Frontend, kernel: Kernel, pitch: int = 0) -> GpuWorkload:
     fill, program = load(frontend, FILL, kernel)
-    (data,), facts = dram_buffers(fill, frontend.gpu, 1)
-    return Reader(program, data, pitch).once_through(facts, 16)
+    (data,), info = dram_buffers(fill, frontend.gpu, 1)
+    return Reader(program, data, pitch).once_through(info, 16)
 
 
 def strided(frontend: Frontend, stride: int) -> GpuWorkload:
@@ -149,4 +149,4 @@ def strided(frontend: Frontend, stride: int) -> GpuWorkload:
 
 def roofline(frontend: Frontend, flop_per_byte: float) -> GpuWorkload:
     reading = read_dram(frontend, ROOFLINE[round(2 * flop_per_byte)])
-    return replace(reading, unit="GFLOP/s", work_per_trip=reading.work_per_trip * flop_per_byte)
+    return replace(reading, unit="GFLOP/s", work_per_iteration=reading.work_per_iteration * flop_per_byte)

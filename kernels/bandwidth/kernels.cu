@@ -2,12 +2,12 @@
 
 // A block works through tiles. A tile gives each thread LOADS vectors, which are all in flight at once.
 // Vectors lie `pitch` floats apart, and the tiles go round a buffer of `wrap` + 1 of them.
-// Each float takes STEPS multiply-adds. Sums above `limit` are not stored: when timed, none is.
+// Each float takes STEPS FMAs. Sums above `limit` are not stored: when timed, none is.
 template <int WIDTH, Policy POLICY, int LOADS, int STEPS>
-__global__ void read_tiles(fp32* sums, const fp32* data, u32 tiles, u32 wrap, u32 pitch, fp32 a, fp32 limit, u64* stamps) {
+__global__ void read_tiles(fp32* sums, const fp32* data, u32 tiles, u32 wrap, u32 pitch, fp32 a, fp32 limit, u64* timestamps) {
   fp32 sum[WIDTH] = {};
   const u64 step = u64(blockDim.x) * pitch;
-  stamp(stamps, BEGIN);
+  timestamp(timestamps, BEGIN);
   ROLLED for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const fp32* from = data + (tile & wrap) * (LOADS * step) + threadIdx.x * pitch;
     Floats<WIDTH> v[LOADS];
@@ -21,16 +21,16 @@ __global__ void read_tiles(fp32* sums, const fp32* data, u32 tiles, u32 wrap, u3
   fp32 total = sum[0];
   UNROLLED for (int i = 1; i < WIDTH; i++) total += sum[i];
   if (total <= limit) sums[thread_index()] = total;
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
 enum Op { write_only, copy, triad };
 
 // out = a table of values, or x, or x * scale + y.
 template <Op OP, int LOADS>
-__global__ void stream(fp32* out, const fp32* x, const fp32* y, fp32 scale, u32 tiles, u64* stamps) {
+__global__ void stream(fp32* out, const fp32* x, const fp32* y, fp32 scale, u32 tiles, u64* timestamps) {
   const u32 step = 4 * blockDim.x;
-  stamp(stamps, BEGIN);
+  timestamp(timestamps, BEGIN);
   ROLLED for (u32 tile = blockIdx.x; tile < tiles; tile += gridDim.x) {
     const u64 first = u64(tile) * (LOADS * step) + 4 * threadIdx.x;
     Floats<4> v[LOADS], w[LOADS];
@@ -43,18 +43,18 @@ __global__ void stream(fp32* out, const fp32* x, const fp32* y, fp32 scale, u32 
     }
     UNROLLED for (int i = 0; i < LOADS; i++) store_quad(out + first + i * step, v[i]);
   }
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
 // The lanes of a warp read WIDTH words each, `pitch` words apart. Every warp stores the same words first.
-template <int WIDTH, int LOADS> __global__ void read_shared(u32* sums, u32 pitch, int32 trips, u64* stamps) {
+template <int WIDTH, int LOADS> __global__ void read_shared(u32* sums, u32 pitch, int32 iterations, u64* timestamps) {
   const u32 lane = threadIdx.x % 32, address = shared_pool() + 4 * pitch * lane;
   UNROLLED for (int i = 0; i < WIDTH; i++) store_shared(address + 4 * i, (lane * WIDTH + i + 1) * 0x9E3779B1u);
   u32 sum = 0;
-  stamp(stamps, BEGIN);
-  ROLLED for (int32 trip = 0; trip < trips; trip++) {
+  timestamp(timestamps, BEGIN);
+  ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) {
     UNROLLED for (int i = 0; i < LOADS; i++) sum += WIDTH == 4 ? sum_shared_quad(address) : load_shared(address);
   }
   sums[thread_index()] = sum;
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }

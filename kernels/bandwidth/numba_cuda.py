@@ -1,21 +1,21 @@
-"""The numba twins of `kernels.cu`."""
+"""The numba version of `kernels.cu`."""
 
 import numpy as np
 from numba import cuda, int64, uint32
 
-from warpmeter.kernels.cuda.common import (
+from warpmeter.kernels._cuda.common import (
     BEGIN,
     END,
     Function,
     Pointer,
     loader,
     multiply_add,
-    stamp,
     stepper,
     store_quads,
     thread_index,
+    timestamp,
 )
-from warpmeter.kernels.cuda.ptx import count_down, load_shared, shared_pool, store_shared, sum_shared_quad
+from warpmeter.kernels._cuda.ptx import count_down, load_shared, shared_pool, store_shared, sum_shared_quad
 
 
 def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
@@ -29,10 +29,10 @@ def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
         pitch: int,
         a: float,
         limit: float,
-        stamps: Pointer,
+        timestamps: Pointer,
     ) -> None:
         partial, step, tile = zeros, int64(cuda.blockDim.x * pitch), uint32(cuda.blockIdx.x)
-        stamp(stamps, BEGIN)
+        timestamp(timestamps, BEGIN)
         while tile < tiles:
             values = load(data, int64(tile & wrap) * loads * step + cuda.threadIdx.x * pitch, step)
             partial = multiply_add(partial, a, advance(values, a))
@@ -42,7 +42,7 @@ def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
             total += partial[i]
         if total <= limit:
             sums[thread_index()] = total
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -51,9 +51,9 @@ def stream(op: str, loads: int) -> Function:
     write_only, triad = op == "write_only", op == "triad"
     load = loader(loads, 4, "ca" if write_only else "cg")
 
-    def kernel(out: Pointer, x: Pointer, y: Pointer, scale: float, tiles: int, stamps: Pointer) -> None:
+    def kernel(out: Pointer, x: Pointer, y: Pointer, scale: float, tiles: int, timestamps: Pointer) -> None:
         step, tile = 4 * cuda.blockDim.x, uint32(cuda.blockIdx.x)
-        stamp(stamps, BEGIN)
+        timestamp(timestamps, BEGIN)
         while tile < tiles:
             first = tile * loads * step + 4 * cuda.threadIdx.x
             values = load(x, 4 * cuda.threadIdx.x if write_only else first, step)
@@ -61,7 +61,7 @@ def stream(op: str, loads: int) -> Function:
                 values = multiply_add(values, scale, load(y, first, step))
             store_quads(out, first, step, values)
             tile = uint32(tile + cuda.gridDim.x)
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -69,17 +69,17 @@ def stream(op: str, loads: int) -> Function:
 def read_shared(width: int, loads: int) -> Function:
     read = sum_shared_quad if width == 4 else load_shared
 
-    def kernel(sums: Pointer, pitch: int, trips: int, stamps: Pointer) -> None:
+    def kernel(sums: Pointer, pitch: int, iterations: int, timestamps: Pointer) -> None:
         lane = cuda.threadIdx.x & 31
         address, total = uint32(shared_pool() + 4 * pitch * lane), uint32(0)
         for i in range(width):
             store_shared(address + 4 * i, (lane * width + i + 1) * 0x9E3779B1)
-        stamp(stamps, BEGIN)
-        while trips > 0:
-            trips = count_down(trips)
+        timestamp(timestamps, BEGIN)
+        while iterations > 0:
+            iterations = count_down(iterations)
             for _ in range(loads):
                 total = uint32(total + read(address))
         sums[thread_index()] = total
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.claims import Loop
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program
-from warpmeter.kernels.cuda.stamps import Stamps
-from warpmeter.kernels.support.gpu import fill_random, fit, footprint, rng
-from warpmeter.workload import MIB, Gpu, GpuWorkload, expect, repeat
+from warpmeter.kernels._cuda.claims import Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import fill_random, fit, footprint, rng
+from warpmeter.workload import MIB, GpuWorkload, expect, repeat
 
 BLOCK_THREADS = 256
 
@@ -58,41 +59,45 @@ class Reader:
         grid = Grid(3, BLOCK_THREADS)
         values = rng().integers(16, size=(4, self.loads, BLOCK_THREADS, self.pitch)).astype(np.float32)
         per_tile = (values[..., : self.width] + self.steps - 1).sum(axis=(1, 3))
-        data, stamps = Buffer.of(values), Stamps(grid)
+        data, timestamps = Buffer.of(values), Timestamps(grid)
         for tiles in (4, 11):
             self.sums.poison()
-            self.program(grid, self.sums, data, tiles, 3, self.pitch, 1, np.inf, stamps)
+            self.program(grid, self.sums, data, tiles, 3, self.pitch, 1, np.inf, timestamps)
             wanted = [per_tile[np.arange(block, tiles, 3) % 4].sum(axis=0) for block in range(3)]
             expect(f"the sums of {tiles} tiles", self.sums.read(), np.concatenate(wanted))
 
-    def _arguments(self, tiles: int, wrap: int, stamps: Stamps) -> tuple[Any, ...]:
-        return self.sums, self.data, tiles, wrap, self.pitch, -1 + 2**-24, np.nan, stamps
+    def _arguments(self, tiles: int, wrap: int, timestamps: Timestamps) -> tuple[Any, ...]:
+        return self.sums, self.data, tiles, wrap, self.pitch, -1 + 2**-24, np.nan, timestamps
 
-    def _workload(self, grid: Grid, stamps: Stamps, facts: dict[str, Any], **fields: Any) -> GpuWorkload:
-        evidence = self.program.evidence(grid, loads=self.loads) | facts
+    def _workload(
+        self, grid: Grid, timestamps: Timestamps, info: dict[str, Any], **fields: Any
+    ) -> GpuWorkload:
+        evidence = self.program.evidence(grid, loads=self.loads) | info
         return GpuWorkload(
-            unit="GB/s", counters=stamps.counters, verify=self.verify, evidence=evidence, **fields
+            unit="GB/s", counters=timestamps.counters, verify=self.verify, evidence=evidence, **fields
         )
 
-    def once_through(self, facts: dict[str, Any], tiles_per_block: int = 0) -> GpuWorkload:
-        """A trip is one launch over the whole buffer: by one wave of blocks, or by many short ones."""
+    def once_through(self, info: dict[str, Any], tiles_per_block: int = 0) -> GpuWorkload:
+        """An iteration is one launch over the whole buffer: by one wave of blocks, or by many short ones."""
         grid = self.program.full_grid(BLOCK_THREADS)
         if tiles_per_block:
             grid = Grid(self.tiles // tiles_per_block, BLOCK_THREADS)
-        stamps = Stamps(grid)
-        launch = self.program.bind(grid, *self._arguments(self.tiles, 0xFFFFFFFF, stamps))
+        timestamps = Timestamps(grid)
+        launch = self.program.bind(grid, *self._arguments(self.tiles, 0xFFFFFFFF, timestamps))
         return self._workload(
-            grid, stamps, facts, work_per_trip=self.tiles * self.tile_bytes, enqueue=repeat(launch)
+            grid, timestamps, info, work_per_iteration=self.tiles * self.tile_bytes, enqueue=repeat(launch)
         )
 
-    def round_and_round(self, facts: dict[str, Any]) -> GpuWorkload:
-        """A trip is one tile for each block, in a single launch that goes round the buffer."""
+    def round_and_round(self, info: dict[str, Any]) -> GpuWorkload:
+        """An iteration is one tile for each block, in a single launch that goes round the buffer."""
         grid = self.program.full_grid(BLOCK_THREADS)
-        stamps = Stamps(grid)
+        timestamps = Timestamps(grid)
 
-        def enqueue(trips: int) -> None:
-            self.program(grid, *self._arguments(trips * grid.blocks, self.tiles - 1, stamps))
+        def enqueue(iterations: int) -> None:
+            self.program(grid, *self._arguments(iterations * grid.blocks, self.tiles - 1, timestamps))
 
         work = grid.blocks * self.tile_bytes
         most = (1 << 31) // grid.blocks
-        return self._workload(grid, stamps, facts, work_per_trip=work, enqueue=enqueue, max_trips=most)
+        return self._workload(
+            grid, timestamps, info, work_per_iteration=work, enqueue=enqueue, max_iterations=most
+        )

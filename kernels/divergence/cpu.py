@@ -4,26 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Floats, Function, Ints, Kernel, Memory, Simd, Words
-from warpmeter.kernels.native.sweep import AT, SIZE, STEP, Sweep
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload, NativeCall, WrongOutput, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Floats, Ints, Memory, Words
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.sweep import AT, SIZE, STEP, Sweep
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.workload import CpuWorkload, NativeCall, WrongOutput, expect
 
 CONDITIONS = 1 << 20  # a predictor learns a shorter sequence by heart
-CONDITIONS_PER_TRIP = 4096
+CONDITIONS_PER_ITERATION = 4096
 LOOP_LANES = 4096
 MAX_COUNT = 32  # of a lane's loop
 
 
 def _branch(simd: Simd) -> Function:
-    def run(trips: int, cursor: Words, condition: Ints, a: Floats, b: Floats, c: Floats) -> None:
+    def run(iterations: int, cursor: Words, condition: Ints, a: Floats, b: Floats, c: Floats) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step):
                 if condition[i] > 0:
-                    simd.opaque()  # or the compiler computes both arms and selects one
+                    simd.opaque()  # or the compiler computes both branch bodies and selects one
                     c[i] = a[i] + b[i]
                 else:
                     c[i] = a[i] - b[i]
@@ -36,9 +38,9 @@ def _branch(simd: Simd) -> Function:
 def _masked(simd: Simd, lanes: int) -> Function:
     floats, ints = simd.Pack("fp32", lanes), simd.Pack("int32", lanes)
 
-    def run(trips: int, cursor: Words, condition: Memory, a: Memory, b: Memory, c: Memory) -> None:
+    def run(iterations: int, cursor: Words, condition: Memory, a: Memory, b: Memory, c: Memory) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step, lanes):
                 x, y, flags = simd.load(floats, a, i), simd.load(floats, b, i), simd.load(ints, condition, i)
                 chosen = simd.where_above(flags, simd.constant(ints, 0), simd.add(x, y), simd.subtract(x, y))
@@ -49,12 +51,12 @@ def _masked(simd: Simd, lanes: int) -> Function:
     return run
 
 
-def _branch_kernel(target: Target, form: str) -> Kernel:
+def _branch_kernel(target: Target, form: str) -> CpuKernel:
     if form == "branch":
-        return Kernel(target, _branch, {}, [Claim(operations={"add": 2}, branches=1)])
+        return CpuKernel(target, _branch, {}, [CpuClaim(operations={"add": 2}, branches=1)])
     lanes = target.lanes("int32")
-    claim = Claim(loaded_bytes=12 * lanes, stored_bytes=4 * lanes, branches=0)
-    return Kernel(target, _masked, {"lanes": lanes}, [claim])
+    claim = CpuClaim(loaded_bytes=12 * lanes, stored_bytes=4 * lanes, branches=0)
+    return CpuKernel(target, _masked, {"lanes": lanes}, [claim])
 
 
 def branch(cpu: Cpu, form: str, order: str) -> CpuWorkload:
@@ -69,7 +71,7 @@ def branch(cpu: Cpu, form: str, order: str) -> CpuWorkload:
     def model(where: Array, condition: Array, a: Array, b: Array, c: Array) -> tuple[Array, Array]:
         return c[where], np.where(condition[where], a[where] + b[where], a[where] - b[where])
 
-    sweep = Sweep(_branch_kernel(Target.of(cpu), form), CONDITIONS_PER_TRIP, arrays)
+    sweep = Sweep(_branch_kernel(Target.of(cpu), form), CONDITIONS_PER_ITERATION, arrays)
     evidence = memory.footprint(cpu, 1, memory.affordable(16 * CONDITIONS))
     return sweep.workload("ns", 1, CONDITIONS, 1, evidence, model)
 
@@ -79,11 +81,11 @@ def _loops(simd: Simd, lanes: int, chains: int, steps: int, accumulate: bool) ->
     step = simd.accumulate if accumulate else simd.multiply_add
 
     def run(
-        trips: int, counts: Memory, starts: Memory, a_lanes: Memory, b_lanes: Memory, out: Memory
+        iterations: int, counts: Memory, starts: Memory, a_lanes: Memory, b_lanes: Memory, out: Memory
     ) -> None:
         zero, one = simd.constant(floats, 0), simd.constant(floats, 1)
         a, b = simd.load(floats, a_lanes, 0), simd.load(floats, b_lanes, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(0, LOOP_LANES, lanes):
                 x, left = simd.load(state, starts, 0), simd.load(floats, counts, i)
                 while simd.any_above(left, zero):
@@ -97,14 +99,14 @@ def _loops(simd: Simd, lanes: int, chains: int, steps: int, accumulate: bool) ->
     return run
 
 
-def _loops_kernel(target: Target) -> Kernel:
+def _loops_kernel(target: Target) -> CpuKernel:
     lanes, chains, steps = target.lanes("fp32"), target.registers // 2, 16
-    shape = {"lanes": lanes, "chains": chains, "steps": steps, "accumulate": target.accumulates}
-    claim = Claim(operations={"multiply-add": chains * steps}, lanes=lanes, share=0.85, branches=0)
-    return Kernel(target, _loops, shape, [claim])
+    config = {"lanes": lanes, "chains": chains, "steps": steps, "accumulate": target.accumulates}
+    claim = CpuClaim(operations={"FMA": chains * steps}, lanes=lanes, share=0.85, branches=0)
+    return CpuKernel(target, _loops, config, [claim])
 
 
-def _trip_counts(trips: str, lanes: int) -> Array:
+def _iteration_counts(iterations: str, lanes: int) -> Array:
     """A row for each vector."""
     random = np.random.default_rng(0).integers(1, MAX_COUNT + 1, LOOP_LANES)
     counts = {
@@ -113,19 +115,19 @@ def _trip_counts(trips: str, lanes: int) -> Array:
         "random": random,
         "sorted": np.sort(random),
     }
-    return counts[trips].astype(np.float32).reshape(-1, lanes)
+    return counts[iterations].astype(np.float32).reshape(-1, lanes)
 
 
-def loops(cpu: Cpu, trips: str) -> CpuWorkload:
+def loops(cpu: Cpu, iterations: str) -> CpuWorkload:
     kernel = _loops_kernel(Target.of(cpu))
-    lanes, per_count = kernel.shape["lanes"], kernel.shape["chains"] * kernel.shape["steps"]
-    counts, size = _trip_counts(trips, lanes), kernel.shape["chains"] * lanes
+    lanes, per_count = kernel.config["lanes"], kernel.config["chains"] * kernel.config["steps"]
+    counts, size = _iteration_counts(iterations, lanes), kernel.config["chains"] * lanes
     out = memory.poisoned(LOOP_LANES, np.float32)
 
     def verify() -> None:
         ones = np.ones(lanes, np.float32)
         kernel.run(1, counts, np.zeros(size, np.float32), ones, ones, out)
-        expect("multiply-adds counted in each lane", out, counts.ravel() * per_count)
+        expect("FMAs counted in each lane", out, counts.ravel() * per_count)
 
     def bind(_: int) -> NativeCall:
         out[:] = np.nan
@@ -140,7 +142,7 @@ def loops(cpu: Cpu, trips: str) -> CpuWorkload:
 
     return CpuWorkload(
         unit="GFLOP/s",
-        work_per_trip=2 * per_count * float(counts.sum()),
+        work_per_iteration=2 * per_count * float(counts.sum()),
         verify=verify,
         check=check,
         evidence=kernel.evidence(lane_utilisation=float(counts.mean() / counts.max(axis=1).mean())),
@@ -149,6 +151,6 @@ def loops(cpu: Cpu, trips: str) -> CpuWorkload:
     )
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield from (_branch_kernel(target, form) for form in ("branch", "masked"))
     yield _loops_kernel(target)

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.chains import TABLE, Chains
-from warpmeter.kernels.cuda.claims import Branches, Has, Loop, Predicated
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import load
-from warpmeter.kernels.support.gpu import rng
+from warpmeter.kernels._cuda.chains import TABLE, Chains
+from warpmeter.kernels._cuda.claims import Branches, Has, Loop, Predicated
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support.gpu import rng
 from warpmeter.workload import Frontend, GpuWorkload, expect
 
 CHAINS, STEPS = 4, 16  # a longer body, 32 times over, would measure the instruction cache
@@ -76,7 +76,7 @@ def paths(frontend: Frontend, split: str, count: int) -> GpuWorkload:
     run, evidence = Chains(program, grid, "fp32", CHAINS, Buffer.of(path), masks), program.evidence(grid)
 
     def verify() -> None:
-        run.verify(lambda trips: trips * STEPS * (path + 1))
+        run.verify(lambda iterations: iterations * STEPS * (path + 1))
         evidence.update(_active_lanes(masks, 32 // count if split == "lane" else 32))
 
     return run.workload(2 * CHAINS * STEPS, verify, evidence=evidence)
@@ -89,7 +89,11 @@ def select(frontend: Frontend, condition: str) -> GpuWorkload:
     run, evidence = Chains(program, grid, "fp32", 1, Buffer.of(bits), masks), program.evidence(grid)
 
     def verify() -> None:
-        run.verify(lambda trips: sum(2 * _ones(bits, trip, SELECTS) - SELECTS for trip in range(trips)))
+        run.verify(
+            lambda iterations: sum(
+                2 * _ones(bits, iteration, SELECTS) - SELECTS for iteration in range(iterations)
+            )
+        )
         evidence.update(_active_lanes(masks, 32))
 
     return run.workload(SELECTS, verify, unit="GOP/s", evidence=evidence)
@@ -101,14 +105,14 @@ def arms(frontend: Frontend, form: str, condition: str, length: int) -> GpuWorkl
     bits = _conditions(grid, condition)
     run = Chains(program, grid, "fp32", 2, Buffer.of(bits), 0)
 
-    def gain(trips: int) -> NDArray[np.int64]:
-        taken = _ones(bits, 0, trips)
-        return length // 2 * (taken + 3 * (trips - taken))  # the else arm adds 3 a step
+    def gain(iterations: int) -> NDArray[np.int64]:
+        taken = _ones(bits, 0, iterations)
+        return length // 2 * (taken + 3 * (iterations - taken))  # the else branch body adds 3 a step
 
     return run.workload(2 * length, lambda: run.verify(gain))
 
 
-def trip_counts(pattern: str) -> NDArray[np.int32]:
+def iteration_counts(pattern: str) -> NDArray[np.int32]:
     """A table of trip counts, 32 to a warp."""
     ascending = np.arange(TABLE, dtype=np.int32) // 32 + 1
     return {
@@ -121,7 +125,7 @@ def trip_counts(pattern: str) -> NDArray[np.int32]:
 
 def loops(frontend: Frontend, pattern: str) -> GpuWorkload:
     (program,) = load(frontend, LOOPS)
-    grid, counts, rounds = program.full_grid(), trip_counts(pattern), TABLE // 32
+    grid, counts, rounds = program.full_grid(), iteration_counts(pattern), TABLE // 32
     run = Chains(program, grid, "fp32", CHAINS, Buffer.of(counts))
     utilisation = counts.mean() / counts.reshape(-1, 32).max(axis=1).mean()
 
@@ -133,6 +137,8 @@ def loops(frontend: Frontend, pattern: str) -> GpuWorkload:
     return run.workload(
         2 * CHAINS * STEPS * rounds * float(counts.mean()),
         lambda: run.verify(gain),
-        enqueue=lambda trips: run.enqueue(trips * rounds),  # a trip takes every warp once round the table
+        enqueue=lambda iterations: run.enqueue(
+            iterations * rounds
+        ),  # per iteration takes every warp once round the table
         evidence=program.evidence(grid) | {"lane_utilisation": float(utilisation)},
     )

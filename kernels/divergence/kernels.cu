@@ -4,47 +4,47 @@
 #define PATH(p)                                                                             \
   case p:                                                                                   \
     mask = active_mask();                                                                   \
-    ROLLED for (int32 trip = 0; trip < trips; trip++) x.template advance<STEPS>(a, (p) + 1.f); \
+    ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) x.template advance<STEPS>(a, (p) + 1.f); \
     break;
 #define FOUR_PATHS(p) PATH(p) PATH(p + 1) PATH(p + 2) PATH(p + 3)
 #define SIXTEEN_PATHS(p) FOUR_PATHS(p) FOUR_PATHS(p + 4) FOUR_PATHS(p + 8) FOUR_PATHS(p + 12)
 
 template <int CHAINS, int STEPS>
-__global__ void paths(fp32* out, const fp32* starts, fp32 a, int32 trips, u64* stamps, const u32* path, u32* masks) {
+__global__ void paths(fp32* out, const fp32* starts, fp32 a, int32 iterations, u64* timestamps, const u32* path, u32* masks) {
   Chains<fp32, CHAINS> x(starts);
   u32 mask = 0;
-  stamp(stamps, BEGIN);
+  timestamp(timestamps, BEGIN);
   switch (path[thread_index()]) { SIXTEEN_PATHS(0) SIXTEEN_PATHS(16) }
   converge();
   x.keep(out);
   masks[thread_index()] = mask;
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
-// Each step has a condition of its own, and they move on every trip, so none can be hoisted.
+// Each step has a condition of its own, and they move on every iteration, so none can be hoisted.
 template <int STEPS>
-__global__ void select_sum(fp32* out, const fp32* starts, fp32 b, int32 trips, u64* stamps, const u32* conditions, u32* masks) {
+__global__ void select_sum(fp32* out, const fp32* starts, fp32 b, int32 iterations, u64* timestamps, const u32* conditions, u32* masks) {
   Chains<fp32, 1> x(starts);
   u32 bits = conditions[thread_index()];
-  stamp(stamps, BEGIN);
-  ROLLED for (int32 trip = 0; trip < trips; trip++) {
+  timestamp(timestamps, BEGIN);
+  ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) {
     UNROLLED for (int i = 0; i < STEPS; i++) x.at[0] = bits >> i & 1 ? x.at[0] + b : x.at[0] - b;
     bits = rotate(bits);
   }
   masks[thread_index()] = active_mask();
   x.keep(out);
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
 enum Form { predicated, branched };
 
-// An if-else with 2 x STEPS multiply-adds in each arm. The arms differ in shape, or they would be merged.
+// An if-else with 2 x STEPS FMAs in each arm. The arms differ in shape, or they would be merged.
 template <Form FORM, int STEPS>
-__global__ void arms(fp32* out, const fp32* starts, fp32 a, int32 trips, u64* stamps, const u32* conditions, u32 zero) {
+__global__ void arms(fp32* out, const fp32* starts, fp32 a, int32 iterations, u64* timestamps, const u32* conditions, u32 zero) {
   Chains<fp32, 2> x(starts);
   u32 bits = conditions[thread_index()];
-  stamp(stamps, BEGIN);
-  ROLLED for (int32 trip = 0; trip < trips; trip++) {
+  timestamp(timestamps, BEGIN);
+  ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) {
     if constexpr (FORM == predicated) {
       UNROLLED for (int i = 0; i < 2 * STEPS; i++) x.at[i % 2] = mad_either(bits & 1, x.at[i % 2], a, 1, 3);
     } else if (bits & 1) {
@@ -57,19 +57,19 @@ __global__ void arms(fp32* out, const fp32* starts, fp32 a, int32 trips, u64* st
     bits = rotate(bits);
   }
   x.keep(out);
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
 // In each round a warp takes the next 32 counts of the table, so that all warps get the same work in the end.
 template <int CHAINS, int STEPS>
-__global__ void loops(fp32* out, const fp32* starts, fp32 a, int32 rounds, u64* stamps, const int32* counts) {
+__global__ void loops(fp32* out, const fp32* starts, fp32 a, int32 rounds, u64* timestamps, const int32* counts) {
   Chains<fp32, CHAINS> x(starts);
-  stamp(stamps, BEGIN);
+  timestamp(timestamps, BEGIN);
   ROLLED for (int32 round = 0; round < rounds; round++) {
     const int32 count = counts[(thread_index() + 32 * round) % TABLE];
-    ROLLED for (int32 trip = 0; trip < count; trip++) x.template advance<STEPS>(a);
+    ROLLED for (int32 iteration = 0; iteration < count; iteration++) x.template advance<STEPS>(a);
     converge();
   }
   x.keep(out);
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }

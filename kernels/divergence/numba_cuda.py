@@ -1,4 +1,4 @@
-"""The numba twins of `kernels.cu`."""
+"""The numba version of `kernels.cu`."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ from numba import float32, int32, types, uint32
 from numba.core import cgutils
 from numba.cuda.extending import intrinsic
 
-from warpmeter.kernels.cuda import ptx
-from warpmeter.kernels.cuda.common import (
+from warpmeter.kernels._cuda import ptx
+from warpmeter.kernels._cuda.common import (
     BEGIN,
     END,
     TABLE,
@@ -16,18 +16,18 @@ from warpmeter.kernels.cuda.common import (
     emit_steps,
     keep,
     rotate,
-    stamp,
     starter,
     stepper,
     thread_index,
+    timestamp,
 )
-from warpmeter.kernels.cuda.ptx import active_mask, converge, count_down, stay_a_branch
+from warpmeter.kernels._cuda.ptx import active_mask, converge, count_down, stay_a_branch
 
 
 def switcher(steps: int) -> Any:
-    """`follow(path, chains, a, trips)`: the chains and the active lanes after that path's own loop."""
+    """`follow(path, chains, a, iterations)`: the chains and the active lanes after that path's own loop."""
 
-    def typer(_: Any, path: Any, chains: Any, a: Any, trips: Any) -> Any:
+    def typer(_: Any, path: Any, chains: Any, a: Any, iterations: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             chosen, packed, factor, count = arguments
             state, left, mask = (
@@ -64,18 +64,18 @@ def paths(count: int, steps: int) -> Function:
         out: Pointer,
         starts: Pointer,
         a: float,
-        trips: int,
-        stamps: Pointer,
+        iterations: int,
+        timestamps: Pointer,
         path: Pointer,
         masks: Pointer,
     ) -> None:
         x = start(starts, thread_index())
-        stamp(stamps, BEGIN)
-        x, mask = follow(path[thread_index()], x, a, trips)
+        timestamp(timestamps, BEGIN)
+        x, mask = follow(path[thread_index()], x, a, iterations)
         converge()
         keep(out, x, 0)
         masks[thread_index()] = mask
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -85,27 +85,27 @@ def select_sum(steps: int) -> Function:
         out: Pointer,
         starts: Pointer,
         b: float,
-        trips: int,
-        stamps: Pointer,
+        iterations: int,
+        timestamps: Pointer,
         conditions: Pointer,
         masks: Pointer,
     ) -> None:
         x, bits = starts[thread_index() % TABLE], conditions[thread_index()]
-        stamp(stamps, BEGIN)
-        while trips > 0:
-            trips = count_down(trips)
+        timestamp(timestamps, BEGIN)
+        while iterations > 0:
+            iterations = count_down(iterations)
             for i in range(steps):
                 x = x + b if uint32(bits & 1 << i) else x - b
             bits = rotate(bits)
         masks[thread_index()] = active_mask()
         out[thread_index()] = x
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
 
 def arm_writer(steps: int, both: bool) -> Any:
-    """`write(taken, chains, a)`: both arms under predicates, or the else arm alone."""
+    """`write(taken, chains, a)`: both branch bodies under predicates, or the else branch body alone."""
 
     def typer(_: Any, taken: Any, chains: Any, a: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -131,15 +131,15 @@ def arms(form: str, steps: int) -> Function:
         out: Pointer,
         starts: Pointer,
         a: float,
-        trips: int,
-        stamps: Pointer,
+        iterations: int,
+        timestamps: Pointer,
         conditions: Pointer,
         zero: int,
     ) -> None:
         x, bits = start(starts, thread_index()), conditions[thread_index()]
-        stamp(stamps, BEGIN)
-        while trips > 0:
-            trips = count_down(trips)
+        timestamp(timestamps, BEGIN)
+        while iterations > 0:
+            iterations = count_down(iterations)
             if predicated:
                 x = write(bits & 1, x, a)
             elif bits & 1:
@@ -152,7 +152,7 @@ def arms(form: str, steps: int) -> Function:
                     stay_a_branch(zero)
             bits = rotate(bits)
         keep(out, x, 0)
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -161,19 +161,19 @@ def loops(count: int, steps: int) -> Function:
     start, advance = starter(count), stepper("fp32", steps)
 
     def kernel(
-        out: Pointer, starts: Pointer, a: float, rounds: int, stamps: Pointer, counts: Pointer
+        out: Pointer, starts: Pointer, a: float, rounds: int, timestamps: Pointer, counts: Pointer
     ) -> None:
         x = start(starts, thread_index())
-        stamp(stamps, BEGIN)
+        timestamp(timestamps, BEGIN)
         place = thread_index()
         while rounds > 0:
             rounds = count_down(rounds)
-            trips, place = counts[place & (TABLE - 1)], uint32(place + 32)
-            while trips > 0:
-                trips = count_down(trips)
+            iterations, place = counts[place & (TABLE - 1)], uint32(place + 32)
+            while iterations > 0:
+                iterations = count_down(iterations)
                 x = advance(x, a)
             converge()
         keep(out, x, 0)
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel

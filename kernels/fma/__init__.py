@@ -1,1 +1,1 @@
-"""Multiply-adds on registers: the peak, and the latency of one."""
+"""FMAs on registers: the peak, and the latency of one."""

@@ -1,16 +1,18 @@
-"""Multiply-adds on registers, as scalars and at each vector width."""
+"""FMAs on registers, as scalars and at each vector width."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Kernel, Memory, Simd
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload, NativeCall, Unsupported, WrongOutput, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu.abi import Memory
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.workload import CpuWorkload, NativeCall, Unsupported, WrongOutput, expect
 
-PER_TRIP = 360  # multiply-adds: enough that the loop's own three instructions are under 1%
+PER_ITERATION = 360  # FMAs: enough that the loop's own three instructions are under 1%
 _NUMPY = {"fp16": "float16", "fp32": "float32", "fp64": "float64", "bf16": "float32", "int32": "int32"}
 _NEEDS = {"fp16": ("avx512fp16", "fullfp16"), "bf16": ("avx512bf16", "bf16"), "int32": ("sse4.1", "neon")}
 
@@ -20,32 +22,32 @@ def _chains(simd: Simd, dtype: str, lanes: int, chains: int, steps: int, accumul
     state = simd.Pack("fp32", lanes // 2, chains) if dtype == "bf16" else operand.but(count=chains)
     step = simd.accumulate if accumulate else simd.multiply_add
 
-    def run(trips: int, starts: Memory, a_lanes: Memory, b_lanes: Memory, ends: Memory) -> None:
+    def run(iterations: int, starts: Memory, a_lanes: Memory, b_lanes: Memory, ends: Memory) -> None:
         x = simd.load(state, starts, 0)
         a, b = simd.load(operand, a_lanes, 0), simd.load(operand, b_lanes, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             x = step(x, a, b, steps)
         simd.store(ends, 0, x)
 
     return run
 
 
-def chain_kernel(target: Target, dtype: str, width: str, chains: int = 0) -> Kernel:
-    """Independent chains of multiply-adds; by default as many as the registers hold with room to spare."""
+def chain_kernel(target: Target, dtype: str, width: str, chains: int = 0) -> CpuKernel:
+    """Independent chains of FMAs; by default as many as the registers hold with room to spare."""
     lanes = target.lanes(dtype, width)
     chains = chains or (12 if dtype == "int32" else target.registers * 3 // 4)
-    steps = PER_TRIP // chains
-    shape = {"dtype": dtype, "lanes": lanes, "chains": chains, "steps": steps}
+    steps = PER_ITERATION // chains
+    config = {"dtype": dtype, "lanes": lanes, "chains": chains, "steps": steps}
     accumulate = dtype == "bf16" or (target.accumulates and lanes > 1 and dtype != "int32")
-    claim = Claim(
-        operations={"multiply-add": chains * steps},
+    claim = CpuClaim(
+        operations={"FMA": chains * steps},
         dtype=dtype,
         lanes=lanes,
         share=0 if dtype == "int32" or chains < 4 else 0.99,  # in those, moves come between
         chains=chains,
         loaded_bytes=0,
     )
-    return Kernel(target, _chains, shape | {"accumulate": accumulate}, [claim])
+    return CpuKernel(target, _chains, config | {"accumulate": accumulate}, [claim])
 
 
 def _operand(dtype: str, values: Array) -> Array:
@@ -54,19 +56,19 @@ def _operand(dtype: str, values: Array) -> Array:
     return values.astype(_NUMPY[dtype])
 
 
-def chain_workload(kernel: Kernel, threads: int, useful_lanes: int = 0) -> CpuWorkload:
+def chain_workload(kernel: CpuKernel, threads: int, useful_lanes: int = 0) -> CpuWorkload:
     """A `chain_kernel` on every thread. Only `useful_lanes` of each register count, by default all."""
-    dtype, lanes, chains, steps = (kernel.shape[name] for name in ("dtype", "lanes", "chains", "steps"))
+    dtype, lanes, chains, steps = (kernel.config[name] for name in ("dtype", "lanes", "chains", "steps"))
     products = 2 if dtype == "bf16" else 1  # for each lane of a chain
     size, kind = chains * lanes // products, np.dtype(_NUMPY[dtype])
     ends = np.zeros((threads, size), kind)
 
     def verify() -> None:
         starts, ones = np.arange(size).astype(kind), _operand(dtype, np.ones(lanes))
-        for trips in (1, 3):
+        for iterations in (1, 3):
             out = np.full(size, -1, kind)
-            kernel.run(trips, starts, ones, ones, out)
-            expect(f"chains that count {trips} trips", out, starts + trips * steps * products)
+            kernel.run(iterations, starts, ones, ones, out)
+            expect(f"chains that count {iterations} iterations", out, starts + iterations * steps * products)
 
     def bind(index: int) -> NativeCall:
         random = np.random.default_rng(index)
@@ -85,7 +87,7 @@ def chain_workload(kernel: Kernel, threads: int, useful_lanes: int = 0) -> CpuWo
 
     return CpuWorkload(
         unit="GOP/s" if dtype == "int32" else "GFLOP/s",
-        work_per_trip=2 * threads * chains * steps * (useful_lanes or lanes),
+        work_per_iteration=2 * threads * chains * steps * (useful_lanes or lanes),
         verify=verify,
         check=check,
         evidence=kernel.evidence(),
@@ -104,21 +106,21 @@ def _peak_widths(target: Target, dtype: str) -> tuple[str, ...]:
 def peak(cpu: Cpu, dtype: str, threads: int) -> list[CpuWorkload]:
     if widths := _peak_widths(Target.of(cpu), dtype):
         return [at_width(cpu, dtype, width, threads) for width in reversed(widths)]
-    raise Unsupported(f"this CPU has no vector multiply-add for {dtype}")
+    raise Unsupported(f"this CPU has no vector FMA for {dtype}")
 
 
 def at_width(cpu: Cpu, dtype: str, width: str, threads: int) -> CpuWorkload:
     workload = chain_workload(chain_kernel(Target.of(cpu), dtype, width), threads)
-    shape = workload.evidence["shape"] | {"width": width}
-    return replace(workload, evidence={**workload.evidence, "shape": shape})
+    config = workload.evidence["shape"] | {"width": width}
+    return replace(workload, evidence={**workload.evidence, "shape": config})
 
 
 def latency(cpu: Cpu, dtype: str) -> CpuWorkload:
     workload = chain_workload(chain_kernel(Target.of(cpu), dtype, "scalar", chains=1), threads=1)
-    return replace(workload, unit="cycles", work_per_trip=PER_TRIP)
+    return replace(workload, unit="cycles", work_per_iteration=PER_ITERATION)
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     for dtype in ("fp32", "fp64"):
         yield chain_kernel(target, dtype, "scalar", chains=1)
         yield from (chain_kernel(target, dtype, width) for width in target.widths)

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from warpmeter.kernels.cuda.chains import PAIRED, Chains
-from warpmeter.kernels.cuda.claims import Clocked, Loop
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
+from warpmeter.kernels._cuda.chains import PAIRED, Chains
+from warpmeter.kernels._cuda.claims import Clocked, Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.workload import Frontend, GpuWorkload
 
 OPCODES = {"fp32": "FFMA", "fp64": "DFMA", "fp16": "HFMA2", "bf16": "HFMA2.BF16_V2", "int32": "IMAD"}
@@ -25,9 +25,11 @@ def chains_kernel(dtype: str, chains: int, steps: int, share: float = 0.99) -> K
     )
 
 
-# Chains and steps for the user's GPU to choose from. bf16 cannot count past 128 steps a trip.
-SHAPES = {"fp32": [(8, 64), (8, 128), (4, 256)], "fp64": [(4, 256), (8, 128)]}
-PEAK = {dtype: [chains_kernel(dtype, *shape) for shape in SHAPES.get(dtype, [(8, 128)])] for dtype in OPCODES}
+# Chains and steps for the user's GPU to choose from. bf16 cannot count past 128 steps per iteration.
+CONFIGS = {"fp32": [(8, 64), (8, 128), (4, 256)], "fp64": [(4, 256), (8, 128)]}
+PEAK = {
+    dtype: [chains_kernel(dtype, *config) for config in CONFIGS.get(dtype, [(8, 128)])] for dtype in OPCODES
+}
 LATENCY = {dtype: chains_kernel(dtype, 1, 512, 0.98) for dtype in ("fp32", "fp64")}
 KERNELS = (*(kernel for kernels in PEAK.values() for kernel in kernels), *LATENCY.values())
 
@@ -38,7 +40,7 @@ def throughput(program: Program, grid: Grid, **evidence: Any) -> tuple[Chains, G
     run = Chains(program, grid, dtype, chains)
     return run, run.workload(
         2 * chains * steps * (2 if dtype in PAIRED else 1),
-        lambda: run.verify(lambda trips: trips * steps),
+        lambda: run.verify(lambda iterations: iterations * steps),
         unit="GOP/s" if dtype == "int32" else "GFLOP/s",
         evidence=program.evidence(grid, chains=chains, steps=steps) | evidence,
     )
@@ -54,5 +56,9 @@ def latency(frontend: Frontend, dtype: str) -> GpuWorkload:
     (program,) = load(frontend, LATENCY[dtype])
     steps = int(program.kernel.template[-1])
     return replace(
-        throughput(program, Grid(1, 32))[1], unit="cycles", work_per_trip=steps, timer="counters", slope=True
+        throughput(program, Grid(1, 32))[1],
+        unit="cycles",
+        work_per_iteration=steps,
+        timer="counters",
+        slope=True,
     )

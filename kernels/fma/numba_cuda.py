@@ -1,29 +1,29 @@
-"""The numba twin of `kernels.cu`."""
+"""The numba version of `kernels.cu`."""
 
-from warpmeter.kernels.cuda.common import (
+from warpmeter.kernels._cuda.common import (
     BEGIN,
     END,
     Function,
     Pointer,
     keep,
-    stamp,
     starter,
     stepper,
     thread_index,
+    timestamp,
 )
-from warpmeter.kernels.cuda.ptx import count_down
+from warpmeter.kernels._cuda.ptx import count_down
 
 
 def chains(dtype: str, count: int, steps: int) -> Function:
     start, advance = starter(count), stepper(dtype, steps)
 
-    def kernel(out: Pointer, starts: Pointer, a: float, trips: int, stamps: Pointer) -> None:
+    def kernel(out: Pointer, starts: Pointer, a: float, iterations: int, timestamps: Pointer) -> None:
         x = start(starts, thread_index())
-        stamp(stamps, BEGIN)
-        while trips > 0:
-            trips = count_down(trips)
+        timestamp(timestamps, BEGIN)
+        while iterations > 0:
+            iterations = count_down(iterations)
             x = advance(x, a)
         keep(out, x, 0)
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel

@@ -4,42 +4,44 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Kernel, Memory, Simd, Words
-from warpmeter.kernels.native.memory import LINE_BYTES
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload, NativeCall, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Memory, Words
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.memory import LINE_BYTES
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.workload import CpuWorkload, NativeCall, expect
 
-LOADS_PER_TRIP = 32
+LOADS_PER_ITERATION = 32
 _WITH_TABLES = 1.5  # the memory that a cycle takes while it is built, over its footprint
 
 
-def _chase(simd: Simd, chases: int, hops: int) -> Function:
+def _chase(simd: Simd, chases: int, loads: int) -> Function:
     addresses = simd.Pack("int64", 1, chases)
 
-    def run(trips: int, heads: Memory, trips_done: Words) -> None:
+    def run(iterations: int, heads: Memory, iterations_done: Words) -> None:
         at = simd.load(addresses, heads, 0)
-        for _ in range(trips):
-            at = simd.follow(at, hops)
+        for _ in range(iterations):
+            at = simd.follow(at, loads)
         simd.store(heads, 0, at)
-        trips_done[0] += trips
+        iterations_done[0] += iterations
 
     return run
 
 
-def chase_kernel(target: Target, chases: int) -> Kernel:
-    hops = max(LOADS_PER_TRIP // chases, 1)
+def chase_kernel(target: Target, chases: int) -> CpuKernel:
+    loads = max(LOADS_PER_ITERATION // chases, 1)
     # More chases than x86 has registers wait on the stack, which costs nothing beside a miss.
-    claim = Claim(loaded_bytes=8 * chases * hops, dependent_loads=hops, branches=0, may_spill=chases > 8)
-    return Kernel(target, _chase, {"chases": chases, "hops": hops}, [claim])
+    claim = CpuClaim(loaded_bytes=8 * chases * loads, dependent_loads=loads, branches=0, may_spill=chases > 8)
+    return CpuKernel(target, _chase, {"chases": chases, "hops": loads}, [claim])
 
 
 class _Cycle:
     """The nodes, and chases that are evenly spread round them and resume where they stopped."""
 
-    def __init__(self, kernel: Kernel, size_bytes: int) -> None:
-        self._hops, chases = kernel.shape["hops"], kernel.shape["chases"]
+    def __init__(self, kernel: CpuKernel, size_bytes: int) -> None:
+        self._hops, chases = kernel.config["hops"], kernel.config["chases"]
         self.nodes = memory.allocate(size_bytes // 8, np.int64)
         lines = size_bytes // LINE_BYTES
         order = np.arange(1 << (lines - 1).bit_length(), dtype=np.uint32)
@@ -47,51 +49,51 @@ class _Cycle:
         self._order = order[order < lines] * np.int64(LINE_BYTES // 8)
         self.nodes[self._order] = self.nodes.ctypes.data + 8 * np.roll(self._order, -1)
         self._starts = np.arange(chases) * len(self._order) // chases
-        self.trips_done = np.zeros(1, np.int64)
+        self.iterations_done = np.zeros(1, np.int64)
         self.heads = self._due()
 
     def _due(self) -> Array:
-        places = (self._starts + self.trips_done * self._hops) % len(self._order)
+        places = (self._starts + self.iterations_done * self._hops) % len(self._order)
         return np.asarray(self.nodes.ctypes.data + 8 * self._order[places])
 
     def warm(self, cache_bytes: int) -> None:
-        """Leave the caches as a lap would, but with many loads in flight: read its end, in its order."""
+        """Leave the caches as a traversal would, with many loads in flight: read its end, in order."""
         end = self._order[-2 * cache_bytes // LINE_BYTES :]
         for part in np.array_split(end, len(end) // 4096 + 1):
             self.nodes.take(part)
 
     def check(self) -> None:
-        expect(f"where the chases stand after {self.trips_done[0]} trips", self.heads, self._due())
+        expect(f"where the chases stand after {self.iterations_done[0]} iterations", self.heads, self._due())
 
 
 def _workload(cpu: Cpu, size_bytes: int, chases: int, shrunk: bool = False) -> CpuWorkload:
     """The time of a load, with that many independent chases on one core."""
     kernel = chase_kernel(Target.of(cpu), chases)
-    loads = chases * kernel.shape["hops"]
+    loads = chases * kernel.config["hops"]
     evidence = kernel.evidence(**memory.footprint(cpu, 1, size_bytes, shrunk))
     cache_bytes = memory.last_cache_bytes(cpu, 1) or size_bytes
     cycles: list[_Cycle] = []
 
     def verify() -> None:
         cycle = _Cycle(kernel, 1021 * LINE_BYTES)
-        for trips in (1, 3):
-            kernel.run(trips, cycle.heads, cycle.trips_done)
+        for iterations in (1, 3):
+            kernel.run(iterations, cycle.heads, cycle.iterations_done)
             cycle.check()
-        expect("trips counted", cycle.trips_done, 4)
+        expect("trips counted", cycle.iterations_done, 4)
 
     def bind(_: int) -> NativeCall:
         cycles[:] = [cycle := _Cycle(kernel, size_bytes)]
         evidence["page_bytes"] = memory.page_bytes(cycle.nodes)
         cycle.warm(cache_bytes)
-        return kernel.bound(cycle.heads, cycle.trips_done, keep=cycle)
+        return kernel.bound(cycle.heads, cycle.iterations_done, keep=cycle)
 
     return CpuWorkload(
         unit="ns",
-        work_per_trip=loads,
+        work_per_iteration=loads,
         verify=verify,
         check=lambda: cycles[0].check(),
         evidence=evidence,
-        warm_trips=size_bytes // LINE_BYTES // loads if size_bytes <= cache_bytes else 0,
+        warm_iterations=size_bytes // LINE_BYTES // loads if size_bytes <= cache_bytes else 0,
         threads=1,
         bind=bind,
     )
@@ -117,5 +119,5 @@ def level(cpu: Cpu, name: str, chases: int = 1) -> CpuWorkload:
     return _workload(cpu, size_bytes // 2 if shrunk else size_bytes, chases, shrunk)
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield chase_kernel(target, 1)

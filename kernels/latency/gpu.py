@@ -5,19 +5,22 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.chains import TABLE
-from warpmeter.kernels.cuda.claims import Clocked, Loop
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
-from warpmeter.kernels.cuda.stamps import Stamps
-from warpmeter.kernels.support.gpu import LINK, NODE_BYTES, ONE_THREAD, Chases, cycles, fit, footprint
-from warpmeter.workload import KIB, MIB, Frontend, Gpu, GpuWorkload, expect
+from warpmeter.kernels._cuda.chains import TABLE
+from warpmeter.kernels._cuda.claims import Clocked, Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.program import Program, load
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import LINK, NODE_BYTES, ONE_THREAD, PointerChases, cycles, fit, footprint
+from warpmeter.workload import KIB, MIB, Frontend, GpuWorkload, expect
 
-HOPS = 16
-CHASE = Kernel("latency", "chase", (HOPS,), "u64* int32 u64*", (Loop("LDG.64", HOPS, 0.7), Clocked("LDG.64")))
+LOADS = 16
+CHASE = Kernel(
+    "latency", "chase", (LOADS,), "u64* int32 u64*", (Loop("LDG.64", LOADS, 0.7), Clocked("LDG.64"))
+)
 SHARED = Kernel(
-    "latency", "chase_shared", (HOPS,), "u32* u32* int32 u64*", (Loop("LDS", HOPS, 0.7), Clocked("LDS"))
+    "latency", "chase_shared", (LOADS,), "u32* u32* int32 u64*", (Loop("LDS", LOADS, 0.7), Clocked("LDS"))
 )
 KERNELS = (CHASE, SHARED)
 
@@ -32,33 +35,33 @@ def _workload(
     buffers: list[Buffer],
     after: Callable[[int], NDArray[Any]],
     nodes: int,
-    facts: dict[str, Any],
+    info: dict[str, Any],
 ) -> GpuWorkload:
-    """A chase whose position is the first of `buffers`, and should be `after(hops)`."""
-    stamps, evidence, hops = Stamps(ONE_THREAD), program.evidence(ONE_THREAD) | facts, 0
+    """A chase whose position is the first of `buffers`, and should be `after(loads)`."""
+    timestamps, evidence, loads = Timestamps(ONE_THREAD), program.evidence(ONE_THREAD) | info, 0
 
-    def enqueue(trips: int) -> None:
-        nonlocal hops
-        hops += trips * HOPS
-        program(ONE_THREAD, *buffers, trips, stamps)
+    def enqueue(iterations: int) -> None:
+        nonlocal loads
+        loads += iterations * LOADS
+        program(ONE_THREAD, *buffers, iterations, timestamps)
 
     def check() -> None:
-        expect(f"the position after {hops} hops", buffers[0].read(), after(hops))
-        evidence["sm"] = int(stamps.sms()[0])
+        expect(f"the position after {loads} loads", buffers[0].read(), after(loads))
+        evidence["sm"] = int(timestamps.sms()[0])
 
     def verify() -> None:
-        for trips in (1, 2):
-            enqueue(trips)
+        for iterations in (1, 2):
+            enqueue(iterations)
             check()
 
     return GpuWorkload(
         unit="ns",
-        work_per_trip=HOPS,
+        work_per_iteration=LOADS,
         enqueue=enqueue,
-        counters=stamps.counters,
+        counters=timestamps.counters,
         timer="counters",
         slope=True,  # which also cancels the misses of each launch's cold L1
-        warm_trips=nodes // HOPS + 1,
+        warm_iterations=nodes // LOADS + 1,
         verify=verify,
         check=check,
         evidence=evidence,
@@ -68,9 +71,9 @@ def _workload(
 def chase(frontend: Frontend, size_bytes: int) -> GpuWorkload:
     program, link = load(frontend, CHASE, LINK)
     program.set_attribute("PREFERRED_SHARED_MEMORY_CARVEOUT", 0)  # leave all of it to L1
-    chases = Chases(link, fit(frontend.gpu, size_bytes, size_bytes))
-    facts = footprint(frontend.gpu, size_bytes)
-    return _workload(program, [chases.positions], chases.after, size_bytes // NODE_BYTES, facts)
+    chases = PointerChases(link, fit(frontend.gpu, size_bytes, size_bytes))
+    info = footprint(frontend.gpu, size_bytes)
+    return _workload(program, [chases.positions], chases.after, size_bytes // NODE_BYTES, info)
 
 
 def level(frontend: Frontend, name: str) -> GpuWorkload:
@@ -80,5 +83,5 @@ def level(frontend: Frontend, name: str) -> GpuWorkload:
     order, following = cycles(TABLE, 1)
     buffers = [Buffer.of(order[:, 0]), Buffer.of(following)]
     return _workload(
-        program, buffers, lambda hops: order[:, hops % TABLE], TABLE, {"footprint_bytes": 4 * TABLE}
+        program, buffers, lambda loads: order[:, loads % TABLE], TABLE, {"footprint_bytes": 4 * TABLE}
     )

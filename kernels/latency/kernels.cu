@@ -1,25 +1,25 @@
 #include <common.cuh>
 
 // A clock read does not wait for a load. The store of the last pointer does, so it comes first.
-template <int HOPS> __global__ void chase(u64* position, int32 trips, u64* stamps) {
+template <int LOADS> __global__ void chase(u64* position, int32 iterations, u64* timestamps) {
   u64 pointer = *position;
-  stamp(stamps, BEGIN);
-  ROLLED for (int32 trip = 0; trip < trips; trip++) {
-    UNROLLED for (int hop = 0; hop < HOPS; hop++) pointer = load_pointer(pointer);
+  timestamp(timestamps, BEGIN);
+  ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) {
+    UNROLLED for (int load = 0; load < LOADS; load++) pointer = load_pointer(pointer);
   }
   *position = pointer;
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }
 
-// The nodes hold whole shared-memory addresses, so that a hop is one load and no arithmetic.
-template <int HOPS> __global__ void chase_shared(u32* position, const u32* next, int32 trips, u64* stamps) {
+// The nodes hold whole shared-memory addresses, so that each step is one load and no arithmetic.
+template <int LOADS> __global__ void chase_shared(u32* position, const u32* next, int32 iterations, u64* timestamps) {
   const u32 pool = shared_pool();
   ROLLED for (u32 node = 0; node < TABLE; node++) store_shared(pool + 4 * node, pool + 4 * next[node]);
   u32 pointer = pool + 4 * *position;
-  stamp(stamps, BEGIN);
-  ROLLED for (int32 trip = 0; trip < trips; trip++) {
-    UNROLLED for (int hop = 0; hop < HOPS; hop++) pointer = load_shared(pointer);
+  timestamp(timestamps, BEGIN);
+  ROLLED for (int32 iteration = 0; iteration < iterations; iteration++) {
+    UNROLLED for (int load = 0; load < LOADS; load++) pointer = load_shared(pointer);
   }
   *position = (pointer - pool) / 4;
-  stamp(stamps, END);
+  timestamp(timestamps, END);
 }

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpmeter.kernels.native.kernel import Function, Kernel, Simd, Words
-from warpmeter.kernels.native.pool import ROW, Pool, caller, pool_kernels
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, HostWorkload, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu.abi import Words
+from warpmeter.kernels._cpu.kernel import CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.pool import ROW, Pool, caller, pool_kernels
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.workload import HostWorkload, expect
 
 
 def _count(simd: Simd) -> Function:
@@ -17,8 +19,8 @@ def _count(simd: Simd) -> Function:
     return run
 
 
-def _counter(target: Target) -> Kernel:
-    return Kernel(target, _count, {}, [])
+def _counter(target: Target) -> CpuKernel:
+    return CpuKernel(target, _count, {}, [])
 
 
 def call(cpu: Cpu) -> HostWorkload:
@@ -31,7 +33,7 @@ def call(cpu: Cpu) -> HostWorkload:
         expect("calls counted", calls, 3)
 
     evidence = kernel.evidence(shape={"through": "ctypes"})
-    return HostWorkload(unit="ns", work_per_trip=1, verify=verify, evidence=evidence, call=repeat)
+    return HostWorkload(unit="ns", work_per_iteration=1, verify=verify, evidence=evidence, call=repeat)
 
 
 def fork_join(cpu: Cpu, threads: int) -> HostWorkload:
@@ -48,9 +50,11 @@ def fork_join(cpu: Cpu, threads: int) -> HostWorkload:
         expect("timed tasks on each core", calls[:, 0], calls[0, 0])
 
     evidence = pool.fork_join.evidence(shape={"through": "ctypes", "waiting": "spin"})
-    return HostWorkload(unit="ns", work_per_trip=1, verify=verify, check=check, evidence=evidence, call=pool)
+    return HostWorkload(
+        unit="ns", work_per_iteration=1, verify=verify, check=check, evidence=evidence, call=pool
+    )
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield _counter(target)
     yield from pool_kernels(target)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from warpmeter.driver import Buffer, Graph, synchronize
-from warpmeter.kernels.cuda.claims import Has
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import load
-from warpmeter.kernels.support.gpu import HOLD, ONE_THREAD
+from warpmeter.kernels._cuda.claims import Has
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD
 from warpmeter.workload import Frontend, GpuWorkload, HostWorkload, expect, repeat
 
 ARGUMENT_COUNTS = (1, 4, 16)
@@ -27,7 +27,7 @@ class _Launches:
     """One launch, or one graph of them, with the proof that it runs."""
 
     def __init__(self, frontend: Frontend, arguments: int, graph: bool = False) -> None:
-        self.program, self.hold = load(frontend, TOUCH[arguments], HOLD, dispatch=True)
+        self.program, self.blocking = load(frontend, TOUCH[arguments], BLOCKING, dispatch=True)
         self.arrays = [Buffer(1, np.int32) for _ in range(arguments)]
         self.kernels = GRAPH_KERNELS if graph else 1
         self.launch = self._bind(ONE_THREAD)
@@ -46,23 +46,29 @@ class _Launches:
 
     def fields(self) -> dict[str, Any]:
         evidence = self.program.evidence(ONE_THREAD)
-        return {"unit": "ns", "work_per_trip": self.kernels, "verify": self.verify, "evidence": evidence}
+        return {"unit": "ns", "work_per_iteration": self.kernels, "verify": self.verify, "evidence": evidence}
 
     def on_host(self, burst: int) -> HostWorkload:
-        return HostWorkload(call=repeat(self.launch), settle=synchronize, max_trips=burst, **self.fields())
+        return HostWorkload(
+            call=repeat(self.launch), settle=synchronize, max_iterations=burst, **self.fields()
+        )
 
     def on_device(self, burst: int) -> GpuWorkload:
         """Queued behind a held stream, so that the device never waits for Python."""
         self.launch()
         began = time.perf_counter_ns()
         repeat(self.launch)(burst)
-        hold_ns = 3 * (time.perf_counter_ns() - began) + 500_000
+        blocked_ns = 3 * (time.perf_counter_ns() - began) + 500_000
 
-        def lead(_: int) -> None:
-            self.hold(ONE_THREAD, hold_ns)
+        def block_stream(_: int) -> None:
+            self.blocking(ONE_THREAD, blocked_ns)
 
         return GpuWorkload(
-            enqueue=repeat(self.launch), lead=lead, slope=True, max_trips=burst, **self.fields()
+            enqueue=repeat(self.launch),
+            block_stream=block_stream,
+            slope=True,
+            max_iterations=burst,
+            **self.fields(),
         )
 
 

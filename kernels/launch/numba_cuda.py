@@ -1,10 +1,10 @@
-"""The numba twins of `kernels.cu`. A numba kernel cannot take a variable number of arguments."""
+"""The numba version of `kernels.cu`. A numba kernel cannot take a variable number of arguments."""
 
 from typing import Any
 
 from numba import cuda
 
-from warpmeter.kernels.cuda.common import Function, device
+from warpmeter.kernels._cuda.common import Function, device
 
 Array = Any
 

@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu.kernel import CpuKernel
+from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.fma.cpu import chain_kernel, chain_workload
 from warpmeter.kernels.latency.cpu import chase_kernel, level
-from warpmeter.kernels.native.kernel import Kernel
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload
+from warpmeter.workload import CpuWorkload
 
 CHAINS = (1, 2, 4, 6, 8, 10, 12)
 CHASES = (1, 2, 4, 8, 16, 32)
 
 
-def _widest(target: Target, count: int = 0) -> Kernel:
+def _widest(target: Target, count: int = 0) -> CpuKernel:
     return chain_kernel(target, "fp32", target.widths[-1], count)
 
 
@@ -29,6 +30,6 @@ def in_flight(cpu: Cpu, chases: int) -> CpuWorkload:
     return replace(level(cpu, "DRAM", chases), unit="GOP/s")
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield from (_widest(target, count) for count in (*CHAINS, 0))
     yield from (chase_kernel(target, chases) for chases in CHASES)

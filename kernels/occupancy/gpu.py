@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.claims import Has, Loop
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
-from warpmeter.kernels.cuda.stamps import Stamps
+from warpmeter.kernels._cuda.claims import Has, Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program, load
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import LINK, PointerChases, fit, footprint
 from warpmeter.kernels.fma.gpu import chains_kernel, throughput
-from warpmeter.kernels.support.gpu import LINK, Chases, fit, footprint
-from warpmeter.workload import MIB, Frontend, Gpu, GpuWorkload, Unsupported, expect
+from warpmeter.workload import MIB, Frontend, GpuWorkload, Unsupported, expect
 
 CHAINS = (1, 2, 4, 8)
 LIVE_VALUES = (1, 24, 48, 80, 112, 152, 224)
@@ -40,8 +41,8 @@ def _limited_grid(program: Program, gpu: Gpu, warps: int) -> Grid:
     raise Unsupported(f"no amount of shared memory leaves exactly {warps} warps on an SM")
 
 
-def _confirm_residency(stamps: Stamps, grid: Grid, gpu: Gpu) -> None:
-    _, blocks = np.unique(stamps.sms(), return_counts=True)
+def _confirm_residency(timestamps: Timestamps, grid: Grid, gpu: Gpu) -> None:
+    _, blocks = np.unique(timestamps.sms(), return_counts=True)
     expect("the blocks on each SM", blocks, grid.blocks // gpu.sms)
 
 
@@ -52,7 +53,7 @@ def warps(frontend: Frontend, chains: int, count: int) -> GpuWorkload:
 
     def check() -> None:
         run.check()
-        _confirm_residency(run.stamps, grid, frontend.gpu)
+        _confirm_residency(run.timestamps, grid, frontend.gpu)
 
     return replace(workload, check=check)
 
@@ -60,30 +61,30 @@ def warps(frontend: Frontend, chains: int, count: int) -> GpuWorkload:
 def _walk(program: Program, link: Program, gpu: Gpu, grid: Grid) -> GpuWorkload:
     wanted = max(8 * gpu.l2_bytes, 64 * MIB)
     size_bytes, count = fit(gpu, wanted, wanted // 2), grid.threads // 32
-    chases, stamps, hops = Chases(link, size_bytes, count), Stamps(grid), 0
+    chases, timestamps, loads = PointerChases(link, size_bytes, count), Timestamps(grid), 0
     live = np.arange(1, int(program.kernel.template[0]) + 1, dtype=np.float32)
     values, out = Buffer.of(live), Buffer(grid.threads, np.float32)
 
-    def enqueue(trips: int) -> None:
-        nonlocal hops
-        hops += trips
-        program(grid, chases.positions, values, out, 1, trips, stamps)
+    def enqueue(iterations: int) -> None:
+        nonlocal loads
+        loads += iterations
+        program(grid, chases.positions, values, out, 1, iterations, timestamps)
 
     def verify() -> None:
-        for trips in (1, 2):
+        for iterations in (1, 2):
             out.poison()
-            enqueue(trips)
-            expect("the positions", chases.positions.read(), chases.after(hops))
+            enqueue(iterations)
+            expect("the positions", chases.positions.read(), chases.after(loads))
             expect("the sum of the live values", out.read(), live.sum())
 
     evidence = program.evidence(grid) | footprint(gpu, size_bytes, size_bytes < wanted)
     return GpuWorkload(
         unit="GOP/s",
-        work_per_trip=count,
+        work_per_iteration=count,
         enqueue=enqueue,
-        counters=stamps.counters,
+        counters=timestamps.counters,
         verify=verify,
-        check=lambda: _confirm_residency(stamps, grid, gpu),
+        check=lambda: _confirm_residency(timestamps, grid, gpu),
         evidence=evidence | {"resident_warps": count // gpu.sms},
     )
 

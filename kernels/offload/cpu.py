@@ -7,13 +7,15 @@ from itertools import pairwise
 import numpy as np
 
 from warpmeter import host
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Kernel, Memory, Simd
-from warpmeter.kernels.native.pool import Pool, caller
-from warpmeter.kernels.native.target import Target
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Memory
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.pool import Pool, caller
+from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.offload import HEAVY_STEPS
-from warpmeter.workload import Cpu, HostWorkload, WrongOutput, expect
+from warpmeter.workload import HostWorkload, WrongOutput, expect
 
 GRAIN = 256  # elements: every kernel's step divides it, and so must a size
 STEPS_PER_ROUND = 16
@@ -48,18 +50,18 @@ def _heavy(simd: Simd, lanes: int, unroll: int) -> Function:
     return run
 
 
-def _kernel(target: Target, op: str, scalar: bool) -> Kernel:
+def _kernel(target: Target, op: str, scalar: bool) -> CpuKernel:
     lanes = 1 if scalar else target.lanes("fp32" if op == "heavy" else "int32")
     if op == "heavy":
         # On NEON each step needs a copy of b to add into, and so a second register.
         unroll = 8 if target.accumulates and not scalar else target.registers // 2
-        claim = Claim(operations={"multiply-add": unroll * STEPS_PER_ROUND}, lanes=lanes, chains=unroll)
-        return Kernel(target, _heavy, {"lanes": lanes, "unroll": unroll}, [claim])
+        claim = CpuClaim(operations={"FMA": unroll * STEPS_PER_ROUND}, lanes=lanes, chains=unroll)
+        return CpuKernel(target, _heavy, {"lanes": lanes, "unroll": unroll}, [claim])
     if op == "multiply" and not {"sse4.1", "neon"} & set(target.features):
         lanes = 1  # SSE2 cannot multiply 32-bit lanes
     size = 16 * lanes
-    claim = Claim(operations={op: 4}, dtype="int32", lanes=lanes, loaded_bytes=size, stored_bytes=size)
-    return Kernel(target, _update, {"op": op, "lanes": lanes, "unroll": 4}, [claim])
+    claim = CpuClaim(operations={op: 4}, dtype="int32", lanes=lanes, loaded_bytes=size, stored_bytes=size)
+    return CpuKernel(target, _update, {"op": op, "lanes": lanes, "unroll": 4}, [claim])
 
 
 def _fill_in_parts(cpu: Cpu, parts: list[Array]) -> None:
@@ -75,7 +77,7 @@ def _fill_in_parts(cpu: Cpu, parts: list[Array]) -> None:
 
 def apply(cpu: Cpu, op: str, baseline: str, elements: int) -> HostWorkload:
     kernel = _kernel(Target.of(cpu), op, baseline == "scalar")
-    threads, lanes = len(cpu.cores) if baseline == "all_cores" else 1, kernel.shape["lanes"]
+    threads, lanes = len(cpu.cores) if baseline == "all_cores" else 1, kernel.config["lanes"]
     data = memory.allocate(memory.affordable(4 * elements) // 4, np.float32 if op == "heavy" else np.int32)
     edges = [elements // GRAIN * thread // threads * GRAIN for thread in range(threads, -1, -1)]
     parts = [data[start:end] for end, start in pairwise(edges)]  # the caller's own is never empty
@@ -104,9 +106,11 @@ def apply(cpu: Cpu, op: str, baseline: str, elements: int) -> HostWorkload:
             raise WrongOutput("the timed calls left the array constant, or not finite")
 
     evidence = kernel.evidence(**memory.footprint(cpu, threads, data.nbytes))
-    return HostWorkload(unit="ns", work_per_trip=1, verify=verify, check=check, evidence=evidence, call=call)
+    return HostWorkload(
+        unit="ns", work_per_iteration=1, verify=verify, check=check, evidence=evidence, call=call
+    )
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     for op in ("multiply", "xor", "heavy"):
         yield from (_kernel(target, op, scalar) for scalar in (True, False))

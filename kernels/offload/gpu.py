@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from warpmeter import driver
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.claims import Has
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import load
+from warpmeter.kernels._cuda.claims import Has
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support.gpu import fit, footprint, require_host_memory, rng
 from warpmeter.kernels.offload import HEAVY_STEPS
-from warpmeter.kernels.support.gpu import fit, footprint, require_host_memory, rng
 from warpmeter.workload import Frontend, HostWorkload, expect, repeat
 
 _MOVES = Has("LDG|LD", 4), Has("STG|ST", 4)
@@ -58,7 +58,7 @@ def apply(frontend: Frontend, op: str, data: str, elements: int) -> HostWorkload
 
     return HostWorkload(
         unit="ns",
-        work_per_trip=1,
+        work_per_iteration=1,
         call=call(host, -1 if op == "heavy" else ODD),
         verify=verify,
         evidence=program.evidence(grid(elements)) | footprint(frontend.gpu, host.nbytes),

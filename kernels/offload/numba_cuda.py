@@ -1,10 +1,10 @@
-"""The numba twins of `kernels.cu`."""
+"""The numba version of `kernels.cu`."""
 
 import operator
 
 from numba import cuda
 
-from warpmeter.kernels.cuda.common import Function, Pointer, loader, stepper, store_quads, thread_index
+from warpmeter.kernels._cuda.common import Function, Pointer, loader, stepper, store_quads, thread_index
 
 
 def update(op: str) -> Function:

@@ -5,25 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Ints, Kernel, Memory, Simd, Words
-from warpmeter.kernels.native.sweep import AT, SIZE, STEP, VERIFIED_STEPS, Sweep
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload, expect
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Ints, Memory, Words
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.sweep import AT, SIZE, STEP, VERIFIED_STEPS, Sweep
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.workload import CpuWorkload, expect
 
 ELEMENTS = 16 << 20  # over all threads; a power of two
-PER_TRIP = 1024
+PER_ITERATION = 1024
 UNROLL = 4
 
 
 def _fused(simd: Simd, lanes: int) -> Function:
     floats, flags = simd.Pack("fp32", lanes, UNROLL), simd.Pack("uint8", lanes, UNROLL)
 
-    def run(trips: int, cursor: Words, x: Memory, mask: Memory) -> None:
+    def run(iterations: int, cursor: Words, x: Memory, mask: Memory) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
         zero, ten = simd.constant(floats, 0), simd.constant(floats, 10)
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step, lanes * UNROLL):
                 y = simd.add(simd.multiply(simd.load(floats, x, i), ten), ten)
                 simd.store(mask, i, simd.above(y, zero, flags))
@@ -37,10 +39,10 @@ def _passes(simd: Simd, lanes: int) -> Function:
     floats = simd.Pack("fp32", lanes, UNROLL)
     ints, flags, block = floats.but("int32"), floats.but("uint8"), lanes * UNROLL
 
-    def run(trips: int, cursor: Words, x: Memory, one: Memory, other: Memory, mask: Memory) -> None:
+    def run(iterations: int, cursor: Words, x: Memory, one: Memory, other: Memory, mask: Memory) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
         zero, ten = simd.constant(floats, 0), simd.constant(floats, 10)
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step, block):
                 simd.store(one, i, simd.multiply(simd.load(floats, x, i), ten))
             for i in range(at, at + step, block):
@@ -58,10 +60,10 @@ def _passes(simd: Simd, lanes: int) -> Function:
 def _any(simd: Simd, lanes: int) -> Function:
     words = simd.Pack("int32", lanes, UNROLL)  # each lane holds four bytes of the mask
 
-    def run(trips: int, cursor: Words, mask: Memory, found: Memory) -> None:
+    def run(iterations: int, cursor: Words, mask: Memory, found: Memory) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
         seen = simd.load(words, found, 0)
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at // 4, (at + step) // 4, lanes * UNROLL):
                 seen = simd.either(seen, simd.load(words, mask, i))
             at = simd.advance(at, step, size)
@@ -75,9 +77,9 @@ def _permute(simd: Simd, direction: str) -> Function:
     """Scalar on purpose: each element is a load or a store of its own, in a vector gather too."""
     gather = direction == "gather"
 
-    def run(trips: int, cursor: Words, index: Ints, x: Ints, out: Ints) -> None:
+    def run(iterations: int, cursor: Words, index: Ints, x: Ints, out: Ints) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step):
                 if gather:
                     out[i] = x[index[i]]
@@ -89,28 +91,28 @@ def _permute(simd: Simd, direction: str) -> Function:
     return run
 
 
-def _kernel(target: Target, name: str) -> Kernel:
+def _kernel(target: Target, name: str) -> CpuKernel:
     lanes = target.lanes("int32")
     block = lanes * UNROLL
 
-    def loop(stored_bytes: int, dtype: str = "fp32", **operations: int) -> Claim:
-        return Claim(
+    def loop(stored_bytes: int, dtype: str = "fp32", **operations: int) -> CpuClaim:
+        return CpuClaim(
             operations=operations, dtype=dtype, lanes=lanes, loaded_bytes=4 * block, stored_bytes=stored_bytes
         )
 
     if name == "fused":
-        return Kernel(target, _fused, {"lanes": lanes}, [loop(block, multiply=UNROLL, add=UNROLL)])
+        return CpuKernel(target, _fused, {"lanes": lanes}, [loop(block, multiply=UNROLL, add=UNROLL)])
     if name == "passes":
-        narrow = Claim(stored_bytes=block)  # which may load a register's upper half a second time
+        narrow = CpuClaim(stored_bytes=block)  # which may load a register's upper half a second time
         claims = [loop(4 * block, multiply=UNROLL), loop(4 * block, add=UNROLL), loop(4 * block), narrow]
-        return Kernel(target, _passes, {"lanes": lanes}, claims)
+        return CpuKernel(target, _passes, {"lanes": lanes}, claims)
     if name == "any":
-        claim = Claim(
+        claim = CpuClaim(
             operations={"or": UNROLL}, dtype="int32", lanes=lanes, loaded_bytes=4 * block, branches=0
         )
-        return Kernel(target, _any, {"lanes": lanes}, [claim])
-    claim = Claim(loaded_bytes=8, stored_bytes=4, dependent_loads=2 if name == "gather" else 1, branches=0)
-    return Kernel(target, _permute, {"direction": name}, [claim])
+        return CpuKernel(target, _any, {"lanes": lanes}, [claim])
+    claim = CpuClaim(loaded_bytes=8, stored_bytes=4, dependent_loads=2 if name == "gather" else 1, branches=0)
+    return CpuKernel(target, _permute, {"direction": name}, [claim])
 
 
 def _size(cpu: Cpu, threads: int, bytes_per_element: int) -> tuple[int, dict[str, Any]]:
@@ -131,9 +133,13 @@ def threshold(cpu: Cpu, form: str, threads: int) -> CpuWorkload:
     def model(where: Array, x: Array, *outputs: Array) -> tuple[Array, Array]:
         return outputs[-1][where], x[where] * 10 + 10 > 0
 
-    small = Sweep(_kernel(Target.of(cpu), form), PER_TRIP, arrays)
+    small = Sweep(_kernel(Target.of(cpu), form), PER_ITERATION, arrays)
     # Each pass goes over a thread's whole part. Shorter ones would find their temporaries in the cache.
-    sweep = Sweep(small.kernel, elements // threads // PER_TRIP * PER_TRIP, arrays) if temporaries else small
+    sweep = (
+        Sweep(small.kernel, elements // threads // PER_ITERATION * PER_ITERATION, arrays)
+        if temporaries
+        else small
+    )
     return sweep.workload(
         "GOP/s", 1, elements // threads, threads, evidence, model, lambda: small.verify(model)
     )
@@ -142,7 +148,7 @@ def threshold(cpu: Cpu, form: str, threads: int) -> CpuWorkload:
 def any_set(cpu: Cpu, threads: int) -> CpuWorkload:
     kernel = _kernel(Target.of(cpu), "any")
     elements, evidence = _size(cpu, threads, 1)
-    block_bytes = 4 * UNROLL * kernel.shape["lanes"]
+    block_bytes = 4 * UNROLL * kernel.config["lanes"]
 
     def arrays(size: int, thread: int) -> list[Array]:
         mask = memory.noise(size, np.uint8, thread)
@@ -150,15 +156,15 @@ def any_set(cpu: Cpu, threads: int) -> CpuWorkload:
         return [mask, memory.allocate(block_bytes, np.uint8)]
 
     def verify() -> None:
-        """A single flag is found wherever it lies in the trips that ran, and nowhere else."""
-        mask, found = arrays(VERIFIED_STEPS * PER_TRIP, 0)
+        """A single flag is found wherever it lies in the iterations that ran, and nowhere else."""
+        mask, found = arrays(VERIFIED_STEPS * PER_ITERATION, 0)
         for place in range(0, len(mask), 7):
             mask[:], found[:] = 0, 0
             mask[place] = 1
             sweep.run(3, [mask, found])
-            expect(f"whether a flag at {place} was found", found.any(), place < 3 * PER_TRIP)
+            expect(f"whether a flag at {place} was found", found.any(), place < 3 * PER_ITERATION)
 
-    sweep = Sweep(kernel, PER_TRIP, arrays)
+    sweep = Sweep(kernel, PER_ITERATION, arrays)
     return sweep.workload(
         "GOP/s", 1, elements // threads, threads, evidence, lambda _, mask, found: (found, mask.max()), verify
     )
@@ -183,11 +189,13 @@ def permute(cpu: Cpu, direction: str, order: str, threads: int) -> CpuWorkload:
         return (out[where], x[index[where]]) if gather else (out[index[where]], x[where])
 
     kernel = _kernel(Target.of(cpu), direction)
-    small = Sweep(kernel, PER_TRIP, lambda size, _: arrays(size, 0, np.empty(8 * PER_TRIP, np.int32), 1))
-    return Sweep(kernel, PER_TRIP, arrays).workload(
+    small = Sweep(
+        kernel, PER_ITERATION, lambda size, _: arrays(size, 0, np.empty(8 * PER_ITERATION, np.int32), 1)
+    )
+    return Sweep(kernel, PER_ITERATION, arrays).workload(
         "GOP/s", 1, elements // threads, threads, evidence, model, lambda: small.verify(model)
     )
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield from (_kernel(target, name) for name in ("fused", "passes", "any", "gather", "scatter"))

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.claims import Has
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
-from warpmeter.kernels.cuda.stamps import Stamps
-from warpmeter.kernels.support.gpu import FILL, fill_indices, fill_random, fit, footprint, rng
-from warpmeter.workload import MIB, Frontend, Gpu, GpuWorkload, expect, repeat
+from warpmeter.kernels._cuda.claims import Has
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program, load
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import FILL, fill_indices, fill_random, fit, footprint, rng
+from warpmeter.workload import MIB, Frontend, GpuWorkload, expect, repeat
 
 ARRAY_BYTES = 512 * MIB
 BLOCK_THREADS = 256
@@ -34,13 +35,13 @@ KERNELS = (*TO_FLOATS, NARROW, FUSED, ANY, *PERMUTE.values())
 
 
 class _Pattern:
-    """Arrays of one length, and a workload that passes over them once a trip."""
+    """Arrays of one length, and a workload that passes over them once per iteration."""
 
     def __init__(self, gpu: Gpu, arrays: float, item_bytes: int = 4, per_thread: int = 4) -> None:
         size_bytes = fit(gpu, ARRAY_BYTES, 16 * MIB, arrays)
         self.elements, self.per_thread = size_bytes // item_bytes, per_thread
-        self.facts = footprint(gpu, int(arrays * size_bytes), size_bytes < ARRAY_BYTES)
-        self.stamps = Stamps(self.grid(self.elements))
+        self.info = footprint(gpu, int(arrays * size_bytes), size_bytes < ARRAY_BYTES)
+        self.timestamps = Timestamps(self.grid(self.elements))
 
     def grid(self, elements: int) -> Grid:
         return Grid(elements // (self.per_thread * BLOCK_THREADS), BLOCK_THREADS)
@@ -48,11 +49,11 @@ class _Pattern:
     def workload(self, program: Program, run: Callable[[], Any], verify: Callable[[], None]) -> GpuWorkload:
         return GpuWorkload(
             unit="GOP/s",
-            work_per_trip=self.elements,
+            work_per_iteration=self.elements,
             enqueue=repeat(run),
-            counters=self.stamps.counters,
+            counters=self.timestamps.counters,
             verify=verify,
-            evidence=program.evidence(self.grid(self.elements)) | self.facts,
+            evidence=program.evidence(self.grid(self.elements)) | self.info,
         )
 
 
@@ -65,9 +66,9 @@ def threshold(frontend: Frontend, form: str) -> GpuWorkload:
 
     def run(source: Buffer, elements: int) -> None:
         for program in passes:
-            program(pattern.grid(elements), between, source, pattern.stamps)
+            program(pattern.grid(elements), between, source, pattern.timestamps)
             source = between
-        last(pattern.grid(elements), mask, source, pattern.stamps)
+        last(pattern.grid(elements), mask, source, pattern.timestamps)
 
     def verify() -> None:
         values = rng().integers(-16, 8, SMALL).astype(np.float32) / 4
@@ -86,7 +87,7 @@ def any_set(frontend: Frontend) -> GpuWorkload:
     mask.set_bytes(0)  # the case in which every byte has to be read
 
     def run(elements: int) -> None:
-        program(pattern.grid(elements), found, mask, pattern.stamps)
+        program(pattern.grid(elements), found, mask, pattern.timestamps)
 
     def verify() -> None:
         for place in (0, SMALL // 3, SMALL - 1, None):
@@ -111,9 +112,9 @@ def permute(frontend: Frontend, direction: str, order: str) -> GpuWorkload:
         chosen = places.read()
         expect("the indices, sorted", np.sort(chosen), np.arange(SMALL))
         out.write(np.full(SMALL, SMALL))
-        program(pattern.grid(SMALL), out, values, places, pattern.stamps)
+        program(pattern.grid(SMALL), out, values, places, pattern.timestamps)
         wanted = values.read()[chosen if direction == "gather" else np.argsort(chosen)]
         expect(f"the {direction}", out.read(SMALL), wanted)
 
     grid = pattern.grid(pattern.elements)
-    return pattern.workload(program, lambda: program(grid, out, x, index, pattern.stamps), verify)
+    return pattern.workload(program, lambda: program(grid, out, x, index, pattern.timestamps), verify)

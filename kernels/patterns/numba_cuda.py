@@ -1,20 +1,20 @@
-"""The numba twins of `kernels.cu`."""
+"""The numba version of `kernels.cu`."""
 
 from collections.abc import Callable
 from typing import Any
 
 from numba import cuda, float32, uint32, uint64
 
-from warpmeter.kernels.cuda.common import (
+from warpmeter.kernels._cuda.common import (
     BEGIN,
     END,
     Function,
     Pointer,
     device,
     loader,
-    stamp,
     store_quads,
     thread_index,
+    timestamp,
 )
 
 load = loader(1, 4, "cg")
@@ -30,11 +30,11 @@ PASSES: dict[str, Callable[[Any], Any]] = {
 def to_floats(name: str) -> Function:
     apply = device(PASSES[name])
 
-    def kernel(out: Pointer, x: Pointer, stamps: Pointer) -> None:
-        stamp(stamps, BEGIN)
+    def kernel(out: Pointer, x: Pointer, timestamps: Pointer) -> None:
+        timestamp(timestamps, BEGIN)
         p, q, r, s = load(x, 4 * thread_index(), 0)
         store_quads(out, 4 * thread_index(), 0, (apply(p), apply(q), apply(r), apply(s)))
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -42,26 +42,26 @@ def to_floats(name: str) -> Function:
 def to_mask(name: str) -> Function:
     apply = device(PASSES[name])
 
-    def kernel(mask: Pointer, x: Pointer, stamps: Pointer) -> None:
-        stamp(stamps, BEGIN)
+    def kernel(mask: Pointer, x: Pointer, timestamps: Pointer) -> None:
+        timestamp(timestamps, BEGIN)
         values, packed = load(x, 4 * thread_index(), 0), uint32(0)
         for i in range(4):
             packed = uint32(packed | uint32(apply(values[i]) > float32(0)) << 8 * i)
         mask[thread_index()] = packed
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
 
 def any_set() -> Function:
-    def kernel(found: Pointer, mask: Pointer, stamps: Pointer) -> None:
-        stamp(stamps, BEGIN)
+    def kernel(found: Pointer, mask: Pointer, timestamps: Pointer) -> None:
+        timestamp(timestamps, BEGIN)
         packed = uint64(0)
         for i in range(4):
             packed |= mask[(4 * cuda.blockIdx.x + i) * cuda.blockDim.x + cuda.threadIdx.x]
         if packed:
             found[0] = 1
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel
 
@@ -69,8 +69,8 @@ def any_set() -> Function:
 def permute(direction: str) -> Function:
     gather = direction == "gather"
 
-    def kernel(out: Pointer, x: Pointer, index: Pointer, stamps: Pointer) -> None:
-        stamp(stamps, BEGIN)
+    def kernel(out: Pointer, x: Pointer, index: Pointer, timestamps: Pointer) -> None:
+        timestamp(timestamps, BEGIN)
         step = cuda.blockDim.x
         i = 4 * cuda.blockIdx.x * step + cuda.threadIdx.x
         j, k, m = i + step, i + 2 * step, i + 3 * step
@@ -79,6 +79,6 @@ def permute(direction: str) -> Function:
             out[i], out[j], out[k], out[m] = x[p], x[q], x[r], x[s]
         else:
             out[p], out[q], out[r], out[s] = x[i], x[j], x[k], x[m]
-        stamp(stamps, END)
+        timestamp(timestamps, END)
 
     return kernel

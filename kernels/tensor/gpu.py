@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.chains import TABLE, encode
-from warpmeter.kernels.cuda.claims import Loop
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.kernel import Kernel
-from warpmeter.kernels.cuda.program import Program, load
-from warpmeter.kernels.cuda.stamps import Stamps
-from warpmeter.kernels.support.gpu import FILL, MARK, Bracket, fill_random, fit, rng
-from warpmeter.workload import Frontend, Gpu, GpuWorkload, Unit, Unsupported, expect, repeat
+from warpmeter.kernels._cuda.chains import TABLE, encode
+from warpmeter.kernels._cuda.claims import Loop
+from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import Program, load
+from warpmeter.kernels._cuda.timestamps import Timestamps
+from warpmeter.kernels._support.gpu import FILL, TIMING, TimingKernel, fill_random, fit, rng
+from warpmeter.workload import Frontend, GpuWorkload, Unit, Unsupported, expect, repeat
 
 CHAINS, STEPS = 4, 16
 PLAIN_TURING = r"GTX 16\d\d|\bT(400|500|550|600|1000|1200|2000)\b|MX[45]50"  # these have no tensor cores
@@ -60,10 +61,10 @@ def _require_tensor_cores(gpu: Gpu, dtype: str) -> None:
 
 def _mma(program: Program, fill: Program, dtype: str, grid: Grid) -> GpuWorkload:
     depth, sum_type = 32 // ITEM_BYTES[dtype], np.int32 if dtype == "int8" else np.float32
-    out, operands, stamps = (
+    out, operands, timestamps = (
         Buffer(4 * CHAINS * grid.threads, sum_type),
         Buffer(3 * TABLE, np.uint32),
-        Stamps(grid),
+        Timestamps(grid),
     )
     fill_random(fill, operands, *RANDOM_BITS[dtype])
 
@@ -72,16 +73,20 @@ def _mma(program: Program, fill: Program, dtype: str, grid: Grid) -> GpuWorkload
         starts = np.arange(TABLE).astype(sum_type)
         known = Buffer.of(np.concatenate([a, b, starts.view(np.uint32)]))
         began = np.concatenate([np.resize(np.roll(starts, -c), grid.threads) for c in range(4 * CHAINS)])
-        for trips in (1, 2):
+        for iterations in (1, 2):
             out.poison()
-            program(grid, out, known, trips, stamps)
-            expect(f"the sums after {trips} trips", out.read(), began + trips * STEPS * depth * 2 * 3)
+            program(grid, out, known, iterations, timestamps)
+            expect(
+                f"the sums after {iterations} iterations",
+                out.read(),
+                began + iterations * STEPS * depth * 2 * 3,
+            )
 
     return GpuWorkload(
         unit=_unit(dtype),
-        work_per_trip=2 * 16 * 8 * depth * CHAINS * STEPS * grid.threads // 32,
-        enqueue=lambda trips: program(grid, out, operands, trips, stamps),
-        counters=stamps.counters,
+        work_per_iteration=2 * 16 * 8 * depth * CHAINS * STEPS * grid.threads // 32,
+        enqueue=lambda iterations: program(grid, out, operands, iterations, timestamps),
+        counters=timestamps.counters,
         verify=verify,
         evidence=program.evidence(grid, chains=CHAINS, steps=STEPS),
     )
@@ -96,7 +101,7 @@ def mma(frontend: Frontend, dtype: str) -> list[GpuWorkload]:
 def cublas(frontend: Frontend, dtype: str) -> GpuWorkload:
     gpu = frontend.gpu
     _require_tensor_cores(gpu, dtype)
-    fill, mark = load(frontend, FILL, MARK)
+    fill, timer = load(frontend, FILL, TIMING)
     import cupy
 
     try:
@@ -126,7 +131,7 @@ def cublas(frontend: Frontend, dtype: str) -> GpuWorkload:
     a, b, c = (Buffer(n * n * size, np.uint8) for size in (ITEM_BYTES[dtype], ITEM_BYTES[dtype], 4))
     fill_random(fill, a, *RANDOM_BITS[dtype])
     fill_random(fill, b, *RANDOM_BITS[dtype])
-    bracket, product = Bracket(mark), repeat(lambda: multiply(a, b, c, n))
+    timing, product = TimingKernel(timer), repeat(lambda: multiply(a, b, c, n))
 
     def verify() -> None:
         left, right = rng().integers(-1, 2, (2, 256, 256)).astype(np.float32)
@@ -137,16 +142,16 @@ def cublas(frontend: Frontend, dtype: str) -> GpuWorkload:
         multiply(operands[0], operands[1], out, 256)
         expect("the product", out.read(), result)
 
-    def enqueue(trips: int) -> None:
-        bracket.open()
-        product(trips)
-        bracket.close()
+    def enqueue(iterations: int) -> None:
+        timing.open()
+        product(iterations)
+        timing.close()
 
     return GpuWorkload(
         unit=_unit(dtype),
-        work_per_trip=2 * n**3,
+        work_per_iteration=2 * n**3,
         enqueue=enqueue,
-        counters=bracket.counters,
+        counters=timing.counters,
         verify=verify,
         evidence={"shape": {"n": n}, "shrunk": n < wanted},
     )

@@ -11,10 +11,11 @@ import psutil
 from numpy.typing import NDArray
 
 from warpmeter import driver
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer
-from warpmeter.kernels.cuda.program import load
-from warpmeter.kernels.support.gpu import HOLD, ONE_THREAD, fit, require_host_memory, rng
-from warpmeter.workload import MIB, Frontend, Gpu, GpuWorkload, expect, repeat
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD, fit, require_host_memory, rng
+from warpmeter.workload import MIB, Frontend, GpuWorkload, expect, repeat
 
 KERNELS = ()
 SYSFS = Path("/sys")
@@ -45,7 +46,7 @@ def _pinned(size_bytes: int) -> NDArray[Any]:
 
 
 def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> GpuWorkload:
-    (hold,) = load(frontend, HOLD)
+    (blocking,) = load(frontend, BLOCKING)
     from cupy.cuda import runtime
 
     require_host_memory(3 * size_bytes)  # with what it takes to verify
@@ -72,17 +73,17 @@ def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> Gp
         arrived = host if direction == "to_host" else device.read()
         expect("the bytes copied", arrived.reshape(rows.shape), pattern)
 
-    def lead(trips: int) -> None:
+    def block_stream(iterations: int) -> None:
         """Pinned copies queue up behind a held stream. A pageable one makes the host wait, as it would."""
         if memory == "pinned":
-            hold(ONE_THREAD, 200_000 + 10_000 * trips)
+            blocking(ONE_THREAD, 200_000 + 10_000 * iterations)
 
     return GpuWorkload(
         unit="GB/s",
-        work_per_trip=size_bytes,
+        work_per_iteration=size_bytes,
         enqueue=enqueue,
-        lead=lead,
+        block_stream=block_stream,
         verify=verify,
-        max_trips=QUEUED_COPIES,
+        max_iterations=QUEUED_COPIES,
         evidence={"numa_node": node},
     )

@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpmeter.devices import Cpu
+from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu.abi import Memory, Words
+from warpmeter.kernels._cpu.audit import CpuClaim
+from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
+from warpmeter.kernels._cpu.sweep import AT, SIZE, STEP, Sweep
+from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.fma.cpu import chain_kernel, chain_workload
-from warpmeter.kernels.native import memory
-from warpmeter.kernels.native.audit import Claim
-from warpmeter.kernels.native.kernel import Array, Function, Kernel, Memory, Simd, Words
-from warpmeter.kernels.native.sweep import AT, SIZE, STEP, Sweep
-from warpmeter.kernels.native.target import Target
-from warpmeter.workload import Cpu, CpuWorkload
+from warpmeter.workload import CpuWorkload
 
 VECTORS = 1024  # with 4 components and their results, 20 KiB: inside any L1
 
 
-def _four_lanes(target: Target) -> Kernel:
+def _four_lanes(target: Target) -> CpuKernel:
     return chain_kernel(target, "fp32", target.widths[1])
 
 
@@ -28,9 +30,9 @@ def arithmetic(cpu: Cpu, components: int) -> CpuWorkload:
 def _squared_lengths(simd: Simd, layout: str, components: int, lanes: int) -> Function:
     vectors, structures = simd.Pack("fp32", lanes, components), layout == "aos"
 
-    def run(trips: int, cursor: Words, source: Memory, out: Memory) -> None:
+    def run(iterations: int, cursor: Words, source: Memory, out: Memory) -> None:
         at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        for _ in range(trips):
+        for _ in range(iterations):
             for i in range(at, at + step, lanes):
                 if structures:
                     v = simd.load_interleaved(vectors, source, i * components)
@@ -43,12 +45,12 @@ def _squared_lengths(simd: Simd, layout: str, components: int, lanes: int) -> Fu
     return run
 
 
-def _layout_kernel(target: Target, layout: str, components: int) -> Kernel:
+def _layout_kernel(target: Target, layout: str, components: int) -> CpuKernel:
     lanes = target.lanes("fp32")
-    claim = Claim(
+    claim = CpuClaim(
         operations={"add": components - 1}, lanes=lanes, stored_bytes=4 * lanes, shuffles=layout == "aos"
     )
-    return Kernel(
+    return CpuKernel(
         target, _squared_lengths, {"layout": layout, "components": components, "lanes": lanes}, [claim]
     )
 
@@ -66,7 +68,7 @@ def layout(cpu: Cpu, layout: str, components: int) -> CpuWorkload:
     return sweep.workload("GOP/s", 1, VECTORS, 1, evidence, model)
 
 
-def kernels(target: Target) -> Iterator[Kernel]:
+def kernels(target: Target) -> Iterator[CpuKernel]:
     yield _four_lanes(target)
     for components in (2, 3, 4):
         yield from (_layout_kernel(target, layout, components) for layout in ("aos", "soa"))

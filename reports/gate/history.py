@@ -1,118 +1,137 @@
-"""Reading as much of a history as a verdict needs: where each series began, and its latest runs."""
+"""Reading a history: every entry, through a cache of their snapshots that may be deleted at any time."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+import hashlib
+import pickle
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
+from typing import cast
+from urllib.parse import unquote
 
-from warpmeter.record import InputError
-from warpmeter.reports.gate.baseline import NOISE_RUNS, PINNED
-from warpmeter.reports.gate.points import FOREIGN, Series, Setup, Snapshot, read_snapshot
-from warpmeter.reports.gate.store import Entry, list_entries
+import numpy as np
 
-LATEST_BYTES = 16 << 20  # the latest entries are read up to this size, whichever series they hold
+from warpmeter import cache
+from warpmeter.errors import InputError
+from warpmeter.record.files import MAX_RUN_BYTES, RUN_FILE
+from warpmeter.reports.gate.formats import read_snapshot
+from warpmeter.reports.gate.snapshot import Snapshot
+
+LABEL_FOLDER = "hardware="
+SETTLED_S = 2  # a file's times may not show a second change so soon after the first
+_ACCEPTED = re.compile(r"accepted-(\d{8}T\d{6}\.\d{6}Z)")
 
 
 @dataclass(frozen=True)
 class History:
     runs: Sequence[Snapshot]  # oldest first
+    damaged: Sequence[str] = ()  # a line for each entry that could not be read
     notes: Sequence[str] = ()
+    newest: datetime | None = None  # of a run or an acceptance
+
+    def without(self, copies: Sequence[Snapshot]) -> "History":
+        """A run is no evidence about itself, and one that was accepted whole counts once."""
+        runs = list(self.runs)
+        for copy in [*copies, *(run for run in runs if run.accepted and not run.only)]:
+            for run in runs:
+                alike = run.time == copy.time and run.listing == copy.listing and not run.accepted
+                if alike and run.readings.tobytes() == copy.readings.tobytes():
+                    runs.remove(run)
+                    break
+        return replace(self, runs=runs)
 
 
-@dataclass
-class _Reader:
-    entries: Sequence[Entry]
-    label: str
-    damaged: list[str]
-    runs: dict[int, Snapshot] = field(default_factory=dict)  # by position in `entries`
-    held: dict[int, frozenset[Series]] = field(default_factory=dict)
-
-    def read(self, index: int) -> frozenset[Series]:
-        if index not in self.held:
-            entry = self.entries[index]
-            try:
-                run = read_snapshot(entry.file, entry.label or self.label)
-            except InputError as error:
-                self.damaged.append(str(error))
-                self.held[index] = frozenset()
-            else:
-                self.runs[index] = replace(run, accepted=entry.accepted)
-                self.held[index] = frozenset(p.series for p in run.points.values() if not p.problem)
-        return self.held[index]
-
-    def take(self, indices: Sequence[int], count: int) -> None:
-        """Read the first `count` of these that are sound."""
-        for index in indices:
-            count -= bool(self.read(index))
-            if not count:
-                return
-
-    def first(self, group: Sequence[int], series: Series) -> int:
-        """Where in a group the series begins, or the group's length. Once added, a benchmark stays."""
-        known = next((at for at, index in enumerate(group) if series in self.held.get(index, ())), len(group))
-        if known in (0, len(group)):
-            return known
-        return bisect_left(group, True, hi=known, key=lambda index: series in self.read(index))
+def _files(folder: Path, label: str, seen: set[Path], damaged: list[str]) -> Iterator[tuple[Path, str]]:
+    """Each JSON file with its folder's label. Of a run folder, only the record."""
+    if (real := folder.resolve()) in seen:
+        return
+    seen.add(real)
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        damaged.append(f"{folder}: {error.strerror}")
+        return
+    if len(seen) > 1 and folder / RUN_FILE in paths and not folder.name.startswith(LABEL_FOLDER):
+        paths = [folder / RUN_FILE]
+    for path in paths:
+        if path.is_dir():
+            named = path.name.startswith(LABEL_FOLDER)
+            inner = unquote(path.name.removeprefix(LABEL_FOLDER)) if named else label
+            yield from _files(path, inner, seen, damaged)
+        elif path.suffix.lower() == ".json":
+            yield path, label
 
 
-def _read_ends(reader: _Reader, wanted: set[Series], selections: set[tuple[object, ...]]) -> None:
-    entries = reader.entries
-    groups: dict[Setup, list[int]] = defaultdict(list)
-    budget_bytes = LATEST_BYTES
-    for index, entry in reversed(list(enumerate(entries))):
-        groups[entry.setup].append(index)
-        budget_bytes -= entry.size_bytes
-        if budget_bytes > 0:
-            reader.read(index)
-    for selection in selections:
-        same = [index for index, entry in enumerate(entries) if entry.setup.selection == selection]
-        reader.take(same[::-1], PINNED + 1)  # one may be the very run that is judged
-    for group in groups.values():
-        reader.take(group, 1)
-        group.reverse()
-        reader.take(group, 1)
+class _Snapshots:
+    """Each is kept under a hash of its file. An index saves hashing the files that have not been touched."""
 
-    # Series that the same entries hold are served together, and most series are alike in that.
-    alike: dict[tuple[bool, ...], Series] = {}
-    for series in sorted(wanted):
-        alike.setdefault(tuple(series in held for held in reader.held.values()), series)
-    spans = {tuple(reader.first(group, series) for group in groups.values()) for series in alike.values()}
-    for starts in spans:
-        span = sorted(
-            index for group, at in zip(groups.values(), starts, strict=True) for index in group[at:]
+    def __init__(self, history: Path) -> None:
+        here, record = Path(__file__).parent, Path(cache.__file__).with_name("record")
+        readers = [
+            here / "formats.py",
+            here / "snapshot.py",
+            record.with_name("devices.py"),
+            *record.glob("*.py"),
+        ]
+        self.key = [cache.source_digest(*sorted(readers)), np.__version__]
+        self.index_key = ["history", str(history.resolve())]
+        self.known: dict[object, str] = pickle.loads(cache.fetch(self.index_key) or pickle.dumps({}))
+        self.seen: dict[object, str] = {}
+
+    def _digest(self, file: Path) -> str:
+        status = file.stat()
+        state = str(file), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if not (digest := self.known.get(state)):
+            with file.open("rb") as stream:
+                digest = hashlib.sha256(stream.read(min(status.st_size, MAX_RUN_BYTES) + 1)).hexdigest()
+        if time.time() - status.st_ctime > SETTLED_S:
+            self.seen[state] = digest
+        return digest
+
+    def read(self, file: Path, label: str) -> Snapshot:
+        try:
+            key = [*self.key, self._digest(file), label]
+        except OSError as error:
+            raise InputError(f"{file}: {error.strerror}") from None
+        if stored := cache.fetch(key):
+            return cast(Snapshot, pickle.loads(stored))
+        if (run := read_snapshot(file, label)).complete:  # a journal beside any other may still grow
+            cache.store(key, pickle.dumps(run))
+        return run
+
+    def save_index(self) -> None:
+        if self.seen != self.known:
+            cache.store(self.index_key, pickle.dumps(self.seen))
+
+
+def read_history(folder: Path, label: str = "") -> History:
+    """`label` is the hardware of another project's files that lie outside any `hardware=` folder."""
+    snapshots, damaged, unlabelled = _Snapshots(folder), list[str](), False
+    entries: list[tuple[datetime, str, int, Snapshot]] = []
+    for file, own_label in _files(folder, "", set(), damaged):
+        try:
+            run = snapshots.read(file, own_label or label)
+        except InputError as error:
+            damaged.append(str(error))
+            continue
+        place, unlabelled = run.time, unlabelled or not (own_label or run.format)
+        if accepted := _ACCEPTED.match(file.name):
+            with suppress(ValueError):
+                place = datetime.fromisoformat(accepted[1])
+        run = replace(run, accepted=bool(accepted), only=run.only if accepted else ())
+        # Runs of one time go by name, with 9 before 10.
+        entries.append(
+            (place, re.sub(r"\d+", lambda number: number[0].zfill(20), str(file)), len(entries), run)
         )
-        last_accepted = max((at for at, index in enumerate(span) if entries[index].accepted), default=0)
-        reader.take(span, PINNED)
-        reader.take(span[last_accepted:], PINNED)
-        reader.take(span[::-1], NOISE_RUNS)
-
-
-def _costs(run: Snapshot) -> str:
-    return repr([(point.id, point.log_time, point.log_cycles) for point in run.points.values()])
-
-
-def _without(runs: list[Snapshot], copies: Sequence[Snapshot]) -> list[Snapshot]:
-    """A run is no evidence about itself, and one that was accepted counts once."""
-    for copy in copies:
-        same = (at for at, run in enumerate(runs) if run.time == copy.time and not run.accepted)
-        twin = next((at for at in same if _costs(runs[at]) == _costs(copy)), None)
-        if twin is not None:
-            del runs[twin]
-    return runs
-
-
-def read_history(folder: Path, runs: Sequence[Snapshot], label: str = "") -> History:
-    """What `folder` knows of the hardware of `runs`."""
-    entries, damaged = list_entries(folder, label)
-    hardware = {kind for run in runs for kind in run.setup.hardware}
-    reader = _Reader([entry for entry in entries if entry.setup.hardware & hardware], label, damaged)
-    wanted = {point.series for run in runs for point in run.points.values()}
-    _read_ends(reader, wanted, {run.setup.selection for run in runs})
-    earlier = [reader.runs[index] for index in sorted(reader.runs)]
-    notes = [f"Passed over a damaged entry. {line}" for line in sorted(damaged)]
-    if label and any(not entry.label and entry.setup.selection == (FOREIGN,) for entry in reader.entries):
-        notes.append(f"Entries outside a hardware=LABEL folder are taken to be from {label}.")
-    if not label and any(run.setup.selection == (FOREIGN,) for run in runs):
-        notes.append("Another project's file names no GPU. If it used one, give --hardware LABEL.")
-    return History(_without(earlier, [*runs, *(run for run in earlier if run.accepted)]), notes)
+    snapshots.save_index()
+    if damaged and not entries:
+        raise InputError(f"no entry of the history {folder} can be read; the first: {damaged[0]}")
+    notes = [f"Entries outside a hardware=LABEL folder are taken to be from {label}."] * (
+        unlabelled and bool(label)
+    )
+    return History(
+        [entry[-1] for entry in sorted(entries)], damaged, notes, max((e[0] for e in entries), default=None)
+    )

@@ -1,32 +1,34 @@
-"""From comparisons to verdicts, and from verdicts to an exit status."""
+"""From trends to verdicts, and from verdicts to an exit status."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from warpmeter.record import Facts
-from warpmeter.reports.gate.baseline import GROSS, PINNED, SHORT
-from warpmeter.reports.gate.compare import Archive, Comparison, cause, compare, newly
+from warpmeter.record import Json
+from warpmeter.reports.format import counted, listed
 from warpmeter.reports.gate.history import History
-from warpmeter.reports.gate.points import Point, Series, Snapshot
+from warpmeter.reports.gate.missing import expected, former_identities, identity
 from warpmeter.reports.gate.settings import Settings, matches
-from warpmeter.reports.words import counted, listed
+from warpmeter.reports.gate.snapshot import Benchmark, Point, Series, Snapshot
+from warpmeter.reports.gate.trend import CYCLES, SHORT, Past, Trend, cause, find_trend, pasts
 
 VERDICTS = ("regressed", "missing", "inconclusive", "improved", "new", "unchanged")
 SIDES = {"regressed": 1, "improved": -1}
-BROAD_SHARE = 1 / 3  # of a card's benchmarks
-BROAD_COUNT = 3
+BROAD_SHARE, BROAD_COUNT = 1 / 3, 3  # of a card's benchmarks
+NEW_CARD = math.log(1.15)  # the most that another card of the same model excuses
+SHARED_RUNS = 2  # the most in a row that a busy device excuses
+NO_MATCH = "the history knows this hardware, but no benchmark matched"
 REMEASURES = 2  # after the first, only what would still fail the gate is measured again
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    point: Point
+    benchmark: Benchmark
     verdict: str
     gates: bool  # whether a bad verdict fails the gate
     note: str = ""
-    comparison: Comparison | None = None
+    trend: Trend | None = None
 
     @property
     def fails(self) -> bool:
@@ -34,19 +36,19 @@ class Finding:
 
     @property
     def cause(self) -> str:
-        return cause(self.comparison) if self.comparison and self.verdict != "unchanged" else ""
+        return cause(self.trend) if self.trend and self.verdict != "unchanged" else ""
 
-    def as_json(self) -> Facts:
-        found = self.comparison
+    def as_json(self) -> Json:
+        trend = self.trend
         return {
-            "id": self.point.id,
+            "id": self.benchmark.id,
             "verdict": self.verdict,
-            "change": round(math.expm1(min(found.change, 700)), 5) if found else None,
-            "detectable": round(math.expm1(min(found.baseline.limit, 700)), 5) if found else None,
-            "per_cycle": bool(found and found.per_cycle),
+            "change": round(math.expm1(min(trend.change, 700)), 5) if trend else None,
+            "detectable": round(math.expm1(min(trend.limit, 700)), 5) if trend else None,
+            "per_cycle": bool(trend and trend.cost == CYCLES),
             "cause": self.cause or None,
             "fails": self.fails,
-            "hardware": self.point.series[2],
+            "hardware": self.benchmark.series.hardware,
             "note": self.note or None,
         }
 
@@ -55,152 +57,165 @@ class Finding:
 class Outcome:
     findings: Sequence[Finding]  # the worst first
     notes: Sequence[str]
-    status: int
+    obstacle: str  # why the runs could not be judged, if so
 
     @property
-    def compared(self) -> int:
-        return sum(finding.comparison is not None for finding in self.findings)
+    def judged(self) -> int:
+        return sum(finding.verdict not in ("inconclusive", "new") for finding in self.findings)
+
+    @property
+    def status(self) -> int:
+        if any(finding.benchmark.failed for finding in self.findings):
+            return 1
+        return 2 if self.obstacle else int(any(finding.fails for finding in self.findings))
 
 
-def _verdict(found: Comparison, everywhere: bool) -> tuple[str, str]:
-    sides = found.sides
+def _busy_excuses(trend: Trend, past: Past) -> bool:
+    """Whether the device was in use, and the slow runs just before are few and had that excuse too."""
+    for count in range(1, min(SHARED_RUNS, len(past)) + 1):
+        if trend.side(point := past[-count]) != 1:
+            break
+        if count == SHARED_RUNS or not point.reading.shared:
+            return False
+    return trend.newly("shared")
+
+
+def _verdict(trend: Trend, past: Past, left_out: bool) -> tuple[str, str]:
+    sides, count = trend.sides, len(trend.now)
     if sides == {0}:
-        if found.baseline.short and abs(found.change) > found.rule.floor:
-            return "inconclusive", "the history is short"
-        return "unchanged", ""
+        unsure = len(trend.past) < SHORT and abs(trend.change) > trend.rule.floor
+        return ("inconclusive", "the history is short") if unsure else ("unchanged", "")
     if len(sides) > 1:
-        return "inconclusive", f"its {len(found.now)} measurements disagree"
-    if not everywhere:
+        return "inconclusive", f"its {count} measurements disagree"
+    if left_out:
         return "inconclusive", "not every run has it"
     if sides == {-1}:
         return "improved", ""
-    if newly("shared", found):
+    if _busy_excuses(trend, past):
         return "inconclusive", "something else was using the device"
-    return "regressed", f"in all {len(found.now)} measurements" if len(found.now) > 1 else ""
+    return "regressed", f"in all {count} measurements" if count > 1 else ""
 
 
-def _finding(points: Sequence[Point], everywhere: bool, archive: Archive, settings: Settings) -> Finding:
-    now = [point for point in points if not point.problem]
-    if failed := next((point for point in points if point.failed), None):
-        return Finding(point=failed, verdict="missing", gates=True, note=failed.problem)
-    gates = settings.gates(now[0], now[0].headline)
-    found = compare(now, archive.past(now[0]), settings)
-    verdict, note = _verdict(found, everywhere) if found else ("new", "")
-    return Finding(point=now[0], verdict=verdict, gates=gates, note=note, comparison=found)
-
-
-def _blames_card(found: Comparison, side: int, settings: Settings) -> bool:
+def _blames_card(trend: Trend, side: int, settings: Settings) -> bool:
     """Whether this card was off from its first run on and has not moved since, and the last other was not."""
-    card = found.now[0].card
-    own = [(point, accepted) for point, accepted in found.past if point.card == card]
-    others = [point for point, _ in found.past[found.baseline.usual[0] :] if point.card != card]
-    if (own and found.side(own[0][0]) != side) or not others or found.side(others[-1]) == side:
+    is_own = trend.past.on_card(trend.now[0].card)
+    own, others = trend.past.where(is_own), (~is_own).nonzero()[0]
+    if not len(others) or others[-1] < trend.baseline.runs[0] or trend.side(trend.past[others[-1]]) == side:
         return False
-    alone = compare(found.now, own, settings)
-    return alone is None or alone.sides != {side}
+    alone = find_trend(trend.now, own, settings)
+    return alone is None or (trend.side(own[0]) == side and alone.sides != {side})
 
 
 def _excuse_new_cards(findings: Sequence[Finding], settings: Settings) -> Iterator[Finding]:
-    """Cards of one model differ. A card that is off in many things says little about the software."""
+    """Cards of one model differ. One that is a little off in many things says little about the software."""
     shifts: dict[str, list[float]] = defaultdict(list)  # by card, in floors
     cards: dict[tuple[Series, str], set[str]] = defaultdict(set)  # those that have each verdict
     for finding in findings:
-        if (found := finding.comparison) and finding.point.card:
-            shifts[finding.point.card].append(found.shift(finding.point) / found.rule.floor)
-            cards[finding.point.series, finding.verdict] |= {point.card for point in found.now}
+        if (trend := finding.trend) and trend.now[0].card:
+            shifts[trend.now[0].card].append(trend.shift(trend.now[0]) / trend.rule.floor)
+            cards[finding.benchmark.series, finding.verdict] |= {point.card for point in trend.now}
     for finding in findings:
-        found, side = finding.comparison, SIDES.get(finding.verdict)
-        if found and side and len(cards[finding.point.series, finding.verdict]) == 1:
-            moved = [side * shift > 1 for shift in shifts[finding.point.card]]
+        trend, side = finding.trend, SIDES.get(finding.verdict)
+        if (
+            trend
+            and side
+            and trend.change <= NEW_CARD
+            and len(cards[finding.benchmark.series, finding.verdict]) == 1
+        ):
+            moved = [side * shift > 1 for shift in shifts[trend.now[0].card]]
             if sum(moved) >= max(BROAD_COUNT, BROAD_SHARE * len(moved)) and _blames_card(
-                found, side, settings
+                trend, side, settings
             ):
                 note = "a broad shift on a new card, which no other card has confirmed"
                 finding = replace(finding, verdict="inconclusive", note=note)
         yield finding
 
 
-def _expected(run: Snapshot, earlier: Sequence[Snapshot]) -> Iterator[Point]:
-    """What this hardware lately measured under the same selection, unless its removal was accepted."""
-    kinds = run.setup.hardware
-    for old in [old for old in reversed(earlier) if old.setup.selection == run.setup.selection][:PINNED]:
-        yield from (point for point in old.points.values() if point.series[2] in kinds and not point.problem)
-        if old.accepted:
-            kinds -= old.setup.hardware
-
-
-def _missing(runs: Sequence[Snapshot], earlier: Sequence[Snapshot], settings: Settings) -> list[Finding]:
-    points = [point for run in runs for point in run.points.values()]
-    present = {(point.series[0], point.series[2]) for point in points if not point.problem}
-    unmeasured = {point.id: point for point in points if point.problem}
-    lost = {
-        point.id: point
-        for run in runs
-        for point in _expected(run, earlier)
-        if (point.series[0], point.series[2]) not in present
-    }
-    findings = []
-    for name, point in lost.items():
-        row = unmeasured.get(name)
-        if not (row and row.failed):  # which has its finding already
-            gates = settings.gates(point, point.headline or row is None)
+def _unmeasured(runs: Sequence[Snapshot], history: History, settings: Settings) -> Iterator[Finding]:
+    """What failed in any run, and what earlier runs had and none of these has."""
+    benchmarks = [benchmark for run in runs for benchmark in run.benchmarks]
+    problems = {b.id: b for b in sorted(benchmarks, key=lambda b: b.failed) if b.problem}
+    yield from (
+        Finding(benchmark=b, verdict="missing", gates=True, note=b.problem)
+        for b in problems.values()
+        if b.failed
+    )
+    present = {identity(benchmark) for benchmark in benchmarks if not benchmark.problem}
+    lost = {b.id: b for run in runs for key, b in expected(run, history.runs).items() if key not in present}
+    for name, benchmark in lost.items():
+        if not (row := problems.get(name)) or not row.failed:
+            gates = settings.gates(benchmark, benchmark.headline or row is None)
             note = row.problem if row else "earlier runs of this selection have it"
-            findings.append(Finding(point=point, verdict="missing", gates=gates, note=note))
-    return findings
+            yield Finding(benchmark=benchmark, verdict="missing", gates=gates, note=note)
 
 
 def _notes(findings: Sequence[Finding], settings: Settings) -> Iterator[str]:
-    compared = [finding for finding in findings if finding.comparison]
-    unseen = {finding.point.series[2] for finding in findings if finding.verdict == "new"}
-    if unseen := unseen - {finding.point.series[2] for finding in compared}:
+    compared = [finding for finding in findings if finding.trend]
+    unseen = {finding.benchmark.series.hardware for finding in findings if finding.verdict == "new"}
+    if unseen := unseen - {finding.benchmark.series.hardware for finding in compared}:
         yield f"Nothing to compare with on {listed(sorted(unseen))}."
-    if short := sum(bool(finding.comparison and finding.comparison.baseline.short) for finding in compared):
-        yield (
-            f"Short history: with fewer than {SHORT} earlier runs, only a change of "
-            f"{math.expm1(GROSS):.0%} or more is judged, for {counted(short, 'benchmark')}."
-        )
+    if short := sum(bool(finding.trend and finding.trend.least) for finding in compared):
+        which = counted(short, "benchmark")
+        yield f"Short history: with fewer than {SHORT} earlier runs, only a large change shows in {which}."
     if compared and not any(finding.gates for finding in compared):
         yield "No benchmark compared here can fail the gate. Set `fail = true` in [tool.warpmeter.gate]."
-    idle = [name for name in settings.tables if not any(matches(name, f.point) for f in findings)]
-    if idle:
+    if idle := [name for name in settings.tables if not any(matches(name, f.benchmark) for f in findings)]:
         yield f"In [tool.warpmeter.gate], no benchmark of this run matches {listed(map(repr, idle))}."
 
 
-def _status(findings: Sequence[Finding], runs: Sequence[Snapshot], earlier: Sequence[Snapshot]) -> int:
-    if any(finding.point.failed for finding in findings):
-        return 1
-    if not any(finding.comparison for finding in findings):
-        now, before = (
-            {point.series[2] for run in side for point in run.points.values() if not point.problem}
-            for side in (runs, earlier)
-        )
-        if not now or now & before:
-            return 2
-    return int(any(finding.fails for finding in findings))
+def _obstacle(findings: Sequence[Finding], runs: Sequence[Snapshot], history: History) -> str:
+    for number, run in enumerate(runs, 1):
+        which = f"run {number} of {len(runs)}" if len(runs) > 1 else "the run"
+        if all(benchmark.problem for benchmark in run.benchmarks):
+            return f"{which} measured no benchmark"
+    if any(finding.trend for finding in findings):
+        return ""
+    if history.damaged:
+        return "nothing could be compared, and the history has entries that cannot be read"
+    now, before = (
+        {
+            identity(b)
+            for run in {r.listing: r for r in side}.values()
+            for b in run.benchmarks
+            if not b.problem
+        }
+        for side in (runs, history.runs)
+    )
+    known = {hardware for _, hardware in now} & {hardware for _, hardware in before}
+    matched = before & now.union(*map(former_identities, runs))
+    return NO_MATCH if known and not matched else ""
 
 
 def judge(
     runs: Sequence[Snapshot], history: History, settings: Settings, again: Sequence[Snapshot] = ()
 ) -> Outcome:
     """Judge what `runs` agree on. Those in `again` measured only the suspects, and must agree on these."""
-    archive = Archive(history.runs)
-    rows = defaultdict(list)
-    for run in runs:
-        for point in run.points.values():
-            if point.failed or not point.problem:
-                rows[point.id, point.series].append(point)
-    gating = sum(settings.gates(points[0], points[0].headline) for points in rows.values())
-    settings = replace(settings, gating=gating)
-    findings = []
-    failed = {name for (name, _), points in rows.items() if any(point.failed for point in points)}
-    for (name, _), points in rows.items():
-        if name not in failed or any(point.failed for point in points):
-            repeats = [run.points[name] for run in again if name in run.points]
-            findings.append(_finding(points + repeats, len(points) == len(runs), archive, settings))
-    findings = [*_excuse_new_cards(findings, settings), *_missing(runs, history.runs, settings)]
-    findings.sort(key=lambda f: (not f.fails, VERDICTS.index(f.verdict), not f.gates))
-    notes = [*_notes(findings, settings), *history.notes]
-    return Outcome(findings, notes, _status(findings, runs, history.runs))
+    findings = list(_unmeasured([*runs, *again], history, settings))
+    failed = {finding.benchmark.id for finding in findings if finding.benchmark.failed}
+    measured: dict[tuple[str, Series], list[Point]] = defaultdict(list)
+    for point in (point for run in (*runs, *again) for point in run.points):
+        if not point.benchmark.problem and point.benchmark.id not in failed:
+            measured[point.benchmark.id, point.benchmark.series].append(point)
+    first = [points[0] for points in measured.values()]
+    gates = [settings.gates(point.benchmark, point.benchmark.headline) for point in first]
+    settings = replace(settings, gating=sum(gates))
+    for now, past, gating in zip(measured.values(), pasts(history.runs, first), gates, strict=True):
+        # A run that was asked for other benchmarks cannot agree. One that lost this benchmark is no excuse.
+        left_out = not {run.selection for run in runs} <= {point.run.selection for point in now}
+        trend = find_trend(now, past, settings)
+        verdict, note = _verdict(trend, past, left_out) if trend else ("new", "")
+        findings.append(
+            Finding(benchmark=now[0].benchmark, verdict=verdict, gates=gating, note=note, trend=trend)
+        )
+    findings = sorted(
+        _excuse_new_cards(findings, settings),
+        key=lambda f: (not f.fails, VERDICTS.index(f.verdict), not f.gates),
+    )
+    notes = [
+        *_notes(findings, settings),
+        *(f"Passed over a damaged entry. {line}" for line in history.damaged),
+    ]
+    return Outcome(findings, [*notes, *history.notes], _obstacle(findings, runs, history))
 
 
 def confirm(
@@ -211,7 +226,7 @@ def confirm(
     while True:
         outcome = judge([run], history, settings, again)
         suspects = [
-            f.point.id for f in outcome.findings if f.verdict == "regressed" and (f.gates or not again)
+            f.benchmark.id for f in outcome.findings if f.verdict == "regressed" and (f.gates or not again)
         ]
         if not suspects or len(again) == REMEASURES:
             return outcome

@@ -3,14 +3,16 @@
 import math
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from statistics import NormalDist
 
-from warpmeter.record import Facts, InputError
-from warpmeter.reports.gate.baseline import Rule
-from warpmeter.reports.gate.points import FOREIGN, Point
+from warpmeter.errors import InputError
+from warpmeter.record import Json
+from warpmeter.reports.gate.snapshot import FOREIGN, Benchmark
+from warpmeter.reports.gate.steps import Rule
 
 DEVICE_FLOOR_PERCENT = 5
 PER_CYCLE_FLOOR_PERCENT = 2
@@ -18,7 +20,7 @@ LEAST_DEVIATIONS = 3
 SUSPECT_JOBS = 0.01  # with normal noise, this share of jobs measures something on the GPU again
 # A host is often shared, and its neighbours stay for longer than a job. So the floor does more of the work.
 HOST = Rule(math.log(1.10), deviations=2.5)
-OTHER_PROJECT = Rule(math.log(1.07), deviations=2, wander=math.log(1.15))
+OTHER_PROJECT = Rule(math.log(1.08), deviations=1.7, tolerated=math.log(1.15), outlier=math.log(1.25))
 EXAMPLE = "as in `fma = { threshold_percent = 3, fail = true }`"
 
 
@@ -28,32 +30,40 @@ def _pattern(name: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, name.rstrip("/").split("*"))) + r"(?:$|/|::|\[)")
 
 
-def matches(name: str, point: Point) -> bool:
-    return any(map(_pattern(name).match, (point.id, *point.aliases)))
+def matches(name: str, benchmark: Benchmark) -> bool:
+    return any(map(_pattern(name).match, (benchmark.id, *benchmark.aliases)))
+
+
+def covers(only: Sequence[str], benchmark: Benchmark) -> bool:
+    """Whether an acceptance with these patterns, or with none, applies to the benchmark."""
+    return not only or any(matches(name, benchmark) for name in only)
 
 
 @dataclass(frozen=True)
 class Settings:
-    tables: dict[str, Facts] = field(default_factory=dict)  # by family or benchmark
+    tables: dict[str, Json] = field(default_factory=dict)  # by family or benchmark
     gating: int = 1  # how many benchmarks of the job can fail it
 
-    def _of(self, point: Point) -> Facts:
+    def _of(self, benchmark: Benchmark) -> Json:
         """A longer name overrides a shorter one."""
-        names = sorted((name for name in self.tables if matches(name, point)), key=len)
+        names = sorted((name for name in self.tables if matches(name, benchmark)), key=len)
         return {key: value for name in names for key, value in self.tables[name].items()}
 
-    def rule(self, point: Point, per_cycle: bool) -> Rule:
-        rule = OTHER_PROJECT if point.timer == FOREIGN else HOST
-        if point.timer == "device":
+    def rule(self, benchmark: Benchmark, per_cycle: bool) -> Rule:
+        rule = OTHER_PROJECT if benchmark.timer == FOREIGN else HOST
+        if benchmark.timer == "device":
             floor = math.log1p((PER_CYCLE_FLOOR_PERCENT if per_cycle else DEVICE_FLOOR_PERCENT) / 100)
             rule = Rule(
                 floor, max(LEAST_DEVIATIONS, -NormalDist().inv_cdf(SUSPECT_JOBS / max(self.gating, 1)))
             )
-        percent = self._of(point).get("threshold_percent")
-        return Rule(math.log1p(percent / 100), rule.deviations) if percent else rule
+        return Rule(floor, rule.deviations) if (floor := self.threshold(benchmark)) else rule
 
-    def gates(self, point: Point, default: bool) -> bool:
-        return bool(self._of(point).get("fail", default))
+    def threshold(self, benchmark: Benchmark) -> float:
+        """The user's own floor, or 0."""
+        return math.log1p(self._of(benchmark).get("threshold_percent", 0) / 100)
+
+    def gates(self, benchmark: Benchmark, default: bool) -> bool:
+        return bool(self._of(benchmark).get("fail", default))
 
 
 def _fault(table: object) -> str:

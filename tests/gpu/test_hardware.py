@@ -13,15 +13,15 @@ import warpmeter
 from tests.children import child_environment
 from warpmeter import driver
 from warpmeter.instrument import sampling
-from warpmeter.instrument.machine import usable_driver
+from warpmeter.instrument.machine import find_gpus
 from warpmeter.instrument.timers import open_timer
-from warpmeter.kernels.cuda.program import load
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support import own
 from warpmeter.kernels.divergence import gpu as divergence
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.kernels.support import own
 from warpmeter.record import read_run
-from warpmeter.reports.warps import count_warps
-from warpmeter.workload import FRONTENDS, Frontend, Gpu, WrongOutput
+from warpmeter.reports.warps.model import count_warps
+from warpmeter.workload import FRONTENDS, Frontend, WrongOutput
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
 ROOT = Path(__file__).parents[2]
@@ -52,7 +52,7 @@ def python(*arguments):
 @pytest.fixture
 def gpu():
     driver.activate()
-    return Gpu(**usable_driver().gpus[0])
+    return find_gpus()[0]
 
 
 @pytest.fixture(params=FRONTENDS)
@@ -60,13 +60,13 @@ def front(request, gpu):
     return Frontend(request.param, gpu)
 
 
-def median_seconds(workload, gpu, trips):
+def median_seconds(workload, gpu, iterations):
     with open_timer(workload, gpu) as timer:
-        return np.median([timer(trips).seconds for _ in range(7)])
+        return np.median([timer(iterations).seconds for _ in range(7)])
 
 
 def test_every_kernel_gives_the_right_output():
-    plugins = "-ptests.gpu.verify_only", "-pwarpmeter.benchmarks.precompile"
+    plugins = "-ptests.gpu.verify_only", "-pwarpmeter.runner.precompile"
     assert " passed" in python("pytest", "benchmarks", "-q", "--tb=short", *plugins)
 
 
@@ -88,9 +88,9 @@ def test_events_and_in_kernel_clocks_agree(front):
     (program,) = load(front, fma.PEAK["fp32"][0])
     _, workload = fma.throughput(program, program.full_grid())
     with open_timer(workload, front.gpu) as timer:
-        trips = sampling.warm_up(timer, workload, sampling.THOROUGH)
-    by_counters = median_seconds(replace(workload, timer="counters"), front.gpu, trips)
-    assert median_seconds(workload, front.gpu, trips) == pytest.approx(by_counters, rel=0.02)
+        iterations = sampling.warm_up(timer, workload, sampling.THOROUGH)
+    by_counters = median_seconds(replace(workload, timer="counters"), front.gpu, iterations)
+    assert median_seconds(workload, front.gpu, iterations) == pytest.approx(by_counters, rel=0.02)
 
 
 def test_the_clock_around_a_foreign_kernel_is_its_own(front):
@@ -99,7 +99,7 @@ def test_the_clock_around_a_foreign_kernel_is_its_own(front):
     workload = own.on_gpu(front, lambda: run.enqueue(500), own.declare(lambda: None, None, None, None), False)
     workload.verify()
     with open_timer(workload, front.gpu) as timer:
-        ratios = [timer(4).clock_mhz / run.stamps.counters().clock_mhz for _ in range(7)]
+        ratios = [timer(4).clock_mhz / run.timestamps.counters().clock_mhz for _ in range(7)]
     assert np.median(ratios) == pytest.approx(1, rel=0.02)
 
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 
 from warpmeter import driver
-from warpmeter.instrument import measurement, plugin
-from warpmeter.kernels.cuda.program import Planned, planning
-from warpmeter.workload import Unsupported
+from warpmeter.instrument import measurement
+from warpmeter.runner import plugin
+from warpmeter.runner.precompile import builds
 
 
-def verify(blank, candidates, device, effort):
+def verify(declared, candidates, device, rule):
     for workload in candidates:
         workload.verify()
     driver.synchronize()
-    return replace(blank, samples_s=(1.0,))
+    return replace(declared, samples_s=(1.0,))
 
 
 @pytest.hookimpl(trylast=True)
@@ -30,10 +30,6 @@ def pytest_collection_modifyitems(items):
     yield
     chosen = {}
     for item in (item for item in items if "frontend" in item.fixturenames):
-        with planning() as jobs:
-            try:
-                item.function(measure=None, **item.callspec.params)
-            except (Planned, Unsupported):
-                choices = [value for value in item.callspec.params.values() if isinstance(value, str)]
-                chosen.setdefault((item.function, item.callspec.params["frontend"], *choices, *jobs), item)
+        choices = [value for value in item.callspec.params.values() if isinstance(value, str)]
+        chosen.setdefault((item.function, item.callspec.params["frontend"], *choices, *builds(item)), item)
     items[:] = chosen.values()

@@ -1,4 +1,4 @@
-"""The devices that the stub plays: real cards' attributes, with speeds that are planted, not measured."""
+"""The devices that the mock driver plays: real cards' attributes, with synthetic speeds."""
 
 from dataclasses import dataclass, field, replace
 
@@ -18,7 +18,7 @@ class Card:
     l2_bytes: int
     threads_per_sm: int
     shared_bytes_per_sm: int
-    rates: dict[str, int]  # multiply-adds a clock on each SM
+    rates: dict[str, int]  # FMAs a clock on each SM
     held_mhz: float  # the clock that it really runs at
     efficiency: float  # the share of `rates` that it reaches
     dram_gbps: float

@@ -3,10 +3,11 @@
 import pytest
 
 from warpmeter import driver
-from warpmeter.instrument import selection
-from warpmeter.instrument.machine import usable_driver
+from warpmeter.devices import Gpu
+from warpmeter.instrument.machine import find_gpus
 from warpmeter.instrument.timers import open_timer
-from warpmeter.workload import MIB, Gpu, Unsupported, Workload
+from warpmeter.runner import selection
+from warpmeter.workload import MIB, Unsupported, Workload
 
 GPU = pytest.StashKey[Gpu]()
 LARGEST = 4 * MIB  # of a swept size. Larger ones run the same code for longer.
@@ -15,7 +16,7 @@ LARGEST = 4 * MIB  # of a swept size. Larger ones run the same code for longer.
 def pytest_configure(config):
     for line in selection.MARKS:
         config.addinivalue_line("markers", line)
-    config.stash[GPU] = Gpu(**usable_driver().gpus[0])
+    config.stash[GPU] = find_gpus()[0]
     driver.activate()
 
 

@@ -1,4 +1,4 @@
-"""Mistakes that a GPU would punish. `test_strictness.py` runs this on the stub, and reads what each gave."""
+"""Mistakes that a GPU would punish. `test_strictness.py` runs them on the mock driver."""
 
 import ctypes
 import json
@@ -7,23 +7,27 @@ from contextlib import suppress
 
 import numpy as np
 
+from tests.rehearsal.stub import executing
 from warpmeter import driver
+from warpmeter.devices import Gpu
 from warpmeter.driver import Buffer, Event, Graph, call
 from warpmeter.instrument.probe import probe
-from warpmeter.kernels.cuda import compilers
-from warpmeter.kernels.cuda.build import Job, image_of
-from warpmeter.kernels.cuda.frontends import Grid
-from warpmeter.kernels.cuda.program import load
-from warpmeter.kernels.cuda.sass import read_cubin
+from warpmeter.kernels._cuda import compilers
+from warpmeter.kernels._cuda.backends import CUPY
+from warpmeter.kernels._cuda.build import Build, image_of
+from warpmeter.kernels._cuda.kernel import Target
+from warpmeter.kernels._cuda.loaders import Grid
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._cuda.sass import read_cubin
+from warpmeter.kernels._support.gpu import BLOCKING, FILL, TIMING
 from warpmeter.kernels.occupancy.gpu import WALK
-from warpmeter.kernels.support.gpu import FILL, HOLD, MARK
-from warpmeter.workload import Frontend, Gpu
+from warpmeter.workload import Frontend
 
 MISTAKES = {}
 
 
 def mistake(message):
-    """`message` is part of what the stub must log."""
+    """`message` is part of what the mock driver must log."""
     return lambda function: MISTAKES.setdefault(function.__name__, (function, message))[0]
 
 
@@ -35,47 +39,47 @@ def captured(during):
     Graph(lambda stream: lambda: during(stream), 1)
 
 
-@mistake("cuMemAllocManaged: the stub does not know this call")
+@mistake("cuMemAllocManaged: the mock driver does not know this call")
 def an_unknown_call():
     call("cuMemAllocManaged", 256, 1)
 
 
-@mistake("the stub does not know this call")
+@mistake("the mock driver does not know this call")
 def an_unknown_call_of_cupys_runtime():
     import cupy
 
     cupy.cuda.runtime.mallocManaged(256)
 
 
-@mistake("nvmlDeviceGetFanSpeed: the stub does not know this call")
+@mistake("nvmlDeviceGetFanSpeed: the mock driver does not know this call")
 def an_unknown_call_of_nvml():
     ctypes.CDLL("libnvidia-ml.so.1").nvmlDeviceGetFanSpeed(1, None)
 
 
 @mistake("arguments of [8, 8] bytes for parameters of [8, 4]")
 def a_python_int_for_32_bits_through_cupy():
-    stamps = Buffer(6, np.uint64)
-    program(MARK, "cupy").loaded.bind(Grid(1, 1), [np.uint64(stamps.address), 0], 0)()
+    timestamps = Buffer(6, np.uint64)
+    program(TIMING, "cupy").loaded.bind(Grid(1, 1), [np.uint64(timestamps.address), 0], 0)()
 
 
 @mistake("arguments of [4] bytes for parameters of [8]")
 def too_narrow_an_argument_through_the_driver():
-    program(HOLD).loaded.bind(Grid(1, 1), [np.uint32(1)], 0)()
+    program(BLOCKING).loaded.bind(Grid(1, 1), [np.uint32(1)], 0)()
 
 
 @mistake("a grid of 0 blocks")
 def an_empty_grid():
-    program(HOLD)(Grid(0, 1), 1)
+    program(BLOCKING)(Grid(0, 1), 1)
 
 
 @mistake("a grid of 2147483648 blocks")
 def too_large_a_grid():
-    program(HOLD)(Grid(1 << 31, 1), 1)
+    program(BLOCKING)(Grid(1 << 31, 1), 1)
 
 
 @mistake("a block of 1025 threads")
 def too_large_a_block():
-    program(HOLD)(Grid(1, 1025), 1)
+    program(BLOCKING)(Grid(1, 1025), 1)
 
 
 @mistake("too many registers")
@@ -86,12 +90,12 @@ def a_block_with_too_many_registers():
 
 @mistake("shared memory are over the kernel's limit")
 def more_shared_memory_than_was_asked_for():
-    program(HOLD)(Grid(1, 1, (48 << 10) + 1), 1)
+    program(BLOCKING)(Grid(1, 1, (48 << 10) + 1), 1)
 
 
 @mistake("more shared memory than a block can have")
 def more_shared_memory_than_there_is():
-    program(HOLD).set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", 228 << 10)
+    program(BLOCKING).set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", 228 << 10)
 
 
 @mistake("more than the free")
@@ -107,16 +111,14 @@ def a_copy_past_a_buffers_end():
 
 @mistake("lie outside every allocation")
 def a_launch_on_a_buffer_that_was_freed():
-    program(MARK).bind(Grid(1, 1), Buffer(6, np.uint64), 0)()
+    program(TIMING).bind(Grid(1, 1), Buffer(6, np.uint64), 0)()
 
 
 @mistake("wrote past the end of a buffer")
 def a_kernel_that_writes_one_word_too_many():
-    def verify():
-        program(FILL)(Grid(1, 32), words, 11, 15, 1, 1, 0, 0)
-
     words = Buffer(10, np.uint32)
-    verify()
+    with executing():
+        program(FILL)(Grid(1, 32), words, 11, 15, 1, 1, 0, 0)
 
 
 @mistake("never recorded")
@@ -131,7 +133,7 @@ def waiting_during_capture():
 
 @mistake("using the default stream during graph capture")
 def a_launch_that_ignores_the_captured_stream():
-    hold = program(HOLD)
+    hold = program(BLOCKING)
     captured(lambda _: hold(Grid(1, 1), 1))
 
 
@@ -147,12 +149,12 @@ def allocating_during_a_strict_capture():
 
 @mistake("code for sm_75 on sm_90")
 def code_for_another_architecture():
-    call("cuModuleLoadData", image_of(Job(HOLD, "cupy", 75)))
+    call("cuModuleLoadData", image_of(Build(BLOCKING, CUPY, Target(75))))
 
 
 @mistake("no declared kernel compiles to the code of")
 def a_kernel_that_has_no_source_on_the_host():
-    image = compilers.compile_cpp("template <int> __global__ void hold(long long) {}", "hold<0>", 90)
+    image = compilers.compile_cpp("template <int> __global__ void hold(long long) {}", "hold<0>", Target(90))
     function = call("cuModuleGetFunction", call("cuModuleLoadData", image), read_cubin(image).symbol.encode())
     call("cuLaunchKernel", function, 1, 1, 1, 1, 1, 1, 0, 0, ((1,), (ctypes.c_longlong,)), 0)
 

@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from warpmeter.kernels.cache import cached, entry
+from warpmeter.cache import cached, entry
 
 
 def gxx(source, *options, suffix=".cpp"):
@@ -23,6 +23,5 @@ def gxx(source, *options, suffix=".cpp"):
 def library(key_parts, make):
     """The path of the library that `make` gives, which is called only once for each key."""
     key = ["rehearsal", *key_parts]
-    if not entry(key).exists():
-        cached(key, make)
-    return entry(key)
+    cached(key, make)
+    return entry(key)  # the loader ignores the checksum at its end

@@ -1,4 +1,4 @@
-"""Running the product, unchanged, in processes that find the stub where a driver would be."""
+"""Running the product, unchanged, in processes that find the mock driver where a driver would be."""
 
 import os
 import pickle
@@ -23,7 +23,7 @@ TIMEOUT_S = 1200  # a cold cache takes minutes
 
 
 def needs_tools():
-    needs(sys.platform == "linux", "the stub driver is for Linux")
+    needs(sys.platform == "linux", "the mock driver is for Linux")
     needs(shutil.which("g++"), "g++ is not installed")
     needs(all(map(find_spec, ("cupy", "numba_cuda", "cuda"))), "neither extra, cu12 or cu13, is installed")
 
@@ -56,7 +56,7 @@ class Outcome:
         return {result.id: result.reason for result in self.run.results if result.status == status}
 
     def ends_with(self, status):
-        """Assert the exit status, and that no rule of the stub was broken."""
+        """Assert the exit status, and that no rule of the mock driver was broken."""
         assert not self.logged("violation"), self.logged("violation")[:5]
         assert self.status == status, self.output
         assert "Traceback" not in self.output, self.output

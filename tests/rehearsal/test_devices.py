@@ -1,4 +1,4 @@
-"""`warpmeter run` on cards with planted speeds and clocks, which the report must recover."""
+"""`warpmeter run` on cards with synthetic speeds and clocks, which the report must recover."""
 
 from dataclasses import replace
 
@@ -8,7 +8,9 @@ from pytest import approx
 from tests.rehearsal import cards
 from tests.rehearsal.cards import CAPPED_T4, H100, LAPTOP, MIG, ORIN, UNHEARD_OF
 from tests.rehearsal.stage import ROOT, Stage, needs_tools, once
-from warpmeter.reports.verdict import judge
+from warpmeter.devices import Board
+from warpmeter.record.model import SHARED_CHECKS
+from warpmeter.reports.analysis import analyse
 
 needs_tools()
 
@@ -39,7 +41,7 @@ def row(outcome, card, key):
 
 
 def failed_checks(outcome, card):
-    checks = judge(outcome.run).checks
+    checks = analyse(outcome.run).verdict.checks
     return {c.name: c for c in checks if c.device == f"gpu{NODE.index(card)}" and c.status == "low"}
 
 
@@ -48,7 +50,10 @@ def test_a_quick_run_measures_every_headline_through_both_front_ends(h100):
     assert set(h100.table["frontend"]) == set(FRONTENDS)
     assert not h100.table["flags"].str.contains("invalid|not audited|throttled").any()
     assert all((h100.folder / "run" / name).stat().st_size for name in ("report.html", "results.csv"))
-    assert judge(h100.run).summary.startswith("As expected: fp32, fp64, dram, tensor and pcie")
+    assert {c.name for c in analyse(h100.run).verdict.checks if c.status == "as expected"} >= set(
+        SHARED_CHECKS
+    )
+    assert all(result.wall_s > 0 for result in h100.run.results)
 
 
 @pytest.mark.parametrize("frontend", FRONTENDS)
@@ -77,11 +82,13 @@ def test_tensor_cores_and_copies_are_recovered(h100):
 
 
 def test_numbas_dispatcher_loads_the_code_that_was_compiled_without_it(h100):
-    from warpmeter.kernels.cuda.build import Job, build
+    from warpmeter.kernels._cuda.backends import NUMBA
+    from warpmeter.kernels._cuda.build import Build, audit, image_of
     from warpmeter.kernels.launch.gpu import TOUCH
 
     (enqueue,) = [r for r in h100.run.results if (r.name, r.frontend) == ("enqueue", "numba")]
-    assert enqueue.evidence["code_hash"] == build(Job(TOUCH[1], "numba", H100.arch)).evidence["code_hash"]
+    build = Build(TOUCH[1], NUMBA, TOUCH[1].target(H100.arch))
+    assert enqueue.evidence["code_hash"] == audit(build, image_of(build))["code_hash"]
 
 
 @pytest.mark.parametrize("card", NODE, ids=lambda card: card.name)
@@ -101,7 +108,7 @@ def test_a_capped_clock_is_told_apart_from_work_per_cycle(node):
     peak = row(node, CAPPED_T4, "fma/peak/cupy/dtype=fp32")
     assert peak["sheet"] == 8100 and peak["sm_factor"] == 1
     assert peak["clock_factor"] == approx(CAPPED_T4.held_mhz / 1590, CLOSE)
-    assert peak["efficiency"] == approx(CAPPED_T4.efficiency, 0.01)  # the sheet rounds 8,141 to 8,100
+    assert peak["efficiency"] == approx(CAPPED_T4.efficiency, 0.01)  # the datasheet rounds 8,141 to 8,100
     assert peak["share_of_limit"] == approx(CAPPED_T4.efficiency, CLOSE)
     assert f"{CAPPED_T4.held_mhz:,} MHz" in node.report
     throttled = node.table[node.table["flags"].str.contains("throttled")]
@@ -111,7 +118,7 @@ def test_a_capped_clock_is_told_apart_from_work_per_cycle(node):
 def test_a_slice_is_held_to_its_own_sms(node):
     peak = row(node, MIG, "fma/peak/cupy/dtype=fp32")
     assert peak["share_of_limit"] == approx(MIG.efficiency, CLOSE)
-    assert node.run.gpus[0]["uuid"].startswith("MIG-") and node.run.gpus[0]["board"]["mig"]
+    assert node.run.gpus[0].uuid.startswith("MIG-") and node.run.gpus[0].board.mig
     assert "slice" in failed_checks(node, MIG)
 
 
@@ -122,7 +129,7 @@ def test_boost_far_past_the_drivers_clock_is_no_fault(node):
 
 def test_an_integrated_gpu_has_no_bus_limit_and_runs_without_nvmls_readings(node):
     assert row(node, ORIN, "bandwidth/dram/cupy/op=read")[["limit"]].isna().all()
-    assert node.run.gpus[NODE.index(ORIN)]["board"] == {}
+    assert node.run.gpus[NODE.index(ORIN)].board == Board()
     assert not any("sensors" in r.evidence for r in node.run.results if r.device == "gpu3")
 
 
@@ -134,7 +141,9 @@ def test_an_unknown_architecture_gets_figures_and_no_limit(node):
 
 def test_a_node_of_other_cards_than_expected_is_refused(node):
     assert "Not accepted: node model: " in node.output
-    assert {check.name for check in judge(node.run).checks if check.fails} & {"model", "count"} == {"model"}
+    assert {check.name for check in analyse(node.run).verdict.checks if check.fails} & {"model", "count"} == {
+        "model"
+    }
 
 
 def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
@@ -150,7 +159,9 @@ def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
         trace = held[device].evidence["trace"]
         assert trace["time_s"][-1] >= 1 and trace["throttle"][-1] == reasons
     assert held["cpu"].status == "ok"
-    assert {check.device for check in judge(outcome.run).checks if check.status == "low"} == {"gpu1"}
+    assert {check.device for check in analyse(outcome.run).verdict.checks if check.status == "low"} == {
+        "gpu1"
+    }
 
 
 def test_the_example_of_a_users_own_kernel(tmp_path):

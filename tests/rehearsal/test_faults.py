@@ -13,7 +13,8 @@ import pytest
 
 from tests.rehearsal.cards import MIB, TINY
 from tests.rehearsal.stage import Stage, needs_tools, once
-from warpmeter.reports.verdict import judge
+from warpmeter.devices import Board
+from warpmeter.reports.analysis import analyse
 
 needs_tools()
 
@@ -63,7 +64,7 @@ def test_the_rest_run_in_a_fresh_process_and_without_nvml(sabotaged):
     assert list(sabotaged.table["value"].items()) == [
         ("gpu0/fma/peak/numba/dtype=fp64", pytest.approx(TINY.gflops("fp64"), 0.005))
     ]
-    assert sabotaged.run.gpus[0]["board"] == {} and "driver" not in sabotaged.run.versions
+    assert sabotaged.run.gpus[0].board == Board() and "driver" not in sabotaged.run.versions
 
 
 @pytest.fixture
@@ -137,9 +138,10 @@ def test_in_a_container_sizes_shrink_to_its_limit_or_the_benchmark_is_skipped(tm
         from pathlib import Path
         from warpmeter import driver, host
         from warpmeter.instrument.probe import probe
-        from warpmeter.kernels.support.gpu import fit
+        from warpmeter.kernels._support.gpu import fit
         from warpmeter.kernels.transfer.gpu import copy
-        from warpmeter.workload import MIB, Frontend, Gpu, Unsupported
+        from warpmeter.workload import MIB, Frontend, Unsupported
+        from warpmeter.devices import Gpu
 
         host.ROOT = Path("root")
         driver.activate()
@@ -200,8 +202,10 @@ def test_impossible_figures_are_flagged_and_kept_out_of_the_headlines(tmp_path):
     assert outcome.reasons("failed") == {}
     invalid = outcome.ends_with(0).table["flags"].str.contains("invalid")
     assert list(outcome.table[invalid]["family"]) == ["fma"] * 4 and not invalid.all()
-    assert "invalid" in outcome.output and "2.97" not in outcome.output  # three times the planted TFLOP/s
-    assert {check.name: check.status for check in judge(outcome.run).checks}["fp32"] != "as expected"
+    assert "invalid" in outcome.output and "2.97" not in outcome.output  # three times the synthetic TFLOP/s
+    assert {check.name: check.status for check in analyse(outcome.run).verdict.checks}[
+        "fp32"
+    ] != "as expected"
 
 
 NO_GPU = {

@@ -11,17 +11,18 @@ from tests.rehearsal.stage import ROOT, Stage, needs_tools
 needs_tools()
 
 from tests.rehearsal import twins  # noqa: E402
-from warpmeter.kernels.cuda.build import Job, build_all  # noqa: E402
-from warpmeter.kernels.cuda.kernel import every_kernel  # noqa: E402
+from warpmeter.kernels._cuda.backends import CUPY  # noqa: E402
+from warpmeter.kernels._cuda.build import Build, build_all  # noqa: E402
+from warpmeter.kernels._cuda.kernel import every_kernel  # noqa: E402
 
-# `mark` and the cold cache's `fill` are reached only through a user's callable.
+# `timing` and the cold cache's `fill` are reached only through a user's callable.
 OWN_CALLABLE = """
-    from warpmeter.kernels.cuda.program import load
-    from warpmeter.kernels.support import own
-    from warpmeter.kernels.support.gpu import HOLD, ONE_THREAD
+    from warpmeter.kernels._cuda.program import load
+    from warpmeter.kernels._support import own
+    from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD
 
     def bench_own(measure, frontend):
-        (hold,) = load(frontend, HOLD)
+        (hold,) = load(frontend, BLOCKING)
         call = hold.bind(ONE_THREAD, 10_000)
         measure(own.on_gpu(frontend, call, own.declare(call, None, None, None), cold=True))
 """
@@ -38,7 +39,7 @@ def verify(stage, *arguments, root=ROOT):
 def stage_for(folder, card, frontend, kernels, **fields):
     """The C++ runs under AddressSanitizer. Compilers are slow there, so the kernels are built first."""
     if frontend == "cupy":
-        list(build_all([Job(kernel, frontend, card.arch) for kernel in kernels]))
+        list(build_all([Build(kernel, CUPY, kernel.target(card.arch)) for kernel in kernels]))
         for kernel in kernels:
             twins.library_of(kernel, frontend, sanitize=True)
     environment = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -73,9 +74,9 @@ def test_the_kernels_of_older_architectures_too(tmp_path):
 @pytest.mark.parametrize(
     ("frontend", "file", "right", "wrong", "caught_by"),
     [
-        ("cupy", "kernels.cu", "trip < trips", "trip <= trips", "WrongOutput"),
+        ("cupy", "kernels.cu", "iteration < iterations", "iteration <= iterations", "WrongOutput"),
         ("cupy", "kernels.cu", "x.keep(out);", "x.keep(out + 1);", "AddressSanitizer"),
-        ("numba", "numba_cuda.py", "trips > 0", "trips >= 0", "WrongOutput"),
+        ("numba", "numba_cuda.py", "iterations > 0", "iterations >= 0", "WrongOutput"),
     ],
 )
 def test_a_broken_kernel_is_caught(tmp_path, frontend, file, right, wrong, caught_by):

@@ -1,4 +1,4 @@
-"""Each of the stub's rules fires."""
+"""Each of the mock driver's rules fires."""
 
 import json
 

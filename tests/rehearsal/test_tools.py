@@ -35,7 +35,7 @@ def test_the_gpus_peer_rows_recover_what_was_planted(tmp_path):
             planted = 1e3 * H100.gflops(dtype) / H100.held_mhz, 2 * lanes * H100.sms
             assert rows.pop((f"GPU FMA {dtype}, {frontend}", "the limit")) == approx(planted, 0.002)
     assert [ours for ours, _ in rows.values()] == approx([H100.dram_gbps] * 5, 0.005)
-    one = 2**31 / 1e6  # a buffer of 2 GiB in the planted millisecond
+    one = 2**31 / 1e6  # a buffer of 2 GiB in the synthetic millisecond
     assert [theirs for _, theirs in rows.values()] == approx(
         [one, one, H100.dram_gbps, 2 * one, 3 * one], 0.01
     )

@@ -14,21 +14,22 @@ from typing import Any
 from tools.peers import same_kernel
 from tools.peers.pairing import Missing, Pairs, Row, in_turns, our_side
 from warpmeter import driver
-from warpmeter.instrument.machine import usable_driver
+from warpmeter.devices import Gpu
+from warpmeter.instrument.machine import find_gpus
 from warpmeter.instrument.probe import NoGpu
 from warpmeter.instrument.timers import open_timer
+from warpmeter.kernels._cuda.program import load
+from warpmeter.kernels._support.gpu import FILL
 from warpmeter.kernels.bandwidth import gpu as bandwidth
 from warpmeter.kernels.bandwidth.reading import dram_buffers
-from warpmeter.kernels.cuda.program import load
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.kernels.support.gpu import FILL
-from warpmeter.reports.sheets import find_architecture
-from warpmeter.workload import FRONTENDS, Frontend, Gpu, GpuWorkload, repeat
+from warpmeter.reports.specs.catalog import find_architecture
+from warpmeter.workload import FRONTENDS, Frontend, GpuWorkload, repeat
 
 
 def _gpu() -> Gpu:
     try:
-        gpu = Gpu(**usable_driver().gpus[0])
+        gpu = find_gpus()[0]
     except NoGpu as reason:
         raise Missing(f"no GPU: {reason}") from None
     driver.activate()
@@ -55,13 +56,13 @@ def _timers(peer: str, count: int) -> Pairs:
     _, workload = same_kernel.workload(gpu)
 
     def cupyx_ms() -> float:
-        timed = benchmark(workload.enqueue, (same_kernel.TRIPS,), n_repeat=7, n_warmup=2)
+        timed = benchmark(workload.enqueue, (same_kernel.ITERATIONS,), n_repeat=7, n_warmup=2)
         return 1e3 * float(statistics.median(timed.gpu_times[0]))
 
     with open_timer(workload, gpu) as timer:
 
         def ours() -> float:
-            return 1e3 * statistics.median(timer(same_kernel.TRIPS).seconds for _ in range(7))
+            return 1e3 * statistics.median(timer(same_kernel.ITERATIONS).seconds for _ in range(7))
 
         return Pairs(peer, "ms", in_turns(ours, _nvbench_ms if peer == "nvbench" else cupyx_ms, count))
 
@@ -96,7 +97,7 @@ def _cupy_calls(frontend: Frontend) -> dict[str, tuple[Callable[[], Any], int]]:
 def _dram(op: str, peer: str, count: int) -> Pairs:
     frontend = Frontend("cupy", _gpu())
     call, size_bytes = _cupy_calls(frontend)[peer]
-    workload = GpuWorkload(unit="GB/s", work_per_trip=size_bytes, enqueue=repeat(call), verify=call)
+    workload = GpuWorkload(unit="GB/s", work_per_iteration=size_bytes, enqueue=repeat(call), verify=call)
     with (
         our_side(bandwidth.dram(frontend, op), frontend.gpu) as ours,
         our_side(workload, frontend.gpu) as theirs,

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from warpmeter.devices import Cpu, Gpu
 from warpmeter.instrument import sampling
 from warpmeter.instrument.measurement import fastest, seconds_per_unit
 from warpmeter.instrument.timers import open_timer
 from warpmeter.record import RATES, median_interval
-from warpmeter.workload import Cpu, Gpu, Workload
+from warpmeter.workload import Workload
 
 TURN_S = 0.03  # how long either side runs at a time
-_TURN = sampling.Effort(TURN_S, 1, math.inf, 0, 0.1)
+_TURN = sampling.StoppingRule(TURN_S, 1, math.inf, 0, 0.1)
 
 Side = Callable[[], float]
 
@@ -73,11 +74,11 @@ def our_side(
     workload = shapes if isinstance(shapes, Workload) else fastest(shapes, device)
     workload.verify()
     with open_timer(workload, device) as timer:
-        trips = sampling.warm_up(timer, workload, _TURN)
+        iterations = sampling.warm_up(timer, workload, _TURN)
 
         def side() -> float:
-            timer(math.ceil(trips / 4))  # the peer has had the caches meanwhile
-            sample = timer(trips)
+            timer(math.ceil(iterations / 4))  # the peer has had the caches meanwhile
+            sample = timer(iterations)
             cost = seconds_per_unit(sample, workload) * (sample.clock_mhz / 1e3 if per_cycle else 1)
             return 1 / cost if workload.unit in RATES else cost * 1e9
 

@@ -17,7 +17,8 @@ import psutil
 
 from tools.peers.pairing import Missing
 from warpmeter import host
-from warpmeter.workload import MIB, Cpu
+from warpmeter.devices import Cpu
+from warpmeter.workload import MIB
 
 # The peers get huge pages as well, and lmbench is spared its search for a timing interval.
 _SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "ENOUGH": "5000", "TIMING_O": "0", "LOOP_O": "0"}

@@ -5,13 +5,14 @@ from importlib import import_module
 from typing import Any
 
 from warpmeter import driver
-from warpmeter.instrument.machine import usable_driver
-from warpmeter.kernels.cuda.chains import Chains
-from warpmeter.kernels.cuda.program import load
+from warpmeter.devices import Gpu
+from warpmeter.instrument.machine import find_gpus
+from warpmeter.kernels._cuda.chains import Chains
+from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.workload import Frontend, Gpu, GpuWorkload
+from warpmeter.workload import Frontend, GpuWorkload
 
-TRIPS = 1000  # about 4 ms where an SM holds 2,048 threads and has 128 lanes
+ITERATIONS = 1000  # about 4 ms where an SM holds 2,048 threads and has 128 lanes
 
 
 def workload(gpu: Gpu) -> tuple[Chains, GpuWorkload]:
@@ -21,9 +22,9 @@ def workload(gpu: Gpu) -> tuple[Chains, GpuWorkload]:
 
 def under_nvbench(state: Any) -> None:
     driver.activate()
-    run, _ = workload(Gpu(**usable_driver().gpus[0]))
+    run, _ = workload(find_gpus()[0])
     stream = state.get_stream().addressof()
-    launch = run.program.bind(run.grid, run.out, *run.timed, TRIPS, run.stamps, stream=stream)
+    launch = run.program.bind(run.grid, run.out, *run.timed, ITERATIONS, run.timestamps, stream=stream)
     state.exec(lambda _: launch(), batched=False)
 
 

@@ -5,10 +5,10 @@ import sys
 import typer
 
 from warpmeter.cli import audit, gate, report, run, spec, warps
-from warpmeter.record import InputError
+from warpmeter.errors import InputError
 
 app = typer.Typer(
-    help="What your GPU really delivers, how far that is from its spec sheet, and why.",
+    help="What your GPU really delivers, how far that is from its datasheet, and why.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -7,23 +7,21 @@ from typing import Annotated
 
 import typer
 
-from warpmeter.record import InputError
+from warpmeter.errors import InputError
 
 ARCHS = (75, 80, 86, 89, 90, 100, 120)
 
 
 def _archs(names: list[str]) -> list[int]:
-    from warpmeter.kernels.cuda.compilers import supported_archs
+    """An architecture covers its "a" target too, so sm_90 and sm_90a mean the same here."""
+    from warpmeter.kernels._cuda.compilers import supported_archs
 
-    known = [arch for arch in supported_archs() if arch >= ARCHS[0]]
-    archs = []
+    known, archs = {str(arch): arch for arch in supported_archs() if arch >= ARCHS[0]}, []
     for name in (part for text in names for part in text.replace(",", " ").split()):
-        number = name.lower().removeprefix("sm").lstrip("_").replace(".", "")
-        if number not in map(str, known):
-            raise InputError(
-                f"cannot audit {name!r}; choose from {', '.join(f'sm_{arch}' for arch in known)}"
-            )
-        archs.append(int(number))
+        number = name.lower().removeprefix("sm").lstrip("_").replace(".", "").removesuffix("a")
+        if number not in known:
+            raise InputError(f"cannot audit {name!r}; choose from sm_{', sm_'.join(known)}")
+        archs.append(known[number])
     return archs or list(ARCHS)
 
 
@@ -36,13 +34,18 @@ def audit(
     """Prove that each kernel's machine code does the work that it declares. Needs no GPU."""
     if not (find_spec("cuda") and find_spec("numba_cuda")):
         raise InputError("the audit needs the CUDA compilers; install warpmeter with its cu13 or cu12 extra")
-    from warpmeter.kernels import native
-    from warpmeter.kernels.cuda.build import Job, build_all
-    from warpmeter.kernels.cuda.kernel import every_kernel
+    from warpmeter.kernels._cpu.families import audit_all
+    from warpmeter.kernels._cuda.backends import backend
+    from warpmeter.kernels._cuda.build import Build, build_all, image_of
+    from warpmeter.kernels._cuda.kernel import every_kernel
 
     kernels = {(str(kernel), kernel.archs): kernel for kernel in every_kernel()}.values()
-    jobs = [
-        Job(k, name, a) for a in _archs(arch or []) for k in kernels if a in k.archs for name in k.frontends
+    builds = [
+        Build(k, backend(name), k.target(a))
+        for a in _archs(arch or [])
+        for k in kernels
+        if a in k.archs
+        for name in k.frontends
     ]
     if keep:
         try:
@@ -50,18 +53,18 @@ def audit(
         except OSError as error:
             raise InputError(f"cannot write to {keep}: {error.strerror}; choose another --keep") from None
     passed = []
-    for job, binary in build_all(jobs):
-        if isinstance(binary, str):
-            print(f"FAILED {binary}")
-        elif not binary.evidence["audit"]:
+    for build, evidence in build_all(builds):
+        if isinstance(evidence, str):
+            print(f"FAILED {evidence}")
+        elif not evidence["audit"]:
             raise InputError("no disassembler can read the code; install nvidia-cuda-nvdisasm")
         else:
-            print(f"ok sm_{job.arch} {job.frontend} {job.kernel}: {'; '.join(binary.evidence['audit'])}")
+            print(f"ok {build}: {'; '.join(evidence['audit'])}")
             if keep:
-                name = "-".join(re.findall(r"\w+", f"sm_{job.arch} {job.frontend} {job.kernel}"))
-                (keep / f"{name}.cubin").write_bytes(binary.image)
-        passed.append(not isinstance(binary, str))
-    for name, proofs in native.audit_all():
+                name = "-".join(re.findall(r"\w+", str(build)))
+                (keep / f"{name}.cubin").write_bytes(image_of(build))
+        passed.append(not isinstance(evidence, str))
+    for name, proofs in audit_all():
         print(
             f"ok cpu {name}: {'; '.join(proofs)}" if isinstance(proofs, list) else f"FAILED {name}: {proofs}"
         )

@@ -8,7 +8,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from warpmeter.record import JOURNAL_FILE, RUN_FILE, InputError
+from warpmeter.devices import Gpu
+from warpmeter.errors import InputError
+from warpmeter.record.files import JOURNAL_FILE, RUN_FILE
 
 SUITE = Path(str(resources.files("warpmeter.benchmarks"))).resolve()
 SUSTAIN = "sustain"
@@ -40,12 +42,12 @@ def device_words(texts: list[str]) -> list[str]:
     return words
 
 
-def gpus(words: list[str], visible: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    names = [gpu["device"] for gpu in visible]
+def gpus(words: list[str], visible: list[Gpu]) -> list[Gpu]:
+    names = [gpu.device for gpu in visible]
     for word in words:
         if word.startswith("gpu") and word not in names:
             raise InputError(f"there is no GPU {word[3:]}; the visible ones are 0 to {len(names) - 1}")
-    return [gpu for gpu in visible if "all" in words or gpu["device"] in words]
+    return [gpu for gpu in visible if "all" in words or gpu.device in words]
 
 
 def claim_folder(out: Path | None, started: datetime) -> Path:

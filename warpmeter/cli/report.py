@@ -1,13 +1,17 @@
 """`warpmeter report`."""
 
 import secrets
+from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from warpmeter.record import RUN_FILE, InputError, read_run, run_file
+from warpmeter.errors import InputError
+from warpmeter.record import Run, read_run
+from warpmeter.record.files import RUN_FILE, run_file
+from warpmeter.reports.format import printable
 
 
 def _folder_for(runs: list[Path], out: Path | None) -> Path:
@@ -23,6 +27,26 @@ def _folder_for(runs: list[Path], out: Path | None) -> Path:
     return out
 
 
+def _place(path: Path) -> str:
+    """A run's folder, or the name that its record was given."""
+    file = run_file(path).resolve()
+    return file.parent.name if file.name == RUN_FILE else file.stem
+
+
+def _read_runs(paths: list[Path]) -> dict[str, Run]:
+    """Each run under a name of its own."""
+    runs = list(map(read_run, paths))
+    labels = Counter(run.label.strip() for run in runs)
+    named: dict[str, Run] = {}
+    for path, run in zip(paths, runs, strict=True):
+        label = run.label.strip()
+        name = printable(
+            _place(path) if not label else label if labels[label] == 1 else f"{label} ({_place(path)})"
+        )
+        named[name if name not in named else f"{name} #{len(named) + 1}"] = run
+    return named
+
+
 def report(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, or their run.json.")],
     out: Annotated[
@@ -33,19 +57,18 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild one run's report, put several side by side, or rank a fleet."""
+    named = _read_runs(runs)
+    out = _folder_for(runs, out)
+    from warpmeter.reports.analysis import analyse
+    from warpmeter.reports.publish import publish, publish_several
+    from warpmeter.reports.render.terminal import show
+    from warpmeter.reports.views.summary import summary, summary_of_several
+
+    analyses = {name: analyse(run) for name, run in named.items()}
     if len(runs) == 1:
-        run = read_run(runs[0])
-        out = _folder_for(runs, out)
-        from warpmeter.reports.publish import publish
-        from warpmeter.reports.terminal import print_summary
-
-        publish(run, out)
-        print_summary(run)
+        (analysis,) = analyses.values()
+        publish(analysis, out)
+        show(summary(analysis))
     else:
-        from warpmeter.reports.several import publish_several, read_runs
-        from warpmeter.reports.terminal import print_page
-
-        named = read_runs(runs)
-        out = _folder_for(runs, out)
-        print_page(publish_several(named, out))
+        show(summary_of_several(publish_several(analyses, out)))
     print(f"Report: {out / 'report.html'}")

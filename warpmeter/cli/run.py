@@ -1,7 +1,7 @@
 """`warpmeter run`."""
 
 import sys
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpmeter.record import InputError, Run
+from warpmeter.errors import InputError
+from warpmeter.record import Run
 
 if TYPE_CHECKING:
     from warpmeter.cli.session import Session
-    from warpmeter.reports.section import Section
 
 MAX_SUSTAIN_S = 7 * 24 * 3600
 
@@ -22,31 +22,29 @@ def _survey(run: Run, words: list[str], require_gpu: bool) -> tuple[Run, dict[st
     """The run with its devices filled in, and a warning for each that something else is using."""
     from warpmeter.cli import choices
     from warpmeter.instrument import machine
-    from warpmeter.instrument.cpu import describe_cpu
     from warpmeter.instrument.probe import NoGpu
 
     if require_gpu and set(words) == {"cpu"}:
         raise InputError("--device cpu leaves out the GPU that is required; add --device 0")
-    cpu, driver, gpus, notes = describe_cpu(), None, [], []
+    driver, gpus, notes = None, [], []
     with_cpu = not words or "cpu" in words or "all" in words
     if set(words) != {"cpu"}:
         try:
             driver = machine.usable_driver()
-            gpus = [machine.with_board(gpu) for gpu in choices.gpus(words or ["gpu0"], driver.gpus)]
+            gpus = [machine.with_board(gpu) for gpu in choices.gpus(words or ["gpu0"], machine.find_gpus())]
         except NoGpu as reason:
             if require_gpu or not with_cpu:
                 raise InputError(f"no usable GPU: {reason}") from None
             notes.append(f"No GPU was measured: {reason}.")
     if machine.on_battery():
         notes.append("This machine is on its battery, which usually lowers its clocks.")
-    shared = machine.others_at_work(cpu if with_cpu else None, gpus)
+    shared = machine.others_at_work(run.cpu if with_cpu else None, gpus)
     for warning in shared.values():
         print(warning, file=sys.stderr)
     found = replace(
         run,
-        cpu=asdict(cpu),
         gpus=tuple(gpus),
-        devices=(*(gpu["device"] for gpu in gpus), *(["cpu"] if with_cpu else [])),
+        devices=(*(gpu.device for gpu in gpus), *(["cpu"] if with_cpu else [])),
         system=machine.system(),
         versions=machine.versions(driver),
         notes=(*notes, *shared.values()),
@@ -58,21 +56,23 @@ def _conclude(session: "Session", run: Run, out: Path, history: Path | None, req
     """Gate and report a recorded run, and give the exit status."""
     from warpmeter.cli import gate
     from warpmeter.cli.session import remeasure
-    from warpmeter.reports import publish, terminal, verdict
+    from warpmeter.reports.analysis import analyse
+    from warpmeter.reports.publish import publish
+    from warpmeter.reports.render.terminal import show
+    from warpmeter.reports.views.summary import summary
 
-    terminal.print_summary(run)
-    status, sections = 0, list["Section"]()
+    analysis, outcome = analyse(run), None
+    show(summary(analysis))
     try:
         if history and run.complete:
-            status, sections = gate.gate_run(run, out, history, partial(remeasure, session))
+            outcome = gate.gate_run(run, out, history, partial(remeasure, session))
     finally:
-        publish.publish(run, out, sections)
+        publish(analysis, out, outcome)
         print(f"Report: {out / 'report.html'}")
-    if run.expect:
-        judged = verdict.judge(run)
-        for check in (check for check in judged.checks if check.fails):
-            print(f"Not accepted: {check.device or 'node'} {check.name}: {check.text}")
-        status = max(status, int(not judged.accepted))
+    status = outcome.status if outcome else 0
+    for check in (check for check in analysis.verdict.checks if check.fails and run.expect):
+        print(f"Not accepted: {check.device or 'node'} {check.name}: {check.text}")
+        status = max(status, 1)
     if not run.complete or any(result.status == "failed" for result in run.results):
         return 1
     on_gpu = [result for result in run.results if result.device != "cpu"]
@@ -86,7 +86,7 @@ def run(
         list[Path] | None,
         typer.Argument(metavar="[PATH]...", help="Your own benchmarks, in place of the suite."),
     ] = None,
-    quick: Annotated[bool, typer.Option("--quick", help="Only the headline figures.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Only the headline results.")] = False,
     full: Annotated[bool, typer.Option("--full", help="Also the long sweeps, and more samples.")] = False,
     only: Annotated[list[str] | None, typer.Option(metavar="FAMILY,...", help="Only these families.")] = None,
     device: Annotated[
@@ -97,12 +97,12 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="The run's folder. [default: results/<UTC time>]")
     ] = None,
     label: Annotated[str, typer.Option(metavar="TEXT", help="A name for the run.")] = "",
-    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own spec sheets, as CSV.")] = None,
+    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own datasheets, as CSV.")] = None,
     history: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gate on this history, and add the run to it.")
     ] = None,
     sustain: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Then hold peak load for this long.")
+        float | None, typer.Option(metavar="SECONDS", help="Then sustain peak load for this long.")
     ] = None,
     expect: Annotated[
         str | None, typer.Option(metavar="TEXT", help='Accept a node only as this, say "8x H100 80GB HBM3".')
@@ -117,7 +117,10 @@ def run(
     """Measure, then report."""
     from warpmeter.cli import choices, gate
     from warpmeter.cli.session import Session, measure
-    from warpmeter.instrument.supervisor import timeout_s
+    from warpmeter.instrument.cpu import describe_cpu
+    from warpmeter.instrument.machine import git_commit
+    from warpmeter.reports.specs.user_csv import read_user_datasheets
+    from warpmeter.runner.supervisor import timeout_s
 
     paths, only, device, waive = paths or [], only or [], device or [], waive or []
     timeout_s()
@@ -133,27 +136,23 @@ def run(
     families = tuple(path.resolve().name for path in paths) or choices.families(only)
     words = choices.device_words(device) or (["all"] if expect else [])
     if expect is not None or waive:
-        from warpmeter.reports import verdict
+        from warpmeter.reports.analysis import verdict
 
-        verdict.check_waivers(waive)
+        verdict.check_waivers(waive, [*choices.families([]), choices.SUSTAIN])
         if expect is not None:
             verdict.parse_expectation(expect)
-    sheets: tuple[dict[str, object], ...] = ()
-    if sheet:
-        from warpmeter.reports.sheets import read_user_sheets
-
-        sheets = read_user_sheets(sheet)
     options = {"quick": quick, "full": full, "only": only, "device": device, "sheet": sheet and sheet.name}
     options |= {"sustain": sustain and f"{sustain:g}", "expect": expect, "waive": waive}
     started = datetime.now(UTC)
     wanted = Run(
         started=started.isoformat(),
-        cpu={},
+        cpu=describe_cpu(),
+        commit=git_commit(next((path if path.is_dir() else path.parent for path in paths), Path())),
         label=label,
         command=choices.command(paths, options),
         mode="quick" if quick else "full" if full else "default",
         families=(*families, *([choices.SUSTAIN] if sustain else [])),
-        sheets=sheets,
+        sheets=read_user_datasheets(sheet) if sheet else (),
         expect=expect or "",
         waived=tuple(waive),
     )

@@ -12,17 +12,18 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from warpmeter.cli.choices import SUITE, SUSTAIN
+from warpmeter.errors import InputError
 from warpmeter.instrument import machine
-from warpmeter.instrument.cpu import describe_cpu
-from warpmeter.instrument.job import Job
-from warpmeter.instrument.supervisor import Task, WorkerError, supervise
-from warpmeter.record import JOURNAL_FILE, RUN_FILE, InputError, Result, Run, append_journal, write_run
+from warpmeter.record import Result, Run, write_run
+from warpmeter.record.files import JOURNAL_FILE, RUN_FILE, append_journal
+from warpmeter.runner.job import Job
+from warpmeter.runner.supervisor import WorkerError, supervise
 
-_ALWAYS = ("-q", "--tb=short", "-pno:cacheprovider", "-pwarpmeter.instrument.plugin")
+_ALWAYS = ("-q", "--tb=short", "-pno:cacheprovider", "-pwarpmeter.runner.plugin")
 # Our suite must not meet the user's own pytest settings, nor their conftest.py.
 _OURS = (
     *_ALWAYS,
-    "-pwarpmeter.benchmarks.precompile",
+    "-pwarpmeter.runner.precompile",
     f"--config-file={os.devnull}",
     f"--rootdir={SUITE}",
     f"--confcutdir={SUITE}",
@@ -32,7 +33,7 @@ _OURS = (
 )
 _OWN = (
     *_ALWAYS,
-    "-pwarpmeter.benchmarks.own",
+    "-pwarpmeter.runner.own",
     "--override-ini=addopts=",
     "--override-ini=python_files=bench_*.py test_*.py *_test.py",
     "--override-ini=python_functions=bench_* test*",
@@ -48,33 +49,29 @@ class Session:
     shared: Collection[str]  # the devices that something else is using
     sustain_s: float
 
-    def _task(self, device: str, arguments: list[str], only: Collection[str] | None) -> Task:
-        gpu = next((gpu for gpu in self.run.gpus if gpu["device"] == device), None)
+    def _job(self, device: str, arguments: list[str], only: Collection[str] | None = None) -> Job:
         mine = (device, "cpu") if self.paths else (device,)
-        job = Job(
+        return Job(
+            arguments,
             cpu=self.run.cpu if "cpu" in mine else None,
-            gpu={name: value for name, value in gpu.items() if name != "board"} if gpu else None,
+            gpu=self.run.gpu(device),
             mode=self.run.mode,
             shared=list(self.shared),
             only=None if only is None else [i.partition("/")[2] for i in only if i.partition("/")[0] in mine],
         )
-        return Task(job, arguments)
 
-    def rounds(self, only: Collection[str] | None = None) -> Iterator[list[Task]]:
-        """The tasks, a device at a time so that none disturbs another. Only a hold takes all GPUs at once."""
+    def rounds(self, only: Collection[str] | None = None) -> Iterator[list[Job]]:
+        """The jobs, a device at a time so that none disturbs another. Only --sustain loads all at once."""
         gpus = [device for device in self.run.devices if device != "cpu"]
         files = [str(SUITE / f"bench_{family}.py") for family in self.run.families if family != SUSTAIN]
         arguments = [*_OWN, *map(str, map(Path.absolute, self.paths))] if self.paths else [*_OURS, *files]
         for device in (gpus or ["cpu"]) if self.paths else self.run.devices:
-            task = self._task(device, arguments, only)
-            if task.job.only != []:
-                yield [replace(task, job=replace(task.job, own=bool(self.paths)))]
+            if (job := self._job(device, arguments, only)).only != []:
+                yield [replace(job, own=bool(self.paths))]
         if self.sustain_s and only is None:
             for devices in (gpus, [device for device in self.run.devices if device == "cpu"]):
-                tasks = [self._task(d, [*_OURS, str(SUITE / f"bench_{SUSTAIN}.py")], None) for d in devices]
-                yield [
-                    replace(t, job=replace(t.job, mode="default", sustain_s=self.sustain_s)) for t in tasks
-                ]
+                jobs = (self._job(device, [*_OURS, str(SUITE / f"bench_{SUSTAIN}.py")]) for device in devices)
+                yield [replace(job, mode="default", sustain_s=self.sustain_s) for job in jobs]
 
 
 class Tally:
@@ -109,8 +106,8 @@ class Tally:
 
 def _supervise_all(session: Session, tally: Tally, only: Collection[str] | None = None) -> None:
     with tally.progress:
-        for tasks in session.rounds(only):
-            supervise(tasks, tally)
+        for jobs in session.rounds(only):
+            supervise(jobs, tally)
 
 
 def _withdraw(out: Path) -> None:
@@ -148,7 +145,7 @@ def measure(session: Session, out: Path) -> Run:
 def remeasure(session: Session, ids: Collection[str]) -> Run:
     """Just these benchmarks again, in fresh processes."""
     run, tally = session.run, Tally(None)
-    cpu = describe_cpu() if "cpu" in run.devices else None
+    cpu = run.cpu if "cpu" in run.devices else None
     session = replace(
         session, shared=machine.others_at_work(cpu, [machine.with_board(gpu) for gpu in run.gpus])
     )

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from warpmeter.record import Facts, InputError
+from warpmeter.errors import InputError
+from warpmeter.record import Json
 
 
 def spec(
@@ -20,18 +21,18 @@ def spec(
         float | None, typer.Option(metavar="MHZ", help="The memory's clock, as the driver reports it.")
     ] = None,
     bus_bits: Annotated[int | None, typer.Option(metavar="N", help="The width of the memory bus.")] = None,
-    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="A CSV of your own spec sheets.")] = None,
+    sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="A CSV of your own datasheets.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the limits as JSON.")] = False,
 ) -> None:
     """Show a device's limits, with the arithmetic.
 
-    It needs no GPU. Attributes that you leave out come from the model's sheet; a model without one needs
+    It needs no GPU. Attributes that you leave out come from the model's datasheet; a model without one needs
     --cc, --sms and --clock-mhz.
     """
-    from warpmeter.reports.sheets_file import RANGES, parse_cc, read_user_sheets
-    from warpmeter.reports.spec import describe
+    from warpmeter.reports.specs.explain import describe
+    from warpmeter.reports.specs.user_csv import RANGES, parse_cc, read_user_datasheets
 
-    given: Facts = {}
+    given: Json = {}
     try:
         given |= {} if cc is None else {"cc": parse_cc(cc)}
     except ValueError as error:
@@ -50,5 +51,5 @@ def spec(
                 f"--{key.replace('_', '-')} {value} is out of range; give {low} to {high} {unit}"
             )
         given[key] = value
-    found = describe(" ".join(name), given, read_user_sheets(sheet) if sheet else ())
+    found = describe(" ".join(name), given, read_user_datasheets(sheet) if sheet else ())
     print(json.dumps(found.as_json(), indent=1) if as_json else found)

@@ -20,13 +20,13 @@ def warps(
     as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
 ) -> None:
     """Tell which warps diverge at a bounds check. It needs no GPU."""
-    from warpmeter.reports.warps import parse_shape, plan
-    from warpmeter.reports.warps_text import explain
+    from warpmeter.reports.warps.model import parse_shape, plan
+    from warpmeter.reports.warps.text import explain
 
     lengths = parse_shape(size, "--size")
     launch = plan(lengths, parse_shape(block, "--block"), warp, flat)
     if draw:
-        from warpmeter.reports import warps_plot
+        from warpmeter.reports.warps import plot as warps_plot
 
         warps_plot.draw(launch, lengths, draw)
     if as_json:

@@ -1,1 +1,1 @@
-"""How it is measured: devices, timers, sampling, the pytest plugin and its supervisor."""
+"""How it is measured: devices, timers, sampling and sensors. Nothing here needs pytest."""

@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 
 from warpmeter import host
-from warpmeter.workload import KIB, Cpu
+from warpmeter.devices import Cpu
+from warpmeter.workload import KIB
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,9 @@ from typing import Self
 import numpy as np
 
 from warpmeter import host
+from warpmeter.devices import Cpu
 from warpmeter.instrument.cpu_timer import Stopwatch
-from warpmeter.workload import Cpu, CpuWorkload, NativeCall
+from warpmeter.workload import CpuWorkload, NativeCall
 
 
 def host_clock_mhz() -> float:
@@ -49,11 +50,11 @@ class Team:
         for thread in self._threads:
             thread.shutdown()
 
-    def run(self, trips: int) -> tuple[float, float]:
-        """Every thread runs `trips`. Gives the seconds from first start to last end, and the mean MHz."""
+    def run(self, iterations: int) -> tuple[float, float]:
+        """Every thread runs `iterations`. Gives the seconds from first start to last end, and mean MHz."""
         self._arrived[0] = 0
         running = [
-            thread.submit(watch.time, trips, self._arrived, len(self._threads), self._polite)
+            thread.submit(watch.time, iterations, self._arrived, len(self._threads), self._polite)
             for thread, watch in zip(self._threads, self._watches, strict=True)
         ]
         for future in running:

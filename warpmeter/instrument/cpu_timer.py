@@ -1,4 +1,4 @@
-"""The CPU's timer, in native code: a starting line, time stamps round the work, and the clock beside it."""
+"""The CPU's timer, in native code: a starting line, timestamps round the work, and the clock beside it."""
 
 import ctypes
 import sys
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 from warpmeter import host
 
 CHAINS = 8  # after each sample. An interrupt only ever slows one, so the fastest is right
-ADDS_PER_TRIP, CHAIN_TRIPS = 64, 1024
-STAMPS = 3 * CHAINS
+ADDS_PER_ITERATION, CHAIN_ITERATIONS = 64, 1024
+TIMESTAMPS = 3 * CHAINS
 
 # The empty asm statement hides each sum from the compiler, which would make the chain one multiplication.
 # The addend is a register, since recent Intel cores fold adds of a constant before they execute.
 _ADDS = "\n".join(
     f'  %sum{i} = add i64 %x{i}, %addend\n  %x{i + 1} = call i64 asm sideeffect "", "=r,0"(i64 %sum{i})'
-    for i in range(ADDS_PER_TRIP)
+    for i in range(ADDS_PER_ITERATION)
 )
 
 _POSIX_NOW = """
@@ -37,17 +37,17 @@ _WINDOWS_NOW = """
   %ticks = load i64, ptr %time
 """
 
-# `sample` waits until `arrived` reaches `everyone`, calls `call[0](trips, call[1], ...)` between two
-# stamps, and then runs the chains. Each has three stamps, of which the first two give the cost of one.
+# `sample` waits until `arrived` reaches `everyone`, calls `call[0](iterations, call[1], ...)` between two
+# timestamps, and then runs the chains. Each has three, of which the first two give the cost of one.
 _SOURCE = """
-define internal void @stamp(ptr %stamps, i64 %index) noinline nounwind {{
+define internal void @timestamp(ptr %times, i64 %index) noinline nounwind {{
 {now}
-  %slot = getelementptr i64, ptr %stamps, i64 %index
+  %slot = getelementptr i64, ptr %times, i64 %index
   store i64 %ticks, ptr %slot
   ret void
 }}
 
-define void @sample(i64 %trips, ptr %call, ptr %arrived, i64 %everyone, i64 %polite, ptr %stamps) nounwind {{
+define void @sample(i64 %repeats, ptr %call, ptr %arrived, i64 %everyone, i64 %polite, ptr %times) nounwind {{
 entry:
   %words = load [6 x i64], ptr %call
 {arguments}
@@ -65,34 +65,34 @@ yield:
   call i32 inttoptr (i64 {give_way} to ptr)()
   br label %wait
 go:
-  call void @stamp(ptr %stamps, i64 0)
+  call void @timestamp(ptr %times, i64 0)
   %idle = icmp eq i64 %a0, 0
   br i1 %idle, label %worked, label %busy
 busy:
-  call void %work(i64 %trips, i64 %a1, i64 %a2, i64 %a3, i64 %a4, i64 %a5)
+  call void %work(i64 %repeats, i64 %a1, i64 %a2, i64 %a3, i64 %a4, i64 %a5)
   br label %worked
 worked:
-  call void @stamp(ptr %stamps, i64 1)
+  call void @timestamp(ptr %times, i64 1)
   br label %chain
 chain:
   %first = phi i64 [2, %worked], [%next, %chained]
   %second = add i64 %first, 1
   %third = add i64 %first, 2
   %next = add i64 %first, 3
-  call void @stamp(ptr %stamps, i64 %first)
-  call void @stamp(ptr %stamps, i64 %second)
-  %addend = load volatile i64, ptr %stamps
+  call void @timestamp(ptr %times, i64 %first)
+  call void @timestamp(ptr %times, i64 %second)
+  %addend = load volatile i64, ptr %times
   br label %adds
 adds:
-  %left = phi i64 [{chain_trips}, %chain], [%fewer, %adds]
+  %left = phi i64 [{chain_iterations}, %chain], [%fewer, %adds]
   %x0 = phi i64 [%addend, %chain], [%x{last}, %adds]
 {adds}
   %fewer = sub i64 %left, 1
   %more = icmp ne i64 %fewer, 0
   br i1 %more, label %adds, label %chained
 chained:
-  call void @stamp(ptr %stamps, i64 %third)
-  %again = icmp slt i64 %next, {stamps}
+  call void @timestamp(ptr %times, i64 %third)
+  %again = icmp slt i64 %next, {timestamps}
   br i1 %again, label %chain, label %done
 done:
   ret void
@@ -125,9 +125,9 @@ def source() -> str:
         give_way=give_way,
         arguments="\n".join(f"  %a{i} = extractvalue [6 x i64] %words, {i}" for i in range(6)),
         adds=_ADDS,
-        last=ADDS_PER_TRIP,
-        chain_trips=CHAIN_TRIPS,
-        stamps=2 + STAMPS,
+        last=ADDS_PER_ITERATION,
+        chain_iterations=CHAIN_ITERATIONS,
+        timestamps=2 + TIMESTAMPS,
     )
 
 
@@ -140,10 +140,10 @@ def _sample() -> Callable[..., None]:
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(address)
 
 
-def chain_mhz(stamps_s: NDArray[np.float64]) -> float:
-    """The clock, from the three stamps of each chain."""
-    stamp_s, chain_s = np.diff(stamps_s.reshape(-1, 3)).min(axis=0)
-    return float(ADDS_PER_TRIP * CHAIN_TRIPS / (chain_s - stamp_s) / 1e6)
+def chain_mhz(timestamps_s: NDArray[np.float64]) -> float:
+    """The clock, from the three timestamps of each chain."""
+    timestamp_s, chain_s = np.diff(timestamps_s.reshape(-1, 3)).min(axis=0)
+    return float(ADDS_PER_ITERATION * CHAIN_ITERATIONS / (chain_s - timestamp_s) / 1e6)
 
 
 class Stopwatch:
@@ -152,20 +152,22 @@ class Stopwatch:
     def __init__(self, address: int = 0, arguments: tuple[int, ...] = ()) -> None:
         self._call = np.zeros(6, np.int64)
         self._call[: 1 + len(arguments)] = (address, *arguments)
-        self._stamps = np.zeros(2 + STAMPS, np.int64)
+        self._timestamps = np.zeros(2 + TIMESTAMPS, np.int64)
         self._sample = _sample()
 
-    def time(self, trips: int, arrived: NDArray[np.int64], everyone: int, polite: bool = False) -> None:
+    def time(self, iterations: int, arrived: NDArray[np.int64], everyone: int, polite: bool = False) -> None:
         """Count this thread in `arrived`, and start once that is `everyone`. A polite wait yields."""
-        call, stamps = self._call.ctypes.data, self._stamps.ctypes.data
-        self._sample(trips, call, arrived.ctypes.data, everyone, polite, stamps)
+        call, timestamps = self._call.ctypes.data, self._timestamps.ctypes.data
+        self._sample(iterations, call, arrived.ctypes.data, everyone, polite, timestamps)
 
     @property
     def clock_mhz(self) -> float:
-        return chain_mhz((self._stamps[2:] - self._stamps[2]) * _system()[2])
+        return chain_mhz((self._timestamps[2:] - self._timestamps[2]) * _system()[2])
 
     @staticmethod
     def elapsed_s(watches: "list[Stopwatch]") -> float:
         """From the first start to the last end."""
-        ticks = max(watch._stamps[1] for watch in watches) - min(watch._stamps[0] for watch in watches)
+        ticks = max(watch._timestamps[1] for watch in watches) - min(
+            watch._timestamps[0] for watch in watches
+        )
         return int(ticks) * _system()[2]

@@ -1,17 +1,22 @@
 """The machine as a run finds it: its usable GPUs, its software, and whether anyone else is busy on it."""
 
 import platform
+import subprocess
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 
 import psutil
 
 from warpmeter import __version__
+from warpmeter.devices import Board, Cpu, Gpu
 from warpmeter.instrument.nvml import Sensors, driver_version
 from warpmeter.instrument.probe import Driver, NoGpu, probe
-from warpmeter.record import Facts
-from warpmeter.workload import Cpu
+from warpmeter.record import Commit
 
 BUSY_GPU_PERCENT = 10  # a desktop alone stays under this
 BUSY_CPU_PERCENT = 20
@@ -41,6 +46,11 @@ def usable_driver() -> Driver:
     return driver
 
 
+def find_gpus() -> list[Gpu]:
+    """Every visible GPU, without making a context. Raises `NoGpu`."""
+    return [Gpu(**gpu) for gpu in usable_driver().gpus]
+
+
 def versions(driver: Driver | None) -> dict[str, str]:
     found = {"warpmeter": __version__, "python": platform.python_version()}
     for name, wheels in _WHEELS.items():
@@ -57,24 +67,33 @@ def system() -> str:
     return f"{platform.system()} {platform.machine()}"
 
 
-def with_board(gpu: Facts) -> Facts:
+def git_commit(folder: Path) -> Commit:
+    """The commit that is checked out at `folder`. Asking leaves the repository's index untouched."""
+    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+    with suppress(OSError, subprocess.SubprocessError):
+        output = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=30).stdout
+        lines = output.decode(errors="replace").splitlines()
+        head = {line.split()[1]: line.split()[2] for line in lines if line.startswith("# ")}
+        if head["branch.oid"] != "(initial)":
+            return Commit(head["branch.oid"], head["branch.head"], dirty=len(lines) > len(head))
+    return Commit()
+
+
+def with_board(gpu: Gpu) -> Gpu:
     """The GPU with what NVML says of its board. Take it before making a context, which counts as use."""
-    sensors = Sensors(gpu["pci_bus_id"])
-    board = sensors.board()
-    if board.get("utilisation_percent", 0) > BUSY_GPU_PERCENT:
+    sensors = Sensors(gpu.pci_bus_id)
+    if ((board := Board(**sensors.board())).utilisation_percent or 0) > BUSY_GPU_PERCENT:
         time.sleep(1)  # the reading is a mean over up to a second, and may be of a job that has just ended
-        board = sensors.board()
-    return gpu | {"board": board}
+        board = Board(**sensors.board())
+    return replace(gpu, board=board)
 
 
-def others_at_work(cpu: Cpu | None, gpus: list[Facts]) -> dict[str, str]:
+def others_at_work(cpu: Cpu | None, gpus: Sequence[Gpu]) -> dict[str, str]:
     """A warning for each device that something else is using."""
     warnings = {
-        gpu[
-            "device"
-        ]: f"Another process is using {gpu['device']} ({percent}% busy), so its results are flagged."
+        gpu.device: f"Another process is using {gpu.device} ({busy}% busy), so its results are flagged."
         for gpu in gpus
-        if (percent := gpu["board"].get("utilisation_percent", 0)) > BUSY_GPU_PERCENT
+        if (busy := gpu.board.utilisation_percent or 0) > BUSY_GPU_PERCENT
     }
     if cpu:
         loads = psutil.cpu_percent(0.2, percpu=True)

@@ -1,4 +1,4 @@
-"""From a workload to a result: choose its shape, verify it, sample it, and say what to distrust."""
+"""From a workload to a result: tune it, verify it, sample it, and say what to distrust."""
 
 import math
 import statistics
@@ -6,32 +6,37 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from warpmeter.devices import Cpu, Gpu
 from warpmeter.instrument import sampling
 from warpmeter.instrument.nvml import Sensors
 from warpmeter.instrument.timers import Sample, open_timer
 from warpmeter.record import RATES, Result
-from warpmeter.workload import Cpu, CpuWorkload, Gpu, GpuWorkload, Workload
+from warpmeter.workload import CpuWorkload, GpuWorkload, Workload
 
-UNSTEADY = 0.05
+NOISY = 0.05
 
 
 def seconds_per_unit(sample: Sample, workload: Workload) -> float:
     """Seconds for a fixed amount of work, whatever the launch was sized to."""
-    return sample.seconds / (sample.trips * workload.work_per_trip) * (1e9 if workload.unit in RATES else 1)
+    return (
+        sample.seconds
+        / (sample.iterations * workload.work_per_iteration)
+        * (1e9 if workload.unit in RATES else 1)
+    )
 
 
 def fastest(candidates: Sequence[Workload], device: Cpu | Gpu) -> Workload:
-    """Try each shape briefly, there and back, so that a clock that is still rising favours none."""
+    """Try each launch configuration briefly, there and back, so that a rising clock favours none."""
     if len(candidates) == 1:
         return candidates[0]
     best = [math.inf] * len(candidates)
-    trips: dict[int, int] = {}
+    iterations: dict[int, int] = {}
     for index in [*range(len(candidates)), *reversed(range(len(candidates)))]:
         workload = candidates[index]
         with open_timer(workload, device) as timer:
-            if index not in trips:
-                trips[index] = sampling.warm_up(timer, workload, sampling.TRIAL)
-            samples = sampling.collect(timer, trips[index], sampling.TRIAL)
+            if index not in iterations:
+                iterations[index] = sampling.warm_up(timer, workload, sampling.TRIAL)
+            samples = sampling.collect(timer, iterations[index], sampling.TRIAL)
         best[index] = min(best[index], statistics.median(seconds_per_unit(s, workload) for s in samples))
     return candidates[best.index(min(best))]
 
@@ -60,42 +65,42 @@ class Watch:
 
 
 def to_result(
-    blank: Result, workload: Workload, device: Cpu | Gpu, samples: list[Sample], facts: dict[str, Any]
+    declared: Result, workload: Workload, device: Cpu | Gpu, samples: list[Sample], info: dict[str, Any]
 ) -> Result:
-    """`blank` names the benchmark, and `facts` add to the workload's evidence."""
-    evidence = {**workload.evidence, "trips": samples[0].trips, **facts}
+    """`declared` names the benchmark, and `info` add to the workload's evidence."""
+    evidence = {**workload.evidence, "trips": samples[0].iterations, **info}
     seconds = [seconds_per_unit(sample, workload) for sample in samples]
     clocks = [round(sample.clock_mhz, 2) for sample in samples if 0 < sample.clock_mhz < math.inf]
     flags = {
         "invalid": not 0 < statistics.median(seconds) < math.inf or any(map(math.isnan, seconds)),
         "throttled": evidence.get("sensors", {}).get("throttled_samples"),
-        "unsteady": sampling.spread(samples) > UNSTEADY,
+        "unsteady": sampling.spread(samples) > NOISY,
         "unpinned": isinstance(workload, CpuWorkload) and isinstance(device, Cpu) and not device.can_pin,
         "shrunk": evidence.pop("shrunk", False),
         "not audited": evidence.get("audit") == [],
     }
     return replace(
-        blank,
+        declared,
         unit=workload.unit,
         timer="cpu" if isinstance(device, Cpu) else "device" if isinstance(workload, GpuWorkload) else "host",
         samples_s=tuple(float(f"{value:.7g}") for value in seconds),
         clocks_mhz=tuple(clocks) if len(clocks) == len(samples) else (),
-        flags=(*blank.flags, *(flag for flag, raised in flags.items() if raised)),
+        flags=(*declared.flags, *(flag for flag, raised in flags.items() if raised)),
         evidence=evidence,
     )
 
 
 def measure(
-    blank: Result, candidates: Sequence[Workload], device: Cpu | Gpu, effort: sampling.Effort
+    declared: Result, candidates: Sequence[Workload], device: Cpu | Gpu, rule: sampling.StoppingRule
 ) -> Result:
-    """The result of the best of these shapes. Raises `WrongOutput` rather than time a wrong kernel."""
+    """The result of the fastest candidate. Raises `WrongOutput` rather than time a wrong kernel."""
     workload, watch = fastest(candidates, device), Watch(device)
     workload.verify()
     with open_timer(workload, device, watch.poll) as timer:
-        trips = sampling.warm_up(timer, workload, effort)
+        iterations = sampling.warm_up(timer, workload, rule)
         watch.sampling = True
-        samples = sampling.collect(timer, trips, effort)
+        samples = sampling.collect(timer, iterations, rule)
         if workload.check:
             workload.check()
     tried = {"shapes_tried": len(candidates)} if len(candidates) > 1 else {}
-    return to_result(blank, workload, device, samples, watch.evidence() | tried)
+    return to_result(declared, workload, device, samples, watch.evidence() | tried)

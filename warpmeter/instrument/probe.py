@@ -33,7 +33,7 @@ class NoGpu(Exception):
 @dataclass(frozen=True)
 class Driver:
     cuda_version: tuple[int, int]
-    gpus: list[dict[str, Any]]  # the fields of `workload.Gpu`
+    gpus: list[dict[str, Any]]  # the fields of `devices.Gpu`
 
     @property
     def cuda_major(self) -> int:
@@ -61,25 +61,25 @@ def _value(library: ctypes.CDLL, function: str, *arguments: Any, kind: Any = cty
 
 def _describe(library: ctypes.CDLL, index: int) -> dict[str, Any]:
     device = _value(library, "cuDeviceGet", index)
-    facts: dict[str, Any] = {
+    info: dict[str, Any] = {
         name: _value(library, "cuDeviceGetAttribute", number, device) for name, number in _ATTRIBUTES.items()
     }
     name, address, identity = (ctypes.create_string_buffer(size) for size in (256, 32, 16))
     _call(library, "cuDeviceGetName", name, len(name), device)
     _call(library, "cuDeviceGetPCIBusId", address, len(address), device)
     _call(library, "cuDeviceGetUuid_v2", identity, device)
-    cc = f"{facts.pop('major')}.{facts.pop('minor')}"
-    return facts | {
+    cc = f"{info.pop('major')}.{info.pop('minor')}"
+    return info | {
         "device": f"gpu{index}",
         "name": name.value.decode(),
         "uuid": f"{'MIG' if b' MIG ' in name.value else 'GPU'}-{uuid.UUID(bytes=identity.raw)}",
         "pci_bus_id": address.value.decode(),
         "cc": cc,
         "memory_bytes": _value(library, "cuDeviceTotalMem_v2", device, kind=ctypes.c_size_t),
-        "clock_mhz": facts["clock_mhz"] / 1e3,
-        "memory_clock_mhz": facts["memory_clock_mhz"] / 1e3,
-        "integrated": bool(facts["integrated"]),
-        "ecc": bool(facts["ecc"]),
+        "clock_mhz": info["clock_mhz"] / 1e3,
+        "memory_clock_mhz": info["memory_clock_mhz"] / 1e3,
+        "integrated": bool(info["integrated"]),
+        "ecc": bool(info["ecc"]),
     }
 
 

@@ -14,7 +14,7 @@ MAX_SAMPLES = 200
 
 
 @dataclass(frozen=True)
-class Effort:
+class StoppingRule:
     sample_s: float
     min_samples: int  # six is the fewest that give a 95% interval
     tolerance: float  # stop once the interval is this narrow, as a share of the median
@@ -22,53 +22,51 @@ class Effort:
     settle_s: float  # wait at most this long for the clock to settle
 
 
-TRIAL = Effort(0.005, 3, math.inf, 0, 0)
-SWEEP = Effort(0.006, 7, 0.02, 0.05, 0.01)
-HEADLINE = Effort(0.010, 15, 0.004, 0.3, 0.1)
-THOROUGH = Effort(0.015, 21, 0.002, 1.0, 0.3)
+TRIAL = StoppingRule(0.005, 3, math.inf, 0, 0)
+SWEEP = StoppingRule(0.006, 7, 0.02, 0.05, 0.01)
+HEADLINE = StoppingRule(0.010, 15, 0.004, 0.3, 0.1)
+THOROUGH = StoppingRule(0.015, 21, 0.002, 1.0, 0.3)
 
 
-def effort_for(mode: str, headline: bool) -> Effort:
+def stopping_rule(mode: str, headline: bool) -> StoppingRule:
     return (SWEEP, HEADLINE, THOROUGH)[headline + (mode == "full")]
 
 
 def _grown(sample: Sample, workload: Workload, sample_s: float) -> int:
-    """The trips for the next sample: the same, unless this one was too short."""
+    """The iterations for the next sample: the same, unless this one was too short."""
     if not sample.seconds < 0.85 * sample_s:
-        return sample.trips
+        return sample.iterations
     growth = min(sample_s / sample.seconds, MAX_GROWTH) if sample.seconds > 0 else 2
-    return min(math.ceil(sample.trips * growth), workload.max_trips)
+    return min(math.ceil(sample.iterations * growth), workload.max_iterations)
 
 
 def spread(samples: list[Sample]) -> float:
     """The width of the median's interval, as a share of the median."""
-    low, median, high = median_interval([sample.seconds / sample.trips for sample in samples])
+    low, median, high = median_interval([sample.seconds / sample.iterations for sample in samples])
     return (high - low) / median if median > 0 else math.inf
 
 
-def warm_up(timer: Timer, workload: Workload, effort: Effort) -> int:
-    """Grow from one trip to a sample's length, and go on until the caches are warm and the clock has settled.
+def warm_up(timer: Timer, workload: Workload, rule: StoppingRule) -> int:
+    """Grow from one iteration to a sample's length, then go on until the caches and the clock have settled.
 
-    Gives the trips for a sample. Two samples in a row must be long enough, since one can be interrupted.
+    Gives the iterations for a sample. Two samples in a row must be long enough, since one can be interrupted.
     """
     last, deadline = timer(1), math.inf
-    done = last.trips
+    done = last.iterations
     while True:
-        previous, last = last, timer(_grown(last, workload, effort.sample_s))
-        done += last.trips
-        sized = previous.trips == last.trips == _grown(last, workload, effort.sample_s)
-        if sized and done >= workload.warm_trips:
-            deadline = min(deadline, time.perf_counter() + effort.settle_s)
+        previous, last = last, timer(_grown(last, workload, rule.sample_s))
+        done += last.iterations
+        sized = previous.iterations == last.iterations == _grown(last, workload, rule.sample_s)
+        if sized and done >= workload.warm_iterations:
+            deadline = min(deadline, time.perf_counter() + rule.settle_s)
             if not abs(last.clock_mhz / previous.clock_mhz - 1) > SETTLED or time.perf_counter() >= deadline:
-                return last.trips
+                return last.iterations
 
 
-def collect(timer: Timer, trips: int, effort: Effort) -> list[Sample]:
+def collect(timer: Timer, iterations: int, rule: StoppingRule) -> list[Sample]:
     """Samples until their median is steady, or the budget ends."""
-    deadline = time.perf_counter() + effort.budget_s
-    samples = [timer(trips) for _ in range(effort.min_samples)]
-    while (
-        spread(samples) > effort.tolerance and time.perf_counter() < deadline and len(samples) < MAX_SAMPLES
-    ):
-        samples.append(timer(trips))
+    deadline = time.perf_counter() + rule.budget_s
+    samples = [timer(iterations) for _ in range(rule.min_samples)]
+    while spread(samples) > rule.tolerance and time.perf_counter() < deadline and len(samples) < MAX_SAMPLES:
+        samples.append(timer(iterations))
     return samples

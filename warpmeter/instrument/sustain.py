@@ -1,4 +1,4 @@
-"""Holding one workload for a set time, with a trace of its rate and the sensors."""
+"""Sustained load: one workload for a set time, with a trace of its rate and the sensors."""
 
 import statistics
 import time
@@ -10,11 +10,12 @@ from typing import Any
 
 import psutil
 
+from warpmeter.devices import Cpu, Gpu
 from warpmeter.instrument import sampling
 from warpmeter.instrument.measurement import Watch, fastest, to_result
 from warpmeter.instrument.timers import Sample, open_timer
 from warpmeter.record import Result
-from warpmeter.workload import Cpu, Gpu, Workload
+from warpmeter.workload import Workload
 
 SAMPLE_S = 0.02
 MAX_POINTS = 1000
@@ -46,8 +47,8 @@ class CpuSensors:
         }
 
 
-def hold(
-    blank: Result,
+def sustain(
+    declared: Result,
     candidates: Sequence[Workload],
     device: Cpu | Gpu,
     duration_s: float,
@@ -56,7 +57,7 @@ def hold(
 ) -> Result:
     """Run for `duration_s` from when `ready` returns, checking the output at every point of the trace.
 
-    `keep` gets the result so far now and then, so that an interrupted hold is not lost.
+    `keep` gets the result so far now and then, so that an interrupted run is not lost.
     """
     workload, watch, cpu_sensors = fastest(candidates, device), Watch(device), CpuSensors()
     workload.verify()
@@ -65,21 +66,21 @@ def hold(
     trace: dict[str, list[Any]] = {"time_s": [], "power_w": [], "temperature_c": [], "throttle": []}
 
     def so_far() -> Result:
-        return to_result(blank, workload, device, points, watch.evidence() | {"trace": trace})
+        return to_result(declared, workload, device, points, watch.evidence() | {"trace": trace})
 
     with open_timer(workload, device, watch.poll) as timer:
-        trips = sampling.warm_up(timer, workload, replace(sampling.TRIAL, sample_s=SAMPLE_S))
+        iterations = sampling.warm_up(timer, workload, replace(sampling.TRIAL, sample_s=SAMPLE_S))
         ready()
         began, watch.sampling = time.perf_counter(), True
         while (elapsed_s := time.perf_counter() - began) < duration_s:
-            watch.readings, polled, samples = {}, len(watch.throttles), [timer(trips)]
+            watch.readings, polled, samples = {}, len(watch.throttles), [timer(iterations)]
             while time.perf_counter() - began < min(elapsed_s + step_s, duration_s):
-                samples.append(timer(trips))
+                samples.append(timer(iterations))
             (workload.check or workload.verify)()
             seconds, clock_mhz = (
                 statistics.fmean(getattr(s, f) for s in samples) for f in ("seconds", "clock_mhz")
             )
-            points.append(Sample(trips, seconds, clock_mhz))
+            points.append(Sample(iterations, seconds, clock_mhz))
             readings = watch.readings if watch.sensors else cpu_sensors.read()
             reasons = watch.throttles[polled:]
             trace["time_s"].append(round(time.perf_counter() - began, 3))

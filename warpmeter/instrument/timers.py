@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from warpmeter import driver
-from warpmeter.workload import Cpu, CpuWorkload, Gpu, GpuWorkload, HostWorkload, Workload
+from warpmeter.devices import Cpu, Gpu
+from warpmeter.workload import CpuWorkload, GpuWorkload, HostWorkload, Workload
 
 
 @dataclass(frozen=True)
 class Sample:
-    trips: int
-    seconds: float  # that those trips took
+    iterations: int
+    seconds: float  # that those iterations took
     clock_mhz: float = math.nan
 
 
@@ -28,53 +29,53 @@ class GpuTimer:
         self.workload, self.meanwhile = workload, meanwhile
         self.start, self.end = driver.Event(), driver.Event()
 
-    def _launch(self, trips: int, meanwhile: Callable[[], None]) -> Sample:
+    def _launch(self, iterations: int, meanwhile: Callable[[], None]) -> Sample:
         workload = self.workload
         if workload.timer == "events":
             # On an idle stream the first event would fire before Python had enqueued the work.
-            if workload.lead:
-                workload.lead(trips)
+            if workload.block_stream:
+                workload.block_stream(iterations)
             else:
-                workload.enqueue(-(-trips // 8))
+                workload.enqueue(-(-iterations // 8))
         self.start.record()
-        workload.enqueue(trips)
+        workload.enqueue(iterations)
         self.end.record()
         driver.api().cuStreamQuery(0)  # Windows and WSL hold launches back until something asks
         meanwhile()
         seconds = self.end.seconds_since(self.start)
         if not workload.counters:
-            return Sample(trips, seconds)
+            return Sample(iterations, seconds)
         counters = workload.counters()
         # A launch too short for `globaltimer` to tick has no clock, and only serves to size the next one.
         if workload.timer == "counters" and counters.clock_mhz > 0:
             seconds = counters.cycles / (counters.clock_mhz * 1e6)
-        return Sample(trips, seconds, counters.clock_mhz)
+        return Sample(iterations, seconds, counters.clock_mhz)
 
-    def __call__(self, trips: int) -> Sample:
-        long = self._launch(trips, self.meanwhile)
-        if not self.workload.slope or trips < 4:
+    def __call__(self, iterations: int) -> Sample:
+        long = self._launch(iterations, self.meanwhile)
+        if not self.workload.slope or iterations < 4:
             return long
-        short = self._launch(trips // 4, lambda: None)
+        short = self._launch(iterations // 4, lambda: None)
         # In cycles of the long launch, so that a change of clock between the two does not count twice.
         scale = short.clock_mhz / long.clock_mhz if short.clock_mhz > 0 and long.clock_mhz > 0 else 1
-        per_trip = (long.seconds - short.seconds * scale) / (trips - short.trips)
-        return Sample(trips, per_trip * trips, long.clock_mhz)
+        per_iteration = (long.seconds - short.seconds * scale) / (iterations - short.iterations)
+        return Sample(iterations, per_iteration * iterations, long.clock_mhz)
 
 
-def _time_host(workload: HostWorkload, clock_mhz: Callable[[], float], trips: int) -> Sample:
+def _time_host(workload: HostWorkload, clock_mhz: Callable[[], float], iterations: int) -> Sample:
     began = time.perf_counter()
-    workload.call(trips)
+    workload.call(iterations)
     seconds = time.perf_counter() - began
     if workload.settle:
         workload.settle()
-    return Sample(trips, seconds, clock_mhz())
+    return Sample(iterations, seconds, clock_mhz())
 
 
 @contextmanager
 def open_timer(
     workload: Workload, device: Cpu | Gpu, meanwhile: Callable[[], None] = lambda: None
 ) -> Iterator[Timer]:
-    """A function from trips to a sample."""
+    """A function from iterations to a sample."""
     if isinstance(workload, GpuWorkload):
         yield GpuTimer(workload, meanwhile)
     elif isinstance(workload, HostWorkload) and isinstance(device, Gpu):
@@ -87,4 +88,4 @@ def open_timer(
         else:
             assert isinstance(workload, CpuWorkload) and isinstance(device, Cpu)
             with Team(workload, device) as team:
-                yield lambda trips: Sample(trips, *team.run(trips))
+                yield lambda iterations: Sample(iterations, *team.run(iterations))

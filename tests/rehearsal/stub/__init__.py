@@ -6,6 +6,8 @@ import os
 import pickle
 import sys
 import traceback
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
@@ -13,6 +15,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 PLAN_VARIABLE = "REHEARSAL_PLAN"
+EXECUTING = ContextVar("executing", default=False)
 MAX_ARGUMENTS = 20
 UNKNOWN = 999  # the status of an unknown error, to the driver and to NVML
 _HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
@@ -68,7 +71,7 @@ def _handler(module, name):
     owner = import_module(f"{__name__}.{module}").instance()
     method = getattr(owner, name.partition("_v")[0], None)
     if method is None:
-        raise Refusal(UNKNOWN, "the stub does not know this call")
+        raise Refusal(UNKNOWN, "the mock driver does not know this call")
     code = method.__code__
     return method, [method.__annotations__.get(v) is int for v in code.co_varnames[1 : code.co_argcount]]
 
@@ -116,6 +119,26 @@ class _AfterImport:
         return spec
 
 
+@contextmanager
+def executing():
+    """Launches made in here really run, on the host. Others are far too long, and only take time."""
+    token = EXECUTING.set(True)
+    try:
+        yield
+    finally:
+        EXECUTING.reset(token)
+
+
+def _execute_when_verifying(module):
+    """Put the `verify` of every workload under `executing`, whatever its function is called."""
+
+    def patch(kind, initialise):
+        kind.__init__ = lambda self, *, verify, **more: initialise(self, verify=executing()(verify), **more)
+
+    for kind in (module.GpuWorkload, module.HostWorkload):
+        patch(kind, kind.__init__)
+
+
 def install():
     for module, path in plan().libraries.items():
         _connect(module, path)
@@ -125,6 +148,7 @@ def install():
         return import_module(f"{__name__}.cupy_patches")
 
     sys.meta_path[:0] = [
+        _AfterImport("warpmeter.workload", _execute_when_verifying),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),
         _AfterImport("cupy", lambda module: patches().watch_arguments(module)),
     ]

@@ -1,7 +1,7 @@
 """The two places where cupy needs more than a libcuda.
 
 cupy has CUDA's runtime linked in, and that talks to the driver through a private table. So cupy's wrappers of
-the runtime are replaced by the driver calls that they stand for. One that is not replaced asks the stub for
+the runtime are replaced by the driver calls that they stand for. One that is not replaced asks the mock for
 that table, which is an unknown call.
 """
 
@@ -120,7 +120,7 @@ def replace_runtime(runtime):
 
 
 def watch_arguments(cupy):
-    """The driver is not told how large each argument is, so a RawKernel's call tells the stub."""
+    """The driver is not told how large each argument is, so a RawKernel's call tells the mock driver."""
 
     class Watched:
         def __init__(self, kernel):

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 
-from tests.rehearsal.stub import Refusal, plan, put, put_bytes
+from tests.rehearsal.stub import EXECUTING, Refusal, plan, put, put_bytes
 from tests.rehearsal.stub.memory import INVALID_VALUE, Memory
 
 NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = (
@@ -200,7 +200,7 @@ class Driver(Devices):
         if self.capturing and stream is None:
             # Beside a non-blocking stream a GPU allows this, but the work silently stays out of the graph.
             self._spoil_capture(CAPTURE_IMPLICIT, "using the default stream")
-        return work(self.queue and self.launches.verifying())
+        return work(self.queue and EXECUTING.get())
 
     def cuCtxSynchronize(self):
         if self.queue and self.capturing:
@@ -269,7 +269,7 @@ class Driver(Devices):
         if began is None or ended is None:
             raise Refusal(INVALID_HANDLE, "an event that was never recorded")
         put(out, (ended - began) / 1e6, ctypes.c_float)
-        if not math.isfinite(ended):  # a planted fault, which should spoil only this reading
+        if not math.isfinite(ended):  # a synthetic fault, which should spoil only this reading
             self.queue.now_ns = 0
 
     def cuStreamCreate(self, out, flags: int):

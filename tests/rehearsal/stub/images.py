@@ -8,10 +8,11 @@ from functools import cache, cached_property
 
 from tests.rehearsal import twins
 from tests.rehearsal.stub import Refusal, plan
-from warpmeter.kernels.cache import entry
-from warpmeter.kernels.cuda import build
-from warpmeter.kernels.cuda.kernel import DTYPES, every_kernel
-from warpmeter.kernels.cuda.sass import read_cubin
+from warpmeter.cache import entry
+from warpmeter.kernels._cuda import build
+from warpmeter.kernels._cuda.backends import backend
+from warpmeter.kernels._cuda.kernel import DTYPES, every_kernel
+from warpmeter.kernels._cuda.sass import read_cubin
 
 INVALID_IMAGE, NO_BINARY_FOR_GPU, LAUNCH_FAILED = 200, 209, 719
 ELF = b"\x7fELF"
@@ -73,16 +74,16 @@ class Function:
         if self.symbol in plan().sources:
             return Route(None, "cupy", self.symbol)
         frontend = "numba" if "numba_cuda" in self.symbol else "cupy"
-        jobs = [
-            build.Job(kernel, frontend, self.card.arch)
+        candidates = [
+            build.Build(kernel, backend(frontend), kernel.target(self.card.arch))
             for kernel in _declarations()
             if kernel.name in self.symbol and frontend in kernel.frontends and self.card.arch in kernel.archs
-            if kernel.parameter_bytes(frontend) == self.sizes
+            if backend(frontend).parameter_bytes(kernel) == self.sizes
         ]
         code = _code(self.image)
-        for job in sorted(jobs, key=lambda job: not entry(build._key(job)).exists()):
-            if _code(build.image_of(job)) == code:
-                return Route(job.kernel, frontend, str(job.kernel))
+        for candidate in sorted(candidates, key=lambda candidate: not entry(build._key(candidate)).exists()):
+            if _code(build.image_of(candidate)) == code:
+                return Route(candidate.kernel, frontend, str(candidate.kernel))
         raise Refusal(LAUNCH_FAILED, f"no declared kernel compiles to the code of {self.symbol}")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tests.rehearsal import twins
 from tests.rehearsal.stub import Refusal, log, plan, speeds
-from warpmeter.kernels.cuda.stamps import STAMPED_BLOCKS
+from warpmeter.kernels._cuda.timestamps import TIMED_BLOCKS
 
 INVALID_VALUE, ILLEGAL_ADDRESS, OUT_OF_RESOURCES = 1, 700, 701
 REGISTERS_PER_SM, MAX_BLOCK_THREADS, MAX_BLOCKS = 1 << 16, 1024, (1 << 31) - 1
@@ -25,11 +25,6 @@ def callers():
     frame = sys._getframe()
     while frame := frame.f_back:
         yield frame
-
-
-def verifying():
-    """Whether the caller is checking outputs. Timed launches are far too long for a CPU."""
-    return any(frame.f_code.co_name == "verify" for frame in callers())
 
 
 def _warp_registers(function):
@@ -49,7 +44,7 @@ def resident_blocks(function, block_threads, dynamic_bytes):
 
 def check_shape(function, grid, block, dynamic_bytes):
     if (*grid[1:], *block[1:]) != (1, 1, 1, 1):
-        raise Refusal(INVALID_VALUE, "the stub runs only one-dimensional grids")
+        raise Refusal(INVALID_VALUE, "the mock driver runs only one-dimensional grids")
     if not 1 <= grid[0] <= MAX_BLOCKS:
         raise Refusal(INVALID_VALUE, f"a grid of {grid[0]} blocks")
     if not 1 <= block[0] <= MAX_BLOCK_THREADS:
@@ -112,19 +107,19 @@ class Launcher:
         values = SimpleNamespace(**values)
         return speeds.Launch(self.card, self.memory, route.kernel, blocks, block_threads, values), buffers
 
-    def _stamps(self, launch):
-        """The launch's stamps, by block and moment, and the moments that it notes."""
-        if not hasattr(launch.a, "stamps"):
+    def _timestamps(self, launch):
+        """The launch's timestamps, by block and moment, and the moments that it notes."""
+        if not hasattr(launch.a, "timestamps"):
             return np.zeros((0, 2, 3), np.uint64), []
-        count = 6 * min(launch.blocks, STAMPED_BLOCKS)
-        self.memory.require(launch.a.stamps, 8 * count, ILLEGAL_ADDRESS)
-        stamps = np.frombuffer((ctypes.c_uint64 * count).from_address(launch.a.stamps), np.uint64)
-        return stamps.reshape(-1, 2, 3), [launch.a.moment] if hasattr(launch.a, "moment") else [0, 1]
+        count = 6 * min(launch.blocks, TIMED_BLOCKS)
+        self.memory.require(launch.a.timestamps, 8 * count, ILLEGAL_ADDRESS)
+        timestamps = np.frombuffer((ctypes.c_uint64 * count).from_address(launch.a.timestamps), np.uint64)
+        return timestamps.reshape(-1, 2, 3), [launch.a.moment] if hasattr(launch.a, "moment") else [0, 1]
 
     def _execute(self, function, launch, arguments, buffers, first_block):
         self.ticks += TICKS_PER_LAUNCH
-        stamps, moments = self._stamps(launch)
-        stamps[:, moments] = 0
+        timestamps, moments = self._timestamps(launch)
+        timestamps[:, moments] = 0
         twins.execute(
             function.route.library, arguments, launch.blocks, launch.block_threads, first_block=first_block,
             sms=self.card.sms, shared_bytes=function.shared_bytes, first_tick=self.ticks,
@@ -132,19 +127,19 @@ class Launcher:
         if any(buffer.overrun() for buffer in buffers):
             raise Refusal(ILLEGAL_ADDRESS, f"{function.route} wrote past the end of a buffer")
         for moment in moments:
-            cycles, ns, sm = stamps[first_block:, moment].T
-            on = np.arange(first_block, len(stamps)) % self.card.sms
+            cycles, ns, sm = timestamps[first_block:, moment].T
+            on = np.arange(first_block, len(timestamps)) % self.card.sms
             if not ((cycles > self.ticks) & (ns // 1000 == cycles + 1) & (sm == on)).all():
-                raise Refusal(ILLEGAL_ADDRESS, f"{function.route} did not stamp its clocks")
+                raise Refusal(ILLEGAL_ADDRESS, f"{function.route} did not timestamp its clocks")
 
     def _plant(self, launch, block_ns):
-        stamps, moments = self._stamps(launch)
-        blocks, tick = np.arange(len(stamps)), self.card.timer_tick_ns
+        timestamps, moments = self._timestamps(launch)
+        blocks, tick = np.arange(len(timestamps)), self.card.timer_tick_ns
         sm = blocks % self.card.sms
         for moment in moments:
             ns = self.now_ns + blocks * 37 % 1024 + moment * block_ns
-            stamps[:, moment, 0] = ns * self.card.held_mhz / 1e3 + 1e6 * sm  # each SM counts for itself
-            stamps[:, moment, 1], stamps[:, moment, 2] = ns // tick * tick, sm
+            timestamps[:, moment, 0] = ns * self.card.held_mhz / 1e3 + 1e6 * sm  # each SM counts for itself
+            timestamps[:, moment, 1], timestamps[:, moment, 2] = ns // tick * tick, sm
 
     def run(self, function, blocks, block_threads, dynamic_bytes, arguments, checked):
         if planted := [seconds for name, seconds in plan().opaque.items() if name in function.symbol]:

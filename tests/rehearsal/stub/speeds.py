@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from warpmeter.kernels.cuda.claims import Loop
+from warpmeter.kernels._cuda.claims import Loop
 
 L1_BYTES = 128 << 10
 # Their effects are read outside `verify`, so every launch of these really runs.
-ALWAYS_RUN = ("latency.chase", "latency.chase_shared", "support.link_nodes", "support.hold")
+ALWAYS_RUN = ("latency.chase", "latency.chase_shared", "support.link_nodes", "support.blocking")
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Launch:
 
     @property
     def name(self):
-        return f"{self.kernel.family}.{self.kernel.name}" if self.kernel else ""
+        return str(self.kernel).partition("<")[0] if self.kernel else ""
 
     @property
     def t(self):
@@ -58,8 +58,8 @@ class Launch:
 
 def _chains(k):
     dtype, chains, steps = k.t
-    issue = k.mads(k.a.trips * chains * steps * (2 if dtype in ("fp16", "bf16") else 1), dtype)
-    return max(issue, k.cycles(k.a.trips * steps * k.card.latency_cycles["fma"]))
+    issue = k.mads(k.a.iterations * chains * steps * (2 if dtype in ("fp16", "bf16") else 1), dtype)
+    return max(issue, k.cycles(k.a.iterations * steps * k.card.latency_cycles["fma"]))
 
 
 def _read_tiles(k):
@@ -71,14 +71,16 @@ def _read_tiles(k):
 
 def _products(k):
     depth = {"tf32": 8, "int8": 32}.get(k.t[0], 16)
-    return k.mads(k.a.trips * k.t[1] * k.t[2] * 16 * 8 * depth / 32, f"tensor_{k.t[0]}")
+    return k.mads(k.a.iterations * k.t[1] * k.t[2] * 16 * 8 * depth / 32, f"tensor_{k.t[0]}")
 
 
 def _any_other(k):
-    """The audited instructions of each trip at the fp32 rate, or else 12 bytes a thread through DRAM."""
-    loops = [claim.per_trip for claim in (k.kernel.claims if k.kernel else ()) if isinstance(claim, Loop)]
-    trips = vars(k.a).get("trips") or vars(k.a).get("rounds")
-    return k.mads(trips * max(loops, default=32)) if trips else k.moves(12 * k.threads)
+    """The audited instructions of each iteration at the fp32 rate, or else 12 bytes a thread through DRAM."""
+    loops = [
+        claim.per_iteration for claim in (k.kernel.claims if k.kernel else ()) if isinstance(claim, Loop)
+    ]
+    iterations = vars(k.a).get("iterations") or vars(k.a).get("rounds")
+    return k.mads(iterations * max(loops, default=32)) if iterations else k.moves(12 * k.threads)
 
 
 _ARRAYS = {"write_only": 1, "copy": 2, "triad": 3}
@@ -86,13 +88,13 @@ SECONDS = {
     "fma.chains": _chains,
     "divergence.paths": lambda k: _any_other(k) * len(set(k.words(k.a.path, 32))),
     "divergence.loops": lambda k: _any_other(k) * k.words(k.a.counts, 1024).reshape(32, 32).max(1).mean(),
-    "latency.chase": lambda k: k.hops(k.a.trips * k.t[0], k.a.position),
-    "latency.chase_shared": lambda k: k.cycles(k.a.trips * k.t[0] * k.card.latency_cycles["shared"]),
-    "occupancy.walk": lambda k: k.hops(k.a.trips, k.a.positions),
+    "latency.chase": lambda k: k.hops(k.a.iterations * k.t[0], k.a.position),
+    "latency.chase_shared": lambda k: k.cycles(k.a.iterations * k.t[0] * k.card.latency_cycles["shared"]),
+    "occupancy.walk": lambda k: k.hops(k.a.iterations, k.a.positions),
     "bandwidth.read_tiles": _read_tiles,
     "bandwidth.stream": lambda k: k.moves(_ARRAYS[k.t[0]] * 16 * k.a.tiles * k.t[1] * k.block_threads),
     "support.fill": lambda k: k.moves(4 * k.a.count),
-    "support.hold": lambda k: k.a.ns / 1e9,
+    "support.blocking": lambda k: k.a.ns / 1e9,
     "tensor.products": _products,
 }
 

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 from tests.rehearsal.native import gxx, library
+from warpmeter.cache import source_digest
 from warpmeter.host import cpuinfo
-from warpmeter.kernels.cache import source_digest
-from warpmeter.kernels.cuda.compilers import HEADERS
+from warpmeter.kernels._cuda.compilers import HEADERS
 
 FOLDER = Path(__file__).parent
 # nvcc contracts x * a + b too. Signed overflow wraps on a GPU.
@@ -41,7 +41,7 @@ def library_of(kernel, frontend, sanitize=False):
     """One of the product's kernels."""
     if frontend == "cupy":
         return cpp_library((kernel.folder / "kernels.cu").read_text(), kernel.expression, sanitize)
-    from warpmeter.kernels.cuda.compilers import numba_source, toolchain
+    from warpmeter.kernels._cuda.compilers import numba_source, toolchain
 
     key = [source_digest(kernel.folder / "numba_cuda.py"), kernel.expression, kernel.signature, toolchain()]
     return library([*_shared_key(), *key], lambda: numba_library(*numba_source(kernel)))

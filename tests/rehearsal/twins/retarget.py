@@ -6,7 +6,8 @@ from unittest.mock import patch
 
 import llvmlite.binding as llvm
 
-from warpmeter.kernels.cuda import compilers
+from warpmeter.kernels._cuda import compilers
+from warpmeter.kernels._cuda.kernel import Target
 
 _RUNTIME = """
 declare i64 @twin_clock()
@@ -142,7 +143,7 @@ def host_object(function, signature):
     from numba.cuda.cudadrv import nvvm
 
     with patch.object(nvvm, "compile_ir", return_value=b"") as compile_ir:
-        compilers.compile_numba(function, signature, 90, "ptx")
+        compilers.compile_numba(function, signature, Target(90), "ptx")
     kernel, *helpers = compile_ir.call_args.args[0]
     sites = count()
     module = llvm.parse_assembly(_for_host(kernel, sites) + _entry(kernel))

@@ -1,0 +1,123 @@
+// All of our inline PTX. `ptx.py` has the same for numba, and the tests emulate each on the host.
+#pragma once
+
+using fp32 = float;
+using fp64 = double;
+using int32 = int;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+struct fp16 { u32 pair; };
+struct bf16 { u32 pair; };
+struct tf32 {};
+struct int8 {};
+template <int N> struct Floats { fp32 at[N]; };
+
+enum Policy { ca, cg };  // keep in L1 and L2, or in L2 alone
+
+#define DEVICE __device__ __forceinline__
+
+DEVICE u64 read_clock() { u64 v; asm volatile("mov.u64 %0, %%clock64;" : "=l"(v) :: "memory"); return v; }
+DEVICE u64 read_timer() { u64 v; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(v) :: "memory"); return v; }
+DEVICE u32 sm_id() { u32 v; asm volatile("mov.u32 %0, %%smid;" : "=r"(v)); return v; }
+DEVICE u32 active_mask() { u32 v; asm volatile("activemask.b32 %0;" : "=r"(v)); return v; }
+DEVICE void converge() { __syncwarp(); }
+
+// x * a + b, in one instruction.
+DEVICE fp32 mad(fp32 x, fp32 a, fp32 b) { return fmaf(x, a, b); }
+DEVICE fp64 mad(fp64 x, fp64 a, fp64 b) { return fma(x, a, b); }
+DEVICE fp16 mad(fp16 x, fp16 a, fp16 b) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x.pair) : "r"(a.pair), "r"(b.pair));
+  return x;
+}
+DEVICE bf16 mad(bf16 x, bf16 a, bf16 b) {
+  asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(x.pair) : "r"(a.pair), "r"(b.pair));
+  return x;
+}
+// In plain C the compiler spends many seconds trying to fold a long chain of these.
+DEVICE int32 mad(int32 x, int32 a, int32 b) {
+  asm("mad.lo.s32 %0, %0, %1, %2;" : "+r"(x) : "r"(a), "r"(b));
+  return x;
+}
+
+// x * a + b if `taken`, else x + a * c: both under a predicate, at a length where the compiler would branch.
+DEVICE fp32 mad_either(u32 taken, fp32 x, fp32 a, fp32 b, fp32 c) {
+  asm("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p fma.rn.f32 %0, %0, %2, %3; @!p fma.rn.f32 %0, %2, %4, %0; }"
+      : "+f"(x) : "r"(taken), "f"(a), "f"(b), "f"(c));
+  return x;
+}
+
+// A loop that never repeats, since `zero` is 0. It keeps a short branch body from being predicated.
+DEVICE void stay_a_branch(u32 zero) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; AGAIN: pmevent 0; @p bra AGAIN; }" :: "r"(zero));
+}
+
+// In plain C this would be a generic LD, which first works out the address space.
+DEVICE u64 load_pointer(u64 address) {
+  asm volatile("ld.global.ca.u64 %0, [%0];" : "+l"(address) :: "memory");
+  return address;
+}
+
+// A load that is neither dropped nor moved out of its loop. There is no 12-byte load.
+#define LOAD_FLOATS(policy)                                                                            \
+  if constexpr (N == 4) {                                                                              \
+    asm volatile("ld.global." policy ".v4.f32 {%0, %1, %2, %3}, [%4];"                                 \
+                 : "=f"(v.at[0]), "=f"(v.at[1]), "=f"(v.at[2]), "=f"(v.at[3]) : "l"(from));            \
+  } else if constexpr (N == 2) {                                                                       \
+    asm volatile("ld.global." policy ".v2.f32 {%0, %1}, [%2];" : "=f"(v.at[0]), "=f"(v.at[1]) : "l"(from)); \
+  } else {                                                                                             \
+    for (int i = 0; i < N; i++) asm volatile("ld.global." policy ".f32 %0, [%1];" : "=f"(v.at[i]) : "l"(from + i)); \
+  }
+template <int N, Policy POLICY> DEVICE Floats<N> load_floats(const fp32* from) {
+  Floats<N> v;
+  if constexpr (POLICY == ca) { LOAD_FLOATS("ca") } else { LOAD_FLOATS("cg") }
+  return v;
+}
+
+DEVICE void store_quad(fp32* to, Floats<4> v) {
+  asm volatile("st.global.v4.f32 [%0], {%1, %2, %3, %4};"
+               :: "l"(to), "f"(v.at[0]), "f"(v.at[1]), "f"(v.at[2]), "f"(v.at[3]) : "memory");
+}
+
+// The address of 4 KiB of shared memory, and volatile accesses to it.
+DEVICE u32 shared_pool() {
+  u32 address;
+  asm volatile("{ .shared .align 128 .b8 pool[4096]; mov.u32 %0, pool; }" : "=r"(address));
+  return address;
+}
+DEVICE void store_shared(u32 address, u32 v) {
+  asm volatile("st.volatile.shared.u32 [%0], %1;" :: "r"(address), "r"(v) : "memory");
+}
+DEVICE u32 load_shared(u32 address) {
+  u32 v;
+  asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(v) : "r"(address) : "memory");
+  return v;
+}
+DEVICE u32 sum_shared_quad(u32 address) {
+  u32 x, y, z, w;
+  asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(address) : "memory");
+  return x + y + z + w;
+}
+
+// A warp adds the product of a 16 x 32-byte and a 32-byte x 8 matrix to its 16 x 8 sums of 32 bits.
+#define MMA(shape_and_types)                                                                           \
+  asm volatile("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3])                                        \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+DEVICE void mma(bf16, u32* d, const u32* a, const u32* b) { MMA("m16n8k16.row.col.f32.bf16.bf16.f32"); }
+DEVICE void mma(tf32, u32* d, const u32* a, const u32* b) { MMA("m16n8k8.row.col.f32.tf32.tf32.f32"); }
+#if __CUDA_ARCH__ >= 800
+DEVICE void mma(fp16, u32* d, const u32* a, const u32* b) { MMA("m16n8k16.row.col.f32.f16.f16.f32"); }
+DEVICE void mma(int8, u32* d, const u32* a, const u32* b) { MMA("m16n8k32.row.col.s32.s8.s8.s32"); }
+#else  // Turing does the same product in smaller pieces.
+DEVICE void mma(fp16, u32* d, const u32* a, const u32* b) {
+  for (int k = 0; k < 2; k++)
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+r"(d[0]), "+r"(d[1]), "+r"(d[2]), "+r"(d[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+}
+DEVICE void mma(int8, u32* d, const u32* a, const u32* b) {
+  for (int i = 0; i < 4; i++)
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+r"(d[i % 2 * 2]), "+r"(d[i % 2 * 2 + 1]) : "r"(a[i]), "r"(b[i / 2]));
+}
+#endif

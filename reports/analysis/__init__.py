@@ -1,0 +1,41 @@
+"""What a run's numbers mean. `analyse` works that out once, and every output reads the result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from warpmeter.record import Run
+from warpmeter.reports.analysis.efficiency import row_of, spec_of
+from warpmeter.reports.analysis.headlines import headlines_of
+from warpmeter.reports.analysis.notices import Notice, notices_of
+from warpmeter.reports.analysis.rows import Row, Rows
+from warpmeter.reports.analysis.verdict import Verdict, assess
+from warpmeter.reports.format import Estimate
+
+
+@dataclass(frozen=True)
+class Analysis:
+    run: Run
+    measured: tuple[Row, ...]  # every result with samples, also the invalid ones
+    rows: Rows  # the valid ones
+    headlines: Mapping[str, Mapping[str, Row]]  # by device, then by label
+    verdict: Verdict
+    notices: tuple[Notice, ...]
+
+    @property
+    def gpus(self) -> list[Rows]:
+        """The rows of one GPU of each model."""
+        return self.rows.on("gpu").one_of_each_model().devices()
+
+    def over_cpu(self, row: Row) -> Estimate | None:
+        """How many times as fast as the CPU a GPU's row is, where the CPU has one of the same label."""
+        baseline = self.headlines["cpu"].get(row.result.label)
+        return row.speed / baseline.speed if baseline else None
+
+
+def analyse(run: Run) -> Analysis:
+    specs = {gpu.device: spec_of(run, gpu) for gpu in run.gpus}
+    measured = tuple(row_of(r, specs.get(r.device)) for r in run.results if r.status == "ok")
+    valid = tuple(row for row in measured if not row.invalid)
+    rows = Rows(run, specs, valid, valid)
+    headlines = {device: headlines_of(rows.where(device=device)) for device in (*specs, "cpu")}
+    return Analysis(run, measured, rows, headlines, assess(rows), tuple(notices_of(run, measured)))

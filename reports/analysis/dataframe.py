@@ -1,0 +1,70 @@
+"""A run as a tidy table: `results.csv` and `warpmeter.load`."""
+
+import math
+import statistics
+
+import pandas as pd
+
+from warpmeter.record import RATES
+from warpmeter.reports.analysis import Analysis
+from warpmeter.reports.analysis.rows import Row
+
+LEADING = [
+    "id",
+    "family",
+    "name",
+    "device",
+    "frontend",
+    "value",
+    "unit",
+    "low",
+    "high",
+]  # then the parameters
+TRAILING = [
+    *("clock_mhz", "per_cycle", "ns", "cycles", "sheet", "share_of_sheet", "limit", "share_of_limit"),
+    *(
+        "sm_factor",
+        "clock_factor",
+        "efficiency",
+        "sheet_clock_mhz",
+        "invalid",
+        "provenance",
+        "flags",
+        "headline",
+    ),
+]
+
+
+def _cells(row: Row) -> list[object]:
+    """In the order of the columns."""
+    r, (low, value, high) = row.result, row.result.estimate
+    cycles = statistics.median(r.samples_cycles or [math.nan])
+    derived = [math.nan, statistics.median(r.samples_s or [math.nan]) * 1e9, cycles]
+    if r.unit in RATES:
+        derived = [1e9 / cycles if cycles else math.nan, math.nan, math.nan]
+    return [
+        *(r.id, r.family, r.name, r.device, r.frontend, value, r.unit, low, high, r.clock_mhz, *derived),
+        *(
+            row.datasheet,
+            row.of_datasheet.value,
+            row.peak,
+            row.of_peak.value,
+            row.sm_factor,
+            row.clock_factor,
+        ),
+        *(row.efficiency, row.theory.datasheet_clock_mhz, row.invalid, row.theory.provenance),
+        *(";".join(row.flags), r.headline),
+    ]
+
+
+def tidy(analysis: Analysis) -> pd.DataFrame:
+    """One row for each measurement. Skipped and failed benchmarks have none."""
+    table = pd.DataFrame(map(_cells, analysis.measured), columns=LEADING + TRAILING)
+    params = pd.DataFrame([row.result.params for row in analysis.measured], index=table.index)
+    params, ours = params.sort_index(axis="columns"), {*table.columns}
+    for name in ours.intersection(params.columns):
+        free = name
+        while free in ours or free in params.columns:
+            free = f"param_{free}"
+        params = params.rename(columns={name: free})
+    return pd.concat([table[LEADING], params, table[TRAILING]], axis="columns")

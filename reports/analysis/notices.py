@@ -1,0 +1,72 @@
+"""What a reader must know before trusting a run: what is missing from it, and what is flagged."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from warpmeter.record import Result, Run
+from warpmeter.reports.analysis.rows import Row, device_name
+from warpmeter.reports.format import counted, listed
+
+FLAGS = {
+    "invalid": "zero, infinite, NaN or beyond the physical limit, so kept out of the answers",
+    "throttled": "NVML named a reason for a lowered clock during a sample",
+    "shared": "another process was using the device when the run began",
+    "unsteady": "the time budget ended with the interval still wider than 5% of the median",
+    "unpinned": "the threads could not be pinned to cores",
+    "shrunk": "there was too little free memory for the usual size",
+    "not audited": "no disassembler was found for this code",
+}
+
+
+class Notice(NamedTuple):
+    kind: str
+    text: str
+    results: tuple[Result, ...] = ()
+
+
+def first_line(reason: str, most: int = 200) -> str:
+    line = reason.strip().partition("\n")[0].rstrip(".") or "no reason was recorded"
+    return line if len(line) <= most else f"{line[: most - 3]}..."
+
+
+def throttle_words(row: Row) -> str:
+    """What NVML gave as the reasons for a lowered clock."""
+    return listed(reason.replace("_", " ") for reason in sorted(row.result.throttle_reasons))
+
+
+def _lost_frontends(run: Run) -> dict[str, list[Result]]:
+    """Why each front end that measured nothing on some GPU did not, with the rows that it lost."""
+    sources: dict[tuple[str, str], list[Result]] = {}
+    for result in run.results:
+        if result.device != "cpu":
+            sources.setdefault((result.device, result.frontend), []).append(result)
+    lost: dict[tuple[str, str], list[Result]] = {}
+    for (_, frontend), results in sources.items():
+        if all(result.status != "ok" for result in results):
+            reason = Counter(first_line(result.reason) for result in results).most_common(1)[0][0]
+            lost.setdefault((frontend, reason), []).extend(results)
+    said = {}
+    for (frontend, reason), results in lost.items():
+        devices = listed(dict.fromkeys(device_name(run, result.device) for result in results))
+        said[f"{frontend} was not measured on {devices.replace('GPU', 'the GPU')}: {reason}."] = results
+    return said
+
+
+def notices_of(run: Run, measured: Sequence[Row]) -> Iterator[Notice]:
+    if not run.complete:
+        yield Notice(
+            "partial", f"A partial run: it ended early, after {counted(len(measured), 'measurement')}."
+        )
+    yield from (Notice("note", note) for note in run.notes)
+    lost = _lost_frontends(run)
+    for line, results in lost.items():
+        if not any(first_line(results[0].reason) in note for note in run.notes):
+            yield Notice("front end", line, tuple(results))
+    explained = {result.id for results in lost.values() for result in results}
+    if failed := tuple(r for r in run.results if r.status == "failed" and r.id not in explained):
+        count = "Failed:" if len(failed) == 1 else f"{len(failed)} benchmarks failed. First,"
+        yield Notice("failed", f"{count} {failed[0].id}: {first_line(failed[0].reason)}.", failed)
+    if invalid := tuple(row.result for row in measured if row.invalid):
+        names = listed((result.id for result in invalid), most=3)
+        yield Notice("invalid", f"Flagged as invalid, and kept out of the answers: {names}.", invalid)

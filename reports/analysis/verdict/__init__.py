@@ -1,0 +1,122 @@
+"""Whether a machine delivers what was paid for. `docs/verdicts.md` describes each check."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from warpmeter.errors import InputError
+from warpmeter.record import Run
+from warpmeter.record.model import SHARED_CHECKS
+from warpmeter.reports.analysis.rows import Rows
+from warpmeter.reports.analysis.verdict.check import Check, Verdict
+from warpmeter.reports.analysis.verdict.health import health
+from warpmeter.reports.analysis.verdict.node import as_ordered, beside_identical, parse_expectation
+from warpmeter.reports.analysis.verdict.speed import speed_checks, standing_rows
+from warpmeter.reports.format import counted, listed, printable
+
+__all__ = ["Check", "Verdict", "assess", "check_waivers", "parse_expectation"]
+
+GPU_CHECKS = (*SHARED_CHECKS, "slice", "power", "heat", "ecc", "twins")  # and one for each family
+NODE_CHECKS = ("count", "model", "complete")
+
+
+def _waivers(names: Iterable[str]) -> list[str]:
+    return ["".join(part.split()).lower() for name in names for part in name.split(",")]
+
+
+def _is_waived(run: Run, device: str, name: str) -> bool:
+    return not set(_waivers([name, f"{device}:{name}"])).isdisjoint(_waivers(run.waived))
+
+
+def check_waivers(names: Iterable[str], families: Iterable[str]) -> None:
+    """Refuse a `--waive` that names no check, as `NAME` or `gpuN:NAME`. A user's file is a family too."""
+    known = dict.fromkeys([*GPU_CHECKS, *families])
+    for waiver in _waivers(names):
+        name = re.sub(r"^gpu(0|[1-9]\d*):", "", waiver)
+        if waiver not in NODE_CHECKS and name not in known and not name.endswith(".py"):
+            raise InputError(
+                f"--waive {waiver[:40]!r} names no check; give one of {', '.join(NODE_CHECKS)}, "
+                f"or as NAME or gpuN:NAME one of {', '.join(known)}"
+            )
+
+
+def _checks(rows: Rows) -> Iterator[Check]:
+    run, specs = rows.run, rows.specs.values()
+    orders = parse_expectation(run.expect) if run.expect else ()
+    if orders:
+        yield from as_ordered(orders, run.gpus)
+    if orders and not run.complete:
+        yield Check("complete", "", "unknown", "The run was cut short.", "unmeasured")
+    sources = {source for spec in specs if spec.datasheet for source in spec.datasheet.provenance.values()}
+    if specs and run.sheets and "yours" not in sources:
+        names = listed(dict.fromkeys(gpu.name for gpu in run.gpus))
+        yield Check(
+            "sheet", "", "unknown", f"No row of your datasheet file fits {names}, so it was not used."
+        )
+    parts = {
+        spec.gpu: (spec, [r for r in run.results if r.device == device], rows.where(device=device))
+        for device, spec in rows.specs.items()
+    }
+    standing = {gpu: standing_rows(*part) for gpu, part in parts.items()}
+    for gpu, (spec, results, valid) in parts.items():
+        yield from speed_checks(spec, results, valid, standing[gpu])
+        yield from health(
+            spec, results, " MIG " in gpu.name and any(order.covers(gpu.name) for order in orders)
+        )
+        yield from beside_identical(gpu, standing, partial(_is_waived, run))
+
+
+def _named(checks: Sequence[Check], run: Run, causes: bool = False) -> str:
+    """As `fp32 on gpu1 and gpu2 (heat)`."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for check in checks:
+        groups.setdefault((check.name, check.cause if causes else ""), []).append(check.device)
+    phrases = []
+    for (name, cause), devices in groups.items():
+        if not devices[0]:
+            phrases.append(cause or name)
+            continue
+        where = "" if len(devices) == len(run.gpus) else f" on {listed(devices, 3)}"
+        phrases.append(f"{name}{where}" + (f" ({cause})" if cause not in ("", name) else ""))
+    return listed(phrases, 5)
+
+
+def _summary(checks: Sequence[Check], run: Run) -> str:
+    if not checks:
+        return "No GPU was measured, so there is no datasheet to judge by."
+    counting = [check for check in checks if not check.waived]
+    low = [check for check in counting if check.status == "low"]
+    missing = [check for check in counting if check.cause == "unmeasured"]
+    unknown = [check for check in counting if check.status == "unknown" and check not in missing]
+    speeds = {result.check for result in run.results}
+    fine = [check for check in counting if check.status == "as expected" and check.name in speeds]
+    waived = [check for check in checks if check.waived]
+    parts = []
+    if run.expect:
+        parts.append("Not accepted." if low or missing else "Accepted.")
+    if low:
+        parts.append(f"Low: {_named(low, run, causes=True)}.")
+    elif fine:
+        cards = f" on {counted(len(run.gpus), 'GPU')}" if len(run.gpus) > 1 else ""
+        whole = len(fine) == len({check.name for check in fine}) * len(run.gpus)
+        names = listed(dict.fromkeys(check.name for check in fine)) if whole else counted(len(fine), "check")
+        parts.append(f"As expected: {names}{cards}.")
+    for title, group in (("Not measured", missing), ("Unknown", unknown), ("Waived", waived)):
+        if group:
+            parts.append(f"{title}: {_named(group, run)}.")
+    return " ".join(parts)
+
+
+def assess(rows: Rows) -> Verdict:
+    """Check every GPU of a run, and the node against `run.expect`, less `run.waived`."""
+    run = rows.run
+    checks = [
+        replace(
+            check,
+            text=printable(check.text),
+            waived=check.fails and _is_waived(run, check.device, check.name),
+        )
+        for check in _checks(rows)
+    ]
+    return Verdict(tuple(checks), _summary(checks, run))

@@ -1,0 +1,158 @@
+"""The checks that hold a GPU's speed to its peaks. `docs/verdicts.md` has the reason for each threshold."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from warpmeter.record import Result
+from warpmeter.reports.analysis.headlines import leading
+from warpmeter.reports.analysis.rows import Row, Rows, describe
+from warpmeter.reports.analysis.verdict.check import Check, Status
+from warpmeter.reports.analysis.verdict.health import contention, fault, power_lowered
+from warpmeter.reports.format import number, percent, quantity
+from warpmeter.reports.specs.peaks import GpuSpec
+
+EFFICIENCY, FP32_EFFICIENCY = 0.80, 0.90  # of the peak
+GDDR_ECC = 7 / 8  # of the bus is left for data
+INTEGRATED_DRAM = 0.65  # of the datasheet
+CLOCK, CAPPED_CLOCK = 0.90, 1 / 3  # of the datasheet's clock; the second at the default power limit
+LIBRARY, CAPPED_LIBRARY = 0.55, 0.40  # of the datasheet; the second at the default power limit
+TRANSFER = 0.60  # of the link
+
+Diagnosis = tuple[Status, str, str]  # with its cause, and the words that explain it
+FINE: Diagnosis = ("as expected", "", "")
+
+
+def standing_rows(spec: GpuSpec, results: Sequence[Result], rows: Rows) -> dict[str, Row | None]:
+    """The row that each check of this GPU goes by: of its headlines, the worst. None if one is unmeasured."""
+    # What every GPU must show where it has the hardware, by how many labels: a link has two directions.
+    tensor = spec.rates.get("tensor_fp16")
+    needed = {
+        "fp32": 1,
+        "fp64": 1,
+        "dram": 1,
+        "tensor": bool(tensor),
+        "pcie": 2 * (spec.memory != "integrated"),
+    }
+    labels: dict[str, set[str]] = {name: set() for name, count in needed.items() if count}
+    for result in results:
+        may_lack = result.check == "tensor" and tensor is None and result.status != "skipped"
+        if result.check and (needed.get(result.check, 1) or may_lack):
+            labels.setdefault(result.check, set()).add(result.label)
+    standing = {}
+    for name, wanted in labels.items():
+        rivals = rows.keep(lambda row: row.result.check == name).groups(lambda row: row.result.label)  # noqa: B023
+        found = map(leading, rivals.values()) if len(rivals) >= max(len(wanted), needed.get(name, 1)) else ()
+        standing[name] = min(
+            found, key=lambda r: r.of_peak.value if r.has_peak else r.speed.value, default=None
+        )
+    return standing
+
+
+def _slowed(spec: GpuSpec, result: Result, tolerable: bool, cause: str, words: str) -> Diagnosis:
+    """Why a result fell short. Capping at the default power limit is how many GPUs normally run."""
+    if found := fault(spec.gpu, result):
+        return "low", *found
+    if "power_cap" in result.throttle_reasons:
+        if not tolerable:
+            return "low", "power cap", "it was power-capped, further than the default limit explains"
+        if power_lowered(spec.gpu) is None:
+            return "unknown", "power cap", "it was power-capped, and NVML does not give the default limit"
+        return "as expected", "", "it was capped at its default power limit, which is normal"
+    if result.throttle_reasons & {"application_clocks", "sync_boost"}:
+        return "low", "clock", "the clock is held down by a setting"
+    return "low", cause, words
+
+
+def _inefficient(spec: GpuSpec, row: Row, least: float) -> Diagnosis:
+    if found := contention(spec.gpu, row.result) or fault(spec.gpu, row.result):
+        return "low", *found
+    if spec.architecture and not row.theory.confirmed:
+        return "unknown", "", "the rate of this model is unconfirmed"
+    if not spec.datasheet and row.bound.startswith(("fp64", "tensor")):
+        return "unknown", "", "some models have a reduced rate here, and this one has no datasheet"
+    return "low", "unexplained", f"a healthy GPU gives {percent(least)} or more, and no reading explains it"
+
+
+def _low_clock(spec: GpuSpec, row: Row) -> tuple[float, str]:
+    """The clock as a share of the one that it should reach, and words for that if it is low."""
+    peak, wanted = row.theory, row.theory.datasheet_clock_mhz
+    if math.isnan(wanted):
+        wanted = spec.boost_mhz if peak.clock == "SM" else peak.driver_clock_mhz
+    elif peak.clock == "SM" and peak.provenance != "yours" and spec.datasheet and spec.datasheet.boost_mhz:
+        wanted = min(wanted, spec.boost_mhz)  # a published value may be out of the GPU's reach
+    share, name = row.peak_clock_mhz / wanted, "memory clock" if peak.clock == "memory" else "clock"
+    return share, f"the {name} held {number(row.peak_clock_mhz)} MHz of {number(wanted)}" * (share < CLOCK)
+
+
+def _kernel(spec: GpuSpec, row: Row) -> Diagnosis:
+    """A kernel of ours should be near the peak at whatever clock it gets."""
+    least = FP32_EFFICIENCY if row.bound == "fp32" else EFFICIENCY
+    if row.bound == "dram":
+        least = {"integrated": INTEGRATED_DRAM, "gddr": least * GDDR_ECC**spec.gpu.ecc}.get(
+            spec.memory, least
+        )
+    shares = row.of_peak.value, row.efficiency, row.of_datasheet.value
+    if next(share for share in shares if not math.isnan(share)) < least:
+        return _inefficient(spec, row, least)
+    share, low = _low_clock(spec, row)
+    if not low:
+        return FINE
+    tolerable = row.theory.clock == "SM" and share >= CAPPED_CLOCK
+    status, cause, words = _slowed(spec, row.result, tolerable, "clock", "NVML names no reason")
+    return status, cause, f"{low}: {words}"
+
+
+def _library(spec: GpuSpec, row: Row) -> Diagnosis:
+    """Real work draws more power than any GPU is allowed at its boost clock."""
+    share = (row.of_datasheet if row.has_datasheet else row.of_peak).value
+    if share >= LIBRARY:
+        return "as expected", "", "that is usual for a library on real data"
+    status, cause, words = _inefficient(spec, row, LIBRARY)
+    if cause != "unexplained":
+        return status, cause, words
+    low = _low_clock(spec, row)[1]
+    return _slowed(spec, row.result, share >= CAPPED_LIBRARY, "clock" if low else cause, low or words)
+
+
+def _transfer(spec: GpuSpec, row: Row) -> Diagnosis:
+    if spec.link and spec.best_link and spec.link.gbps < spec.best_link.gbps:
+        return "low", "narrow link", f"the GPU could do {spec.best_link}"
+    if row.of_peak.value >= TRANSFER:
+        return FINE
+    host = "host", "the host's memory, a PCIe switch or a hypervisor may be holding it back"
+    return "low", *(contention(spec.gpu, row.result) or host)
+
+
+def speed_check(name: str, spec: GpuSpec, row: Row) -> Check:
+    is_link, shares = row.bound == "host_link", []
+    measured = f"{row} in a {row.result.label}" if is_link else str(row)
+    if row.has_datasheet:
+        stated = quantity(row.datasheet, row.result.unit)
+        shares.append(f"{percent(row.of_datasheet.value)} of {row.whose_datasheet} {stated}")
+    if row.has_peak and not (shares and row.result.library):
+        peak = (
+            spec.link or spec.best_link if is_link else "the peak" + " at its clock" * bool(row.theory.clock)
+        )
+        shares.append(f"{percent(row.of_peak.value)} of {peak}")
+    if not shares:
+        return Check(name, row.result.device, "unknown", f"{measured}, with no datasheet or peak to go by.")
+    status, cause, words = (_transfer if is_link else _library if row.result.library else _kernel)(spec, row)
+    text = f"{measured}, {' and '.join(shares)}{words and '; '}{words}."
+    return Check(name, row.result.device, status, text, cause)
+
+
+def speed_checks(
+    spec: GpuSpec, results: Sequence[Result], rows: Rows, standing: dict[str, Row | None]
+) -> Iterator[Check]:
+    """Each check of a speed. A headline without one only has to be measured, by either front end."""
+    valid = {row.result.id for row in rows}
+    measured = {(row.result.family, describe(row.result)) for row in rows}
+    reasons = {name: "this run left it out" for name, row in standing.items() if row is None}
+    for result in reversed([result for result in results if result.id not in valid]):
+        unchecked = result.headline and not result.check and (result.family, describe(result)) not in measured
+        if unchecked or result.check in reasons:
+            reasons[result.check or result.family] = result.reason or "the result was invalid"
+    yield from (speed_check(name, spec, row) for name, row in standing.items() if row)
+    for name, reason in reasons.items():
+        text = f"Not measured: {' '.join(reason.split()).rstrip('.')}."
+        yield Check(name, spec.gpu.device, "unknown", text, "unmeasured")

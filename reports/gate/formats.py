@@ -1,0 +1,209 @@
+"""Reading a run for the gate: ours, pytest-benchmark's or Google Benchmark's."""
+
+import json
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from statistics import median
+from typing import Literal
+
+from warpmeter.errors import InputError, validated
+from warpmeter.record import Json, Result, Run
+from warpmeter.record.files import parse_run, read_document, run_file
+from warpmeter.reports.gate.snapshot import FOREIGN, Benchmark, Reading, Series, Snapshot, as_utc, pack
+
+KNOWN = "a warpmeter run, pytest-benchmark's JSON or Google Benchmark's JSON"
+ONLY_KEY = "accepted_only"
+UNDATED = datetime(1970, 1, 1)
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
+
+
+def _log(cost: float | None) -> float:
+    return math.log(cost) if cost and 0 < cost < math.inf else math.nan
+
+
+def _log_cost(samples: Sequence[float], timer: str) -> float:
+    """Neighbours on a host only ever add time, so there the fastest tenth is steadier than the median."""
+    if not samples or any(map(math.isnan, samples)):
+        return math.nan
+    return _log(median(samples) if timer == "device" else sorted(samples)[len(samples) // 10])
+
+
+def _problem(log_cost: float) -> str:
+    return "its time is zero or not a number" if math.isnan(log_cost) else ""
+
+
+def _hash(value: object) -> float:
+    """In the 24 bits that a float32 holds."""
+    return math.nan if value is None else zlib.crc32(json.dumps(value, sort_keys=True).encode()) >> 8
+
+
+def _ours(result: Result, hardware: str) -> tuple[Benchmark, Reading]:
+    time = _log_cost(result.samples_s, result.timer)
+    cycles = _log_cost(result.samples_cycles, result.timer) if result.compute_bound else math.nan
+    problem = _problem(time) if result.status == "ok" else f"{result.status}: {result.reason}"
+    series, failed = Series(result.key, result.version, hardware), result.status == "failed"
+    benchmark = Benchmark(result.id, series, result.timer, result.headline, (result.key,), problem, failed)
+    return benchmark, Reading(
+        time=math.nan if result.unit == "cycles" and not math.isnan(cycles) else time,
+        cycles=cycles,
+        shared="shared" in result.flags,
+        throttled="throttled" in result.flags,
+        unrest=0 if problem else _log(median(result.samples_s)) - time,
+        clock_mhz=result.clock_mhz,
+        memory_clock_mhz=result.sensors.get("memory_clock_mhz") or math.nan,
+        code=_hash(result.evidence.get("code_hash")),
+        configuration=_hash(result.evidence.get("shape")),
+    )
+
+
+def of_run(run: Run) -> Snapshot:
+    cpu = f"{run.cpu.model} ({len(run.cpu.cores)} cores)"
+    kinds = {("cpu", on_host): cpu for on_host in (False, True)}
+    for gpu in run.gpus:
+        kinds |= {(gpu.device, False): gpu.model, (gpu.device, True): f"{gpu.model} with {cpu}"}
+    return Snapshot(
+        *pack(_ours(result, kinds[result.device, result.timer == "host"]) for result in run.results),
+        time=as_utc(datetime.fromisoformat(run.started)),
+        hardware=frozenset(kinds.values()),
+        selection=(run.mode, frozenset(run.devices), frozenset(run.families)),
+        cards={gpu.device: gpu.uuid for gpu in run.gpus},
+        versions=run.versions,
+        format=run.format,
+        complete=run.complete,
+    )
+
+
+def _theirs(
+    name: str, seconds: float | None, hardware: str, *aliases: str | None
+) -> tuple[Benchmark, Reading]:
+    series, time = Series(name, 1, hardware), _log(seconds)
+    return Benchmark(name, series, FOREIGN, True, tuple(filter(None, aliases)), _problem(time)), Reading(time)
+
+
+_Time = datetime | None
+
+
+@dataclass
+class _PytestStats:
+    median: float | None = None
+    mean: float | None = None
+
+
+@dataclass
+class _PytestBenchmark:
+    stats: _PytestStats
+    name: str = ""
+    fullname: str | None = None
+    group: str | None = None
+
+
+@dataclass
+class _PytestCpu:
+    brand_raw: str | None = None
+    brand: str | None = None
+    count: float | None = None
+
+
+@dataclass
+class _PytestMachine:
+    cpu: _PytestCpu | str = ""
+    processor: str | None = None
+    python_version: str = ""
+    release: str = ""
+
+
+@dataclass
+class _PytestFile:
+    benchmarks: list[_PytestBenchmark]
+    machine_info: _PytestMachine | None = None
+    datetime: _Time = None
+
+
+def of_pytest_benchmark(document: Json, label: str = "", where: str = "") -> Snapshot:
+    """Such a file is timed by the host, so its CPU always counts, and `label` says the rest."""
+    file = validated(document, _PytestFile, where)
+    machine = file.machine_info or _PytestMachine()
+    cpu = machine.cpu if isinstance(machine.cpu, _PytestCpu) else _PytestCpu()
+    model = cpu.brand_raw or cpu.brand or machine.processor or "an unnamed CPU"
+    hardware = f"{label} with " * bool(label) + model + (f" ({cpu.count:.0f} CPUs)" if cpu.count else "")
+    rows = (
+        _theirs(
+            b.fullname or b.name,
+            b.stats.mean if b.stats.median is None else b.stats.median,
+            hardware,
+            b.name,
+            b.group,
+        )
+        for b in file.benchmarks
+    )
+    versions = {"Python": machine.python_version, "the system": machine.release}
+    return Snapshot(*pack(rows), as_utc(file.datetime or UNDATED), frozenset([hardware]), versions=versions)
+
+
+@dataclass
+class _GoogleRun:
+    name: str
+    run_name: str = ""
+    aggregate_name: str = ""
+    real_time: float = math.nan
+    time_unit: Literal["ns", "us", "ms", "s"] = "ns"
+    error_message: str | None = None
+    skip_message: str | None = None
+
+
+@dataclass
+class _GoogleContext:
+    date: datetime = UNDATED
+    num_cpus: int = 0
+    caches: list[Json] = field(default_factory=list)
+    library_version: str = ""
+
+
+@dataclass
+class _GoogleFile:
+    context: _GoogleContext
+    benchmarks: list[_GoogleRun]
+
+
+def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
+    """The median real time of each benchmark's repetitions. It names no CPU, so the caches stand for that."""
+    file = validated(document, _GoogleFile, where)
+    caches = "/".join(str(cache.get("size")) for cache in file.context.caches) or "unknown"
+    hardware = f"{label} with " * bool(label) + f"{file.context.num_cpus} CPUs with caches of {caches} bytes"
+    repetitions: dict[str, list[_GoogleRun]] = {}
+    for run in file.benchmarks:
+        if run.aggregate_name in ("", "median"):
+            repetitions.setdefault(run.run_name or run.name, []).append(run)
+    rows = []
+    for name, runs in repetitions.items():
+        benchmark, reading = _theirs(
+            name, median(r.real_time * _SECONDS[r.time_unit] for r in runs), hardware
+        )
+        for run in runs:
+            if run.error_message is not None:
+                benchmark = benchmark._replace(problem=f"failed: {run.error_message}", failed=True)
+            elif run.skip_message is not None and not benchmark.failed:
+                benchmark = benchmark._replace(problem=f"skipped: {run.skip_message}")
+        rows.append((benchmark, reading))
+    versions = {"Google Benchmark": file.context.library_version}
+    return Snapshot(*pack(rows), as_utc(file.context.date), frozenset([hardware]), versions=versions)
+
+
+def read_snapshot(path: Path, label: str = "") -> Snapshot:
+    """A run folder or a file of any known format. `label` names the hardware of another project's."""
+    document, where = read_document(path, KNOWN), f"{run_file(path)}: a damaged run"
+    if "warpmeter" in document:
+        run = of_run(parse_run(document, path))
+    elif isinstance(document.get("context"), dict) and "num_cpus" in document["context"]:
+        run = of_google_benchmark(document, label, where)
+    elif "machine_info" in document or any(
+        isinstance(b, dict) and "stats" in b for b in document["benchmarks"]
+    ):
+        run = of_pytest_benchmark(document, label, where)
+    else:
+        raise InputError(f"{run_file(path)}: not a known format; give {KNOWN}")
+    return replace(run, only=validated(document.get(ONLY_KEY, ()), tuple[str, ...], where))

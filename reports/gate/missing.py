@@ -1,0 +1,47 @@
+"""Which benchmarks a run should have: all that its selection ever measured, until a removal is accepted."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from warpmeter.reports.gate.settings import covers
+from warpmeter.reports.gate.snapshot import Benchmark, Snapshot
+
+LAPSE = 20  # the gate of format 1 passed a run once this many before it had lacked the benchmark
+
+Key = tuple[str, str]
+
+
+def identity(benchmark: Benchmark) -> Key:
+    """A new version of a benchmark's definition is no removal."""
+    return benchmark.series.key, benchmark.series.hardware
+
+
+def expected(run: Snapshot, history: Sequence[Snapshot]) -> dict[Key, Benchmark]:
+    """What earlier runs with the selection of `run` measured on its hardware."""
+    found: dict[Key, Benchmark] = {}
+    absent: dict[Key, int] = {}  # from how many runs of format 1 in a row; only for ids last seen in one
+    alike = (old for old in history if old.selection == run.selection and old.hardware & run.hardware)
+    for _, group in groupby(
+        alike, lambda old: (old.listing, old.format, old.hardware, old.accepted, old.only)
+    ):
+        old, *repeats = group
+        measured = {identity(b): b for b in old.benchmarks if not b.problem and covers(old.only, b)}
+        renamed = former_identities(old)
+        for key, benchmark in list(found.items()):
+            if key in absent and old.format == 1:
+                absent[key] += 1 + len(repeats)
+            taken = old.accepted and key[1] in old.hardware and covers(old.only, benchmark)
+            if taken or (key in absent and (absent[key] > LAPSE or key in renamed)):
+                del found[key]
+        found |= measured
+        absent = {key: count for key, count in absent.items() if key not in measured}
+        absent |= dict.fromkeys(measured if old.format == 1 else (), 0)
+    renamed = former_identities(run) & absent.keys()
+    return {
+        key: benchmark for key, benchmark in found.items() if key[1] in run.hardware and key not in renamed
+    }
+
+
+def former_identities(run: Snapshot) -> set[Key]:
+    """Under which runs of format 1 had its benchmarks."""
+    return {(b.former_key, b.series.hardware) for b in run.benchmarks if b.former_key}

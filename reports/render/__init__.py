@@ -1,0 +1,1 @@
+"""How pages, plots and terminal text are drawn. Nothing here names a family."""

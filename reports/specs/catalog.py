@@ -1,0 +1,124 @@
+"""datasheets and per-architecture rates, and which of them apply to a device."""
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+from importlib.resources import files
+
+from warpmeter.devices import UserDatasheet
+from warpmeter.record import Json
+from warpmeter.reports.specs.user_csv import RANGES, plain_name
+
+UNITS = ("fp32", "fp64", "fp16", "bf16", "int32", "tensor_fp16", "tensor_bf16", "tensor_tf32", "tensor_int8")
+# Drivers count an HBM bus with or without its spare channels. Two cards of one name differ by far more.
+BUS_TOLERANCE = 0.07
+
+
+@dataclass(frozen=True, kw_only=True)
+class Datasheet(UserDatasheet):
+    """What was published for one model. None is a value that was not."""
+
+    also: str = ""  # another name under which drivers report it
+    # For each field that is not the vendor's own: "unconfirmed", "derived", "third-party" or "yours".
+    provenance: dict[str, str] = field(default_factory=dict)
+    note: str = ""
+    source: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        return {plain_name(name) for name in (self.name, self.also) if name}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """What one SM of a model can do."""
+
+    cc: str
+    name: str
+    memory: str  # "hbm", "gddr" or "integrated"
+    threads_per_sm: int
+    rates: dict[str, int]  # FMAs a clock for each of `UNITS`: 0 without the unit, absent if unknown
+    unconfirmed: frozenset[str]
+
+
+@cache
+def read_table(name: str) -> tuple[dict[str, str], ...]:
+    """The rows of one of our own tables, without their empty cells."""
+    text = (files(__package__) / "data" / f"{name}.csv").read_text(encoding="utf-8")
+    return tuple(
+        {key: cell for key, cell in row.items() if cell} for row in csv.DictReader(text.splitlines())
+    )
+
+
+@cache
+def all_datasheets() -> tuple[Datasheet, ...]:
+    """The datasheets that come with warpmeter."""
+    sheets = []
+    for row in read_table("datasheets"):
+        cells: Json = dict(row)
+        provenance = {
+            column: kind.replace("_", "-")
+            for kind in ("third_party", "derived", "unconfirmed")
+            for column in cells.pop(kind, "").split()
+        }
+        cells |= {column: RANGES[column].kind(cells[column]) for column in RANGES.keys() & cells.keys()}
+        sheets.append(Datasheet(**cells, provenance=provenance))
+    return tuple(sheets)
+
+
+def find_architecture(cc: str, name: str = "") -> Architecture | None:
+    """The rates of a compute capability, lowered where the model called `name` has reduced rates."""
+    row = next((row for row in read_table("architectures") if row["cc"] == cc), None)
+    if row is None:
+        return None
+    unconfirmed = row.get("unconfirmed", "").split()
+    for cut in read_table("reduced_rates"):
+        if cut["cc"] == cc and re.search(rf"\b({cut['models']})\b", name, re.IGNORECASE):
+            row = row | cut
+            unconfirmed += cut.get("unconfirmed", "").split()
+    return Architecture(
+        cc=cc,
+        name=row["name"],
+        memory=row["memory"],
+        threads_per_sm=int(row["threads_per_sm"]),
+        rates={unit: int(row[unit]) for unit in UNITS if unit in row},
+        unconfirmed=frozenset(unconfirmed),
+    )
+
+
+def datasheets_named(name: str) -> list[Datasheet]:
+    """Our datasheets of exactly this name, but for letter case and the vendor's prefixes."""
+    plain = plain_name(name)
+    return [sheet for sheet in all_datasheets() if plain in sheet.names]
+
+
+def _agrees(sheet: UserDatasheet, gpu: Json, *columns: str) -> bool:
+    """Whether nothing that both state tells them apart. A driver reports 0 for what it does not know."""
+    stated = vars(sheet)
+    return all(
+        math.isclose(stated[column], gpu[column], rel_tol=BUS_TOLERANCE)
+        if column == "bus_bits"
+        else stated[column] == gpu[column]
+        for column in columns
+        if stated.get(column) and gpu.get(column)
+    )
+
+
+def find_datasheet(gpu: Json, user_sheets: Sequence[UserDatasheet] = ()) -> Datasheet | None:
+    """The datasheet of exactly this name that the device's attributes confirm, under the user's own figures.
+
+    A user's row applies even at another SM count, which then shows as a factor of the gap.
+    """
+    ours = [s for s in datasheets_named(gpu["name"]) if _agrees(s, gpu, "cc", "sms", "bus_bits")]
+    sheet = ours[0] if len(ours) == 1 else None
+    names = sheet.names if sheet else {plain_name(gpu["name"])}
+    rows = [r for r in user_sheets if plain_name(r.name) in names and _agrees(r, gpu, "cc", "bus_bits")]
+    rows = [row for row in rows if _agrees(row, gpu, "sms")] or rows
+    if len(rows) != 1:
+        return sheet
+    yours = {column: value for column, value in vars(rows[0]).items() if value and column != "name"}
+    sheet = sheet or Datasheet(name=rows[0].name)
+    return replace(sheet, **yours, provenance=sheet.provenance | dict.fromkeys(yours, "yours"))

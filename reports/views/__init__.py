@@ -1,0 +1,1 @@
+"""What each output says. Views choose from an `Analysis`, and `render` draws the result."""

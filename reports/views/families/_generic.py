@@ -1,0 +1,50 @@
+"""The section of a family that has no module of its own, such as a user's benchmarks."""
+
+from dataclasses import replace
+
+from warpmeter.record import TIMES
+from warpmeter.reports.analysis.roofline import own_kernels
+from warpmeter.reports.analysis.rows import Row, Rows, describe
+from warpmeter.reports.format import listed
+from warpmeter.reports.render.charts import Bars
+from warpmeter.reports.render.document import Section
+from warpmeter.reports.views.question import attempt, rows_table, share_in_words
+from warpmeter.reports.views.roofline import roofline_plot
+
+MOST_BARS, MOST_IN_WORDS = 30, 6
+
+
+def in_words(device: Rows) -> str:
+    def say(row: Row) -> str:
+        verb = "takes" if row.result.unit in TIMES else "reaches"
+        frontend = f" in {row.result.frontend}" if len(device.lead_frontend()) < len(device) else ""
+        share = share_in_words(row)
+        return f"{describe(row.result)}{frontend} {verb} {row}{share and f' ({share})'}"
+
+    return f"{device.who}: {listed(map(say, device.chosen[:MOST_IN_WORDS]))}." + (
+        f" The table has {len(device) - MOST_IN_WORDS} more." if len(device) > MOST_IN_WORDS else ""
+    )
+
+
+def generic(family: str, rows: Rows) -> Section:
+    rows = rows.one_of_each_model()
+    figures = []
+    for unit, alike in rows.groups(lambda row: row.result.unit).items():
+        values = [row.result.value for row in alike]
+        bars = Bars(
+            title=family + (f": the first {MOST_BARS} of {len(alike)}" if len(alike) > MOST_BARS else ""),
+            names=tuple(row.result.name for row in alike),
+            x_label="time" if unit in TIMES else "rate",
+            category=lambda row: describe(row.result),
+            log=max(values) > 100 * min(values),
+        )
+        figures.append(bars(replace(alike, chosen=alike.chosen[:MOST_BARS])))
+    if own_kernels(rows):
+        figures += attempt([roofline_plot], rows)
+    return Section(
+        name=family,
+        question=f"How fast is {family}?",
+        answer=list(map(in_words, rows.devices())),
+        figures=figures,
+        table=rows_table(rows),
+    )

@@ -1,0 +1,159 @@
+"""Bytes a second from each level of memory, and the roofline."""
+
+from collections.abc import Callable
+
+from matplotlib.axes import Axes
+
+from warpmeter.reports.analysis.roofline import measured_roofs
+from warpmeter.reports.analysis.rows import Row, Rows, on_cores
+from warpmeter.reports.format import as_fast, listed, percent
+from warpmeter.reports.render import style
+from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.views.question import Question
+from warpmeter.reports.views.roofline import roofline_plot
+
+SECTOR_WORDS = 8  # DRAM is read in sectors of 32 bytes
+
+
+def _dram(rows: Rows) -> str:
+    def figure(row: Row) -> str:
+        share = f" ({percent(row.of_datasheet)} of the datasheet)" if row.has_datasheet else ""
+        return f"{row} in {row['op']}{share}"
+
+    figures = rows.on_most_threads("dram")
+    return f"DRAM{on_cores(figures[0])} gives {listed(map(figure, figures))}."
+
+
+def _one_core(rows: Rows) -> str:
+    one, _ = rows.ends("threads", "dram", op="read")
+    return f"Reading it{on_cores(one)} gives {one}."
+
+
+def _caches(rows: Rows) -> str:
+    reads = rows.on_most_threads("cache", op="read")
+    return f"Reading{on_cores(reads[0])} gives " + listed(f"{row} from {_level(row)}" for row in reads) + "."
+
+
+def _level(row: Row) -> str:
+    level = str(row.result.params.get("level", "DRAM"))
+    return "shared memory" if level == "shared" else level
+
+
+def _stride(rows: Rows) -> str:
+    dense, sparse = rows.ends("stride", "stride")
+    speed = as_fast(sparse.estimate, dense.estimate)
+    return f"At a stride of {sparse['stride']} words, reading is {speed} at {dense['stride']}."
+
+
+def _banks(rows: Rows) -> str:
+    free, crowded = rows.ends("ways", "banks")
+    return (
+        f"With {crowded['ways']} lanes on one bank, shared memory is "
+        f"{as_fast(crowded.estimate, free.estimate)} with {free['ways']}."
+    )
+
+
+def _falling(parameter: str, name: str, most: int) -> Callable[[Axes, Rows, float], None]:
+    def model(axes: Axes, rows: Rows, divisor: float) -> None:
+        x = sorted(row[parameter] for row in rows)
+        first = min(rows, key=lambda row: row[parameter]).result.value / divisor
+        style.model_line(axes, x, [first * min(x[0], most) / min(at, most) for at in x], name)
+
+    return model
+
+
+def _ridge(rows: Rows) -> str:
+    gflops, gbps = measured_roofs(rows, rows)
+    shares = [
+        row.estimate / min(gflops.value, gbps.value * row["flop_per_byte"])
+        for row in rows.on_most_threads("roofline")
+    ]
+    least, most = (percent(pick(shares, key=lambda share: share.value)) for pick in (min, max))
+    return (
+        f"Below {gflops / gbps} FLOP per byte, DRAM is the limit; above it, fp32 arithmetic. "
+        f"The sweep reaches {least if least == most else f'{least} to {most}'} of the measured roofs."
+    )
+
+
+QUESTIONS = (
+    Question(
+        name="bandwidth",
+        text="How fast is each level of memory?",
+        benchmarks=("dram", "cache"),
+        gpu=(_dram, _caches),
+        cpu=(_dram, _one_core, _caches),
+        plots=(
+            Bars(
+                title="GPU DRAM",
+                names=("dram",),
+                on="gpu",
+                x_label="bandwidth",
+                category=lambda row: row["op"],
+                limit_name="peak of the bus",
+            ),
+            Bars(
+                title="CPU DRAM",
+                names=("dram",),
+                on="cpu",
+                x_label="bandwidth",
+                category=lambda row: row["op"] + on_cores(row),
+            ),
+            Bars(
+                title="Reading from the caches",
+                names=("cache",),
+                where={"op": "read"},
+                x_label="bandwidth",
+                category=lambda row: _level(row) + on_cores(row),
+                log=True,
+            ),
+        ),
+        note="Bytes read and bytes written each count once: 8 for an fp32 element of a copy, 12 of a triad.",
+    ),
+    Question(
+        name="bandwidth-access",
+        text="What do strides and bank conflicts cost?",
+        benchmarks=("stride", "banks"),
+        gpu=(_stride, _banks),
+        plots=(
+            Curve(
+                title="Strided reads from DRAM",
+                name="stride",
+                x="stride",
+                x_label="stride (4-byte words)",
+                x_scale="powers",
+                y_label="useful bandwidth",
+                log_y=True,
+                models=_falling("stride", "32-byte sectors", SECTOR_WORDS),
+            ),
+            Curve(
+                title="Bank conflicts in shared memory",
+                name="banks",
+                x="ways",
+                x_label="lanes on one bank",
+                x_scale="powers",
+                y_label="bandwidth",
+                log_y=True,
+                models=_falling("ways", "one lane at a time", 32),
+            ),
+        ),
+    ),
+    Question(
+        name="roofline",
+        text="When does arithmetic, rather than memory, set the pace?",
+        benchmarks=("roofline",),
+        gpu=(_ridge,),
+        cpu=(_ridge,),
+        plots=(roofline_plot,),
+        overlays=(
+            Curve(
+                title="Roofline sweep",
+                name="roofline",
+                x="flop_per_byte",
+                x_label="FLOP per byte",
+                x_scale="powers",
+                y_label="throughput",
+                log_y=True,
+            ),
+        ),
+    ),
+)

@@ -1,0 +1,167 @@
+"""What branches and loops cost when lanes disagree."""
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from warpmeter.reports.analysis.rows import Row, Rows, each
+from warpmeter.reports.format import Estimate, as_fast, listed, number, percent, quantity
+from warpmeter.reports.render import style
+from warpmeter.reports.render.charts import Bar, Bars, Curve, bar, bar_plot
+from warpmeter.reports.views.question import Question, some, where_it_wins
+
+TRIPS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
+CONDITIONS = {"uniform": "warp-uniform", "divergent": "divergent"}
+
+
+def _slowdown(rows: Rows, split: str) -> tuple[Row, Row, Estimate]:
+    few, many = rows.ends("paths", "paths", split=split)
+    return few, many, few.estimate / many.estimate
+
+
+def _paths(rows: Rows) -> str:
+    few, many, slowdown = _slowdown(rows, "lane")
+    return (
+        f"{many['paths']} paths within a warp take {slowdown} times as long as {few['paths']}; "
+        f"the k-fold model says {number(many['paths'] / few['paths'])}."
+    )
+
+
+def _lanes(rows: Rows) -> str:
+    few, many, _ = _slowdown(rows, "lane")
+    return f"The active lanes go from {number(few['active_lanes'])} to {number(many['active_lanes'])}."
+
+
+def _control(rows: Rows) -> str:
+    _, many, slowdown = _slowdown(rows, "warp")
+    return f"Split on warp boundaries, {many['paths']} paths take {slowdown} times as long."
+
+
+def _select(rows: Rows) -> str:
+    uniform, divergent = (rows.get("select", condition=name).estimate for name in CONDITIONS)
+    speed = as_fast(divergent, uniform)
+    return f"With divergent conditions, c = cond ? a+b : a-b runs {speed} with uniform ones."
+
+
+def _k_fold(axes: Axes, rows: Rows, divisor: float) -> None:
+    few, many, _ = _slowdown(rows, "lane")
+    x = [few["paths"], many["paths"]]
+    style.model_line(axes, x, [few.result.value * x[0] / paths / divisor for paths in x], "k-fold model")
+
+
+def _branch(rows: Rows) -> str:
+    ordered, random = (rows.get("branch", form="branch", order=order) for order in ("sorted", "random"))
+    said = f"A real branch takes {ordered} an element on sorted conditions and {random} on random ones"
+    if random.result.value < ordered.result.value or not random.estimate.differs(ordered.estimate):
+        return f"{said}, so mispredictions show no cost."
+    cycles = each(lambda pair: f" ({(pair[0].cycles - pair[1].cycles) * 2} cycles)", [(random, ordered)])
+    cost = quantity((random.estimate - ordered.estimate) * 2, "ns")
+    return f"{said}. If half are mispredicted, each misprediction costs {cost}{''.join(cycles)}."
+
+
+def _masked(rows: Rows) -> str:
+    masked = rows.on_most_threads("branch", form="masked")
+    return "Masked vectors take " + listed(f"{row} on {row['order']} conditions" for row in masked) + "."
+
+
+def _of_equal(rows: Rows, row: Row) -> Estimate:
+    equal = rows.get("loops", trips="equal", device=row.result.device, frontend=row.result.frontend)
+    return row.estimate / equal.estimate
+
+
+def _loops(rows: Rows) -> str:
+    def share(trips: str) -> str:
+        row = rows.get("loops", trips=trips)
+        model = each(lambda row: f" (model: {percent(row['lane_utilisation'])})", [row])
+        name = "sorted counts" if trips == "sorted" else TRIPS[trips]
+        return f"{percent(_of_equal(rows, row))} with {name}{''.join(model)}"
+
+    return f"Of the rate with equal trip counts, a loop keeps {listed(some(share, TRIPS))}."
+
+
+def _loops_plot(rows: Rows) -> Figure:
+    def share(row: Row) -> Bar:
+        kept = _of_equal(rows, row)
+        model = 100 * row.result.evidence.get("lane_utilisation", float("nan"))
+        return bar(rows, row, TRIPS[row["trips"]], kept * 100, percent(kept), model)
+
+    bars = each(share, rows.where(trips=tuple(TRIPS)))
+    return bar_plot(
+        "Loops whose trip counts differ by lane", "rate, against equal counts (%)", bars, "longest-lane model"
+    )
+
+
+def _arms(rows: Rows) -> str:
+    def crossover(condition: str) -> str:
+        def branch_wins(row: Row) -> tuple[str, bool]:
+            other = rows.get("arms", form="predicated", condition=condition, length=row["length"]).estimate
+            return str(row["length"]), row.result.value > other.value and row.estimate.differs(other, by=0.02)
+
+        points = some(branch_wins, rows.along("length", "arms", form="branched", condition=condition))
+        said = f"With {CONDITIONS[condition]} conditions, a branch"
+        if wins := where_it_wins(points):
+            return f"{said} beats predication {wins} FMAs per branch body."
+        return f"{said} never beats predication, up to {points[-1][0]} FMAs per branch body."
+
+    return " ".join(some(crossover, CONDITIONS))
+
+
+QUESTIONS = (
+    Question(
+        name="divergence",
+        text="What does it cost when the lanes of a warp disagree?",
+        cpu_text="What does an unpredictable branch cost?",
+        benchmarks=("paths", "select", "branch"),
+        gpu=(_paths, _lanes, _control, _select),
+        cpu=(_branch, _masked),
+        plots=(
+            Curve(
+                title="Equal work on several paths",
+                name="paths",
+                x="paths",
+                x_label="paths",
+                x_scale="powers",
+                y_label="throughput",
+                log_y=True,
+                variant=lambda row: "within a warp" if row["split"] == "lane" else "between warps",
+                models=_k_fold,
+            ),
+            Bars(
+                title="A CPU branch against masked vectors",
+                names=("branch",),
+                x_label="time for an element",
+                category=lambda row: f"{row['form']}, {row['order']}",
+            ),
+        ),
+    ),
+    Question(
+        name="divergence-loops",
+        text="What do loops do to a warp?",
+        cpu_text="What do loops do to a vector?",
+        benchmarks=("loops",),
+        gpu=(_loops,),
+        cpu=(_loops,),
+        plots=(_loops_plot,),
+        note="In the longest-lane model, a warp or a vector runs until its last lane is done. "
+        "The rate then follows the lane utilisation: iterations needed, over iterations run.",
+    ),
+    Question(
+        name="divergence-arms",
+        text="When does a branch beat predication?",
+        benchmarks=("arms",),
+        gpu=(_arms,),
+        plots=tuple(
+            Curve(
+                title=f"An if-else on {name} conditions",
+                name="arms",
+                where={"condition": condition},
+                x="length",
+                x_label="FMAs in each branch body",
+                x_scale="powers",
+                y_label="throughput",
+                variant=lambda row: row["form"],
+            )
+            for condition, name in CONDITIONS.items()
+        ),
+        note="Only the branch body taken counts as work.",
+    ),
+)

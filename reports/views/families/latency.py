@@ -1,0 +1,108 @@
+"""How long one load takes, and the memory levels that the curve shows."""
+
+import math
+
+from matplotlib.axes import Axes
+
+from warpmeter.reports.analysis.memory_levels import Level, named_levels, stated_sizes
+from warpmeter.reports.analysis.rows import Row, Rows, each
+from warpmeter.reports.format import binary, counted, listed, quantity
+from warpmeter.reports.render import style
+from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.views.question import Question
+
+
+def _roughly(size_bytes: float) -> str:
+    """Two digits: the sweep's steps are 9% or 19% apart."""
+    unit = 1024 ** (int(math.log2(size_bytes)) // 10)
+    return binary(float(f"{size_bytes / unit:.2g}") * unit)
+
+
+def _curve(rows: Rows) -> str:
+    levels = named_levels(rows.where(name="ladder"))
+    source = "the OS" if rows.device == "cpu" else "the driver"
+
+    def say(level: Level) -> str:
+        said = f"{level.name} at {quantity(level.ns, 'ns')}"
+        if math.isfinite(level.capacity_bytes):
+            said += f" up to about {_roughly(level.capacity_bytes)}"
+        return said + (f" ({source} states {binary(level.stated_bytes)})" if level.stated_bytes > 0 else "")
+
+    said = f"The curve shows {counted(len(levels), 'level')}: {listed(map(say, levels))}."
+    names = {level.name for level in levels}
+    if "DRAM" in names and rows.device == "cpu":
+        for name, size in stated_sizes(rows).items():
+            said += (
+                "" if name in names else f" It has no plateau for {name} ({source} states {binary(size)})."
+            )
+    return said
+
+
+def _level(row: Row) -> str:
+    return "shared memory" if row["level"] == "shared" else str(row["level"])
+
+
+def _loads(rows: Rows) -> str:
+    def say(row: Row) -> str:
+        cycles = "".join(each(lambda row: f" ({row.cycles} cycles)", [row]))
+        return f"{row}{cycles} from {_level(row)}"
+
+    return f"One load takes {listed(map(say, rows.on_most_threads('level')))}."
+
+
+def _pages(rows: Rows) -> str:
+    largest = max(rows, key=lambda row: row.result.value)
+    return f"The longest chase ran on pages of {binary(largest['page_bytes'])}."
+
+
+def _label_levels(axes: Axes, rows: Rows, divisor: float) -> None:
+    top = max(row["bytes"] for row in rows)
+    levels = named_levels(rows)
+    for level in levels:
+        end = top if math.isnan(level.capacity_bytes) else level.capacity_bytes
+        middle = math.sqrt(level.from_bytes * end)
+        around = [row.result.value for row in rows if middle / 1.6 < row["bytes"] < middle * 1.6]
+        # A narrow level has room only beside the step that leads to it.
+        narrow = end < 3 * level.from_bytes and level is not levels[0]
+        x, y = (level.from_bytes, level.ns.value) if narrow else (middle, max(around, default=level.ns.value))
+        axes.annotate(
+            level.name,
+            (x, y / divisor),
+            (-4, 0) if narrow else (0, 7),
+            textcoords="offset points",
+            ha="right" if narrow else "center",
+            fontweight="bold",
+        )
+    for name, size in stated_sizes(rows).items():
+        if size <= top and (rows.device == "cpu" or name != "L1"):
+            axes.axvline(size, linestyle="--", linewidth=1, color=style.GREY, label="stated cache size")
+    axes.margins(y=0.12)
+
+
+QUESTIONS = (
+    Question(
+        name="latency",
+        text="How long does a load take, and from which level?",
+        benchmarks=("level", "ladder"),
+        gpu=(_loads, _curve),
+        cpu=(_loads, _curve, _pages),
+        plots=tuple(
+            Curve(
+                title=f"{kind.upper()}: a random pointer chase",
+                name="ladder",
+                on=kind,
+                x="bytes",
+                x_label="footprint",
+                x_scale="bytes",
+                y_label="time for a load",
+                log_y=True,
+                models=_label_levels,
+            )
+            for kind in ("gpu", "cpu")
+        ),
+        plot_otherwise=Bars(
+            title="A random pointer chase", names=("level",), x_label="time for a load", category=_level
+        ),
+        note="Times include TLB misses.",
+    ),
+)

@@ -1,0 +1,225 @@
+"""How much independent work it takes to hide latency."""
+
+from collections.abc import Callable
+
+from matplotlib.axes import Axes
+
+from warpmeter.reports.analysis.headlines import ARITHMETIC
+from warpmeter.reports.analysis.rows import Row, Rows, each
+from warpmeter.reports.format import Estimate, as_fast, counted, exactly, listed, number, percent
+from warpmeter.reports.render import style
+from warpmeter.reports.render.charts import Curve
+from warpmeter.reports.views.question import Question, some
+
+ENOUGH = 0.9
+WARP = 32
+
+
+def _best(rows: list[Row]) -> Row:
+    return max(rows, key=lambda row: row.result.value)
+
+
+def _peak(rows: Rows) -> Row:
+    """The fp32 peak; without the `fma` family, the best of the sweep."""
+    return _best(
+        [*rows.everything().where(device=rows.device, label=ARITHMETIC)] or rows.along("warps", "warps")
+    )
+
+
+def _latency_cycles(rows: Rows) -> Estimate:
+    """Of a dependent FMA; without the `fma` family, what the emptiest GPU implies."""
+    if measured := rows.beside("fma").where(name="latency", dtype="fp32"):
+        return measured.lead_frontend().get("latency").estimate
+    alone = rows.along("warps", "warps", chains=1)[0]
+    flop_in_flight: int = 2 * WARP * alone["warps"] * rows.gpu.sms
+    return exactly(flop_in_flight) / alone.per_cycle
+
+
+def _predicted_warps(rows: Rows, chains: int) -> float:
+    """Little's law: the FMAs in flight on an SM are their latency times their throughput."""
+    in_flight = _latency_cycles(rows).value * _peak(rows).per_cycle.value / 2 / (rows.gpu.sms or 1)
+    return ENOUGH * in_flight / WARP / chains
+
+
+def _threads(rows: Rows) -> str:
+    peak, sms = _peak(rows), rows.gpu.sms
+
+    def needed(chains: int) -> str:
+        sweep = rows.along("warps", "warps", chains=chains)
+        enough = next((row for row in sweep if row.result.value >= ENOUGH * peak.result.value), None)
+        if enough is None:
+            said, detail = (
+                "more threads than fit",
+                f"at best {percent(_best(sweep).estimate / peak.estimate)}",
+            )
+        else:
+            at_most = "at most " if enough is sweep[0] else ""
+            said = f"{at_most}{number(enough['warps'] * WARP * sms)} threads"
+            detail = f"{enough['warps']} warps an SM"
+        predicted = each(lambda rows: f"; predicted {_predicted_warps(rows, chains):.1f} warps", [rows])
+        return f"{said} with {counted(chains, 'chain')} ({detail}{''.join(predicted)})"
+
+    needs = listed(some(needed, sorted(rows.where(name="warps").by("chains"))))
+    return f"The peak stays at {peak}, and reaching 90% of it takes {needs}."
+
+
+def _peak_line(axes: Axes, rows: Rows, divisor: float) -> None:
+    style.limit_line(axes, ENOUGH * _peak(rows).result.value / divisor, "90% of the peak")
+
+
+def _chains(rows: Rows) -> str:
+    rows.ends("chains", "chains")
+    sweep = rows.along("chains", "chains")
+    best = _best(sweep)
+    enough = next(row for row in sweep if row.result.value >= ENOUGH * best.result.value)
+
+    def predicted(rows: Rows) -> str:
+        latency = rows.beside("fma").get("latency", dtype="fp32").estimate
+        chains = latency * best.per_cycle * (ENOUGH / 2 / best["lanes"])
+        return f" (predicted: {chains.value:.1f})"
+
+    return (
+        f"One core needs {counted(enough['chains'], 'independent chain')} for 90% of its best, {best}"
+        f"{''.join(each(predicted, [rows]))}."
+    )
+
+
+def _beyond_cores(rows: Rows) -> str:
+    cores = len(rows.run.cpu.cores)
+    full = rows.get("threads", threads=cores)
+    most = rows.keep(lambda row: row.result.params.get("threads", 0) != cores).get("threads")
+    return (
+        f"On {counted(cores, 'core')}, running {counted(most['threads'], 'thread')} is "
+        f"{as_fast(most.estimate, full.estimate)} running {cores}."
+    )
+
+
+def _cores_line(axes: Axes, rows: Rows, divisor: float) -> None:
+    cores, one = len(rows.run.cpu.cores), rows.get("threads", threads=1).result.value / divisor
+    x = sorted(row["threads"] for row in rows)
+    style.model_line(axes, x, [one * min(threads, cores) for threads in x], "one thread's rate on each core")
+
+
+def _registers(rows: Rows) -> str:
+    few, many = rows.ends("live", "registers")
+    return (
+        f"At {few['registers']} registers a thread, {few['resident_warps']} warps fit on an SM, and at "
+        f"{many['registers']}, {many['resident_warps']} do. The same loads then run "
+        f"{as_fast(many.estimate, few.estimate)} before."
+    )
+
+
+def _occupancy_line(axes: Axes, rows: Rows, divisor: float) -> None:
+    sweep = rows.along("live", "registers")
+    each_warp = sweep[-1].result.value / sweep[-1]["resident_warps"] / divisor
+    x, y = [row["registers"] for row in sweep], [each_warp * row["resident_warps"] for row in sweep]
+    style.model_line(axes, x, y, "in proportion to the warps on an SM (numbered)")
+    for warps, alike in rows.by("resident_warps").items():
+        row = alike.chosen[0]
+        at = (row["registers"], row.result.value / divisor)
+        axes.annotate(str(warps), at, (4, 4), textcoords="offset points", fontsize=9)
+
+
+def _in_flight(parameter: str, noun: str, hidden: str) -> Callable[[Rows], str]:
+    def sentence(rows: Rows) -> str:
+        few, many = rows.ends(parameter, "in_flight")
+        gain = many.result.value > few.result.value and many.estimate.differs(few.estimate)
+        return (
+            f"With {many[parameter]} {noun}, dependent loads from DRAM complete "
+            f"{as_fast(many.estimate, few.estimate)} with {few[parameter]}, against "
+            f"{number(many[parameter] / few[parameter])} times if none had to wait for another"
+            + (f": latency is hidden in {hidden}." if gain else ".")
+        )
+
+    return sentence
+
+
+def _in_flight_curve(on: str, parameter: str, title: str, x_label: str) -> Curve:
+    def linear(axes: Axes, rows: Rows, divisor: float) -> None:
+        sweep = rows.along(parameter, "in_flight")
+        x = [row[parameter] for row in sweep]
+        style.model_line(
+            axes, x, [sweep[0].result.value * at / x[0] / divisor for at in x], "perfect overlap"
+        )
+
+    return Curve(
+        title=title,
+        name="in_flight",
+        on=on,
+        x=parameter,
+        x_label=x_label,
+        x_scale="powers",
+        y_label="lines loaded",
+        log_y=True,
+        models=linear,
+    )
+
+
+QUESTIONS = (
+    Question(
+        name="occupancy",
+        text="How do threads relate to TFLOPS?",
+        cpu_text="How do chains and threads relate to GFLOPS?",
+        benchmarks=("warps", "chains", "threads"),
+        gpu=(_threads,),
+        cpu=(_chains, _beyond_cores),
+        plots=(
+            Curve(
+                title="GPU: fp32 by warps and independent chains",
+                name="warps",
+                x="warps",
+                x_label="resident warps on each SM",
+                x_scale="powers",
+                y_label="throughput",
+                variant=lambda row: counted(row["chains"], "chain"),
+                models=_peak_line,
+            ),
+            Curve(
+                title="One CPU core: fp32 by independent chains",
+                name="chains",
+                x="chains",
+                x_label="independent chains",
+                y_label="throughput",
+            ),
+            Curve(
+                title="CPU: fp32 by threads",
+                name="threads",
+                x="threads",
+                x_label="threads",
+                y_label="throughput",
+                models=_cores_line,
+            ),
+        ),
+        note="Predictions are 90% of latency x throughput: the FMAs that must be in flight. "
+        "On a GPU, a dip past that point is a last round of too few warps to fill a scheduler.",
+    ),
+    Question(
+        name="occupancy-registers",
+        text="Why do registers matter more than instructions?",
+        benchmarks=("registers",),
+        gpu=(_registers,),
+        plots=(
+            Curve(
+                title="Dependent loads, as registers crowd out warps",
+                name="registers",
+                x="registers",
+                x_label="registers a thread",
+                y_label="lines loaded",
+                models=_occupancy_line,
+            ),
+        ),
+    ),
+    Question(
+        name="occupancy-in-flight",
+        text="Is latency hidden in width or in depth?",
+        benchmarks=("in_flight",),
+        gpu=(_in_flight("warps", "warps on each SM", "width"),),
+        cpu=(_in_flight("chases", "independent chases on one core", "depth"),),
+        plots=(
+            _in_flight_curve("gpu", "warps", "GPU: loads in flight, by width", "resident warps on each SM"),
+            _in_flight_curve(
+                "cpu", "chases", "One CPU core: loads in flight, by depth", "independent chases"
+            ),
+        ),
+    ),
+)

@@ -1,0 +1,93 @@
+"""Copies between the host and the device, against the link."""
+
+from matplotlib.axes import Axes
+
+from warpmeter.reports.analysis.rows import Row, Rows
+from warpmeter.reports.format import as_fast, binary, listed, percent, quantity
+from warpmeter.reports.render import style
+from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.views.question import Question, some
+
+DIRECTIONS = {"to_device": "to the device", "to_host": "to the host"}
+
+
+def _best(rows: Rows, **wanted: object) -> Row:
+    return max(rows.along("bytes", "copy", **wanted), key=lambda row: row.result.value)
+
+
+def _pinned(rows: Rows) -> str:
+    def figure(direction: str) -> str:
+        row = rows.get("copy", direction=direction, headline=True)
+        share = f" ({percent(row.of_peak)} of the link)" if row.has_peak else ""
+        return f"{row} {DIRECTIONS[direction]}{share}"
+
+    return f"Large copies of pinned memory move {listed(some(figure, DIRECTIONS))}."
+
+
+def _link(rows: Rows) -> str:
+    loaded, best = rows.spec.link, rows.spec.best_link
+    if loaded is None:
+        unread = f"The link was not read under load; the card could do {best}, which is taken as the peak."
+        return unread if best else "No PCIe link is known, so there is no peak to compare with."
+    speed = f", or {quantity(loaded.gbps, 'GB/s')} each way" if loaded.gbps > 0 else ""
+    narrow = f", below the {best} that the card could do" if best and loaded.gbps < best.gbps else ""
+    return f"Under load the link ran at {loaded}{speed}{narrow}."
+
+
+def _pageable(rows: Rows) -> str:
+    def figure(direction: str) -> str:
+        pageable = rows.along("bytes", "copy", direction=direction, memory="pageable")[-1]
+        pinned = rows.get("copy", direction=direction, memory="pinned", bytes=pageable["bytes"])
+        return f"{as_fast(pageable.estimate, pinned.estimate)} pinned {DIRECTIONS[direction]}"
+
+    return f"In the largest copies, pageable memory is {listed(some(figure, DIRECTIONS))}."
+
+
+def _half(rows: Rows) -> str:
+    wanted = {"direction": "to_device", "memory": "pinned"}
+    sweep, best = rows.along("bytes", "copy", **wanted), _best(rows, **wanted)
+    half = next(row for row in sweep if 2 * row.result.value >= best.result.value)
+    return (
+        "" if half is sweep[0] else f"A copy needs {binary(half['bytes'])} to reach half of peak bandwidth."
+    )
+
+
+def _link_line(axes: Axes, rows: Rows, divisor: float) -> None:
+    if link := rows.spec.link or rows.spec.best_link:
+        style.limit_line(axes, link.gbps / divisor, str(link))
+
+
+def _only_size(row: Row) -> str:
+    return f"{binary(row['bytes'])} {DIRECTIONS[row['direction']]}"
+
+
+QUESTIONS = (
+    Question(
+        name="transfer",
+        text="How fast does data cross the link?",
+        benchmarks=("copy",),
+        gpu=(_pinned, _link, _pageable, _half),
+        plots=tuple(
+            Curve(
+                title=f"Copies {name}",
+                name="copy",
+                where={"direction": direction},
+                x="bytes",
+                x_label="size of a copy",
+                x_scale="bytes",
+                y_label="bandwidth",
+                variant=lambda row: row["memory"],
+                models=_link_line,
+            )
+            for direction, name in DIRECTIONS.items()
+        ),
+        plot_otherwise=Bars(
+            title="Copies of pinned memory",
+            names=("copy",),
+            where={"memory": "pinned"},
+            x_label="bandwidth",
+            category=_only_size,
+            limit_name="peak of the link",
+        ),
+    ),
+)

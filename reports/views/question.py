@@ -1,0 +1,126 @@
+"""What a module in `families/` declares: its questions, and how to answer each from any subset of rows."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, describe, each, source_name
+from warpmeter.reports.format import counted, listed, percent, scale
+from warpmeter.reports.render.charts import Curve
+from warpmeter.reports.render.document import Section, text_table
+
+Sentence = Callable[[Rows], str]
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+
+def some(make: Callable[[_In], _Out], things: Iterable[_In]) -> list[_Out]:
+    """`make` of each thing for which the run has the rows. Raises `Unmeasured` if that is none."""
+    if not (made := each(make, things)):
+        raise Unmeasured("any")
+    return made
+
+
+def attempt(makers: Iterable[Callable[[Rows], _Out]], rows: Rows) -> list[_Out]:
+    """What each maker gives for these rows, leaving out those that need others."""
+    return each(lambda make: make(rows), makers)
+
+
+def paragraph(sentences: Iterable[Sentence], rows: Rows) -> str:
+    return " ".join(filter(None, attempt(sentences, rows)))
+
+
+def share_in_words(row: Row) -> str:
+    """As `80% of the DRAM peak`, or nothing where no peak is known."""
+    name = "DRAM" if row.bound == "dram" else row.bound.replace("_", " ")
+    return f"{percent(row.of_peak)} of the {name} peak" if row.has_peak else ""
+
+
+def _cells(rows: Rows, row: Row) -> dict[str, str]:
+    estimate = row.estimate / scale(row.result.value, row.result.unit)[0]
+    decimals = max(estimate.decimals, 0)
+    return {
+        "Benchmark": describe(row.result),
+        "On": source_name(rows.run, row.result),
+        "Median": str(row),
+        "95% interval": f"{estimate.low:,.{decimals}f} to {estimate.high:,.{decimals}f}",
+        "Clock, MHz": str(row.clock_mhz) if row.has_clock else "",
+        "Of the peak": percent(row.of_peak) if row.has_peak else "",
+        "Flags": ", ".join(row.flags),
+    }
+
+
+def rows_table(rows: Rows) -> pd.DataFrame:
+    return text_table([_cells(device, row) for device in rows.devices() for row in device])
+
+
+def _plain_results(rows: Rows) -> str:
+    """The answer of last resort, when too little was measured for any other."""
+    figures = listed((f"{describe(row.result)} gives {row}" for row in rows), most=4)
+    return f"Too little to answer from, with {counted(len(rows), 'result')}: {figures}."
+
+
+def where_it_wins(points: Sequence[tuple[str, bool]]) -> str:
+    """Over a rising parameter, where something holds: `from 16`, `only at 2 and 4`, or nothing."""
+    won = [name for name, wins in points if wins]
+    if not won:
+        return ""
+    names = [name for name, _ in points]
+    if won == names[-len(won) :]:
+        return f"from {won[0]}"
+    if len(won) > 2 and names.index(won[-1]) - names.index(won[0]) == len(won) - 1:
+        return f"from {won[0]} to {won[-1]}"
+    return f"only at {listed(won)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """A sentence or a plot that raises `Unmeasured` is left out."""
+
+    name: str
+    text: str
+    cpu_text: str = ""  # in place of `text`, where no GPU has these benchmarks
+    benchmarks: tuple[str, ...]
+    gpu: Sequence[Sentence] = ()  # each gets one GPU's rows from one front end
+    cpu: Sequence[Sentence] = ()
+    plots: Sequence[Callable[[Rows], Figure]] = ()  # each gets all the rows
+    plot_otherwise: Callable[[Rows], Figure] | None = None  # where none of those can be drawn
+    overlays: Sequence[Curve] = ()  # for comparing runs, besides the curves among `plots`
+    optional: bool = False  # whether to leave it out unanswered, since another question shows its rows
+    note: str = ""  # how to read the plots
+    every_gpu: bool = False  # whether to show each, rather than one of each model
+
+    def select(self, family: Rows) -> Rows:
+        rows = family.where(name=self.benchmarks)
+        return rows if self.every_gpu else rows.one_of_each_model()
+
+    def heading(self, family: Rows) -> str:
+        return self.text if self.select(family).on("gpu") else self.cpu_text or self.text
+
+    def paragraphs(self, family: Rows) -> list[str]:
+        """One for each device."""
+        answer = []
+        for device in self.select(family).devices():
+            lead = device.lead_frontend()
+            said = paragraph(self.cpu if device.device == "cpu" else self.gpu, lead)
+            if said or not self.optional:
+                frontend = f" ({lead.chosen[0].result.frontend})" if len(lead) < len(device) else ""
+                who = f"{device.who}{frontend}: " if family.run.gpus else ""
+                answer.append(who + (said or _plain_results(lead)))
+        return answer
+
+    def answer(self, family: Rows) -> Section:
+        rows, answer = self.select(family), self.paragraphs(family)
+        if not answer:
+            raise Unmeasured(self.name)
+        return Section(
+            name=self.name,
+            question=self.heading(family),
+            answer=answer,
+            note=self.note,
+            figures=attempt(self.plots, rows) or attempt(filter(None, [self.plot_otherwise]), rows),
+            table=None if self.optional else rows_table(rows),
+        )

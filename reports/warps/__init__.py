@@ -1,0 +1,1 @@
+"""`warpmeter warps`: which warps diverge at a bounds check."""

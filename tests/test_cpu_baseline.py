@@ -1,0 +1,220 @@
+"""Every CPU benchmark's workload runs, verifies, and notices when its work is not done."""
+
+import itertools
+import time
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from warpmeter import benchmarks, host
+from warpmeter.instrument.cpu import describe_cpu
+from warpmeter.instrument.timers import open_timer
+from warpmeter.kernels._cpu import memory, pool
+from warpmeter.kernels._cpu.families import all_kernels
+from warpmeter.kernels._cpu.kernel import CpuKernel
+from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels.bandwidth import cpu as bandwidth
+from warpmeter.kernels.divergence import cpu as divergence
+from warpmeter.kernels.fma import cpu as fma
+from warpmeter.kernels.latency import cpu as latency
+from warpmeter.kernels.launch import cpu as launch
+from warpmeter.kernels.patterns import cpu as patterns
+from warpmeter.workload import GIB, KIB, MIB, Unsupported, WrongOutput
+
+HERE = describe_cpu()
+CPU = replace(HERE, cores=HERE.cores[:2], cache_bytes=(32 * KIB, 256 * KIB), last_cache_total_bytes=512 * KIB)
+BENCHMARKS = {
+    f"{path.stem[6:]}/{name[10:]}": function
+    for path in sorted(Path(benchmarks.__file__).parent.glob("bench_*.py"))
+    for name, function in vars(import_module(f"warpmeter.benchmarks.{path.stem}")).items()
+    if name.startswith("bench_cpu_")
+}
+
+
+@pytest.fixture
+def small(monkeypatch):
+    monkeypatch.setattr(memory, "beyond_cache_bytes", lambda *_: MIB)
+    monkeypatch.setattr(memory, "_huge_page_bytes", lambda: 64 * KIB)
+    monkeypatch.setattr(patterns, "ELEMENTS", 1 << 16)
+    monkeypatch.setattr(divergence, "CONDITIONS", 1 << 14)
+
+
+def workloads(benchmark, cpu=CPU):
+    """Every shape of every row, but for the inner points of the long sweeps."""
+    marks = getattr(benchmark, "pytestmark", [])
+    sweeps = {name: v for mark in marks if mark.name == "sweep" for name, v in mark.kwargs.items()}
+    sweeps = {name: list(v(cpu) if callable(v) else v) for name, v in sweeps.items()}
+    sweeps |= {name: sweeps[name][:5:4] for name in ("bytes", "elements") if name in sweeps}
+    for values in itertools.product(*sweeps.values()):
+        found = []
+        try:
+            benchmark(found.append, cpu, **dict(zip(sweeps, values, strict=True)))
+        except Unsupported:
+            assert {"fp16", "bf16", "int32"} & set(values)
+            continue
+        yield from found[0] if isinstance(found[0], list) else found
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_a_twin_is_audited_verifies_and_leaves_the_right_output(name, small, monkeypatch):
+    listed, audit = {kernel.name for kernel in all_kernels(Target.of(CPU))}, CpuKernel.audit
+    audited = set()
+    monkeypatch.setattr(CpuKernel, "audit", lambda kernel: audited.add(kernel.name) or audit(kernel))
+    for workload in workloads(BENCHMARKS[name]):
+        workload.verify()
+        with open_timer(workload, CPU) as timer:
+            assert timer(workload.warm_iterations + 2).seconds > 0
+            if workload.check:
+                workload.check()
+        assert workload.evidence["audit"] and len(workload.evidence["code_hash"]) == 16
+    assert audited and audited <= listed, "`warpmeter audit` would miss a kernel that runs"
+
+
+@pytest.mark.parametrize("name", BENCHMARKS)
+def test_a_twin_that_does_less_than_it_declares_fails(name, small, monkeypatch):
+    run = CpuKernel.run
+    monkeypatch.setattr(
+        CpuKernel, "run", lambda kernel, iterations, *rest: run(kernel, iterations - 1, *rest)
+    )
+    if name.startswith(("launch", "offload")):
+        monkeypatch.setattr(CpuKernel, "function", lambda *_: lambda *_: None)
+    for workload in workloads(BENCHMARKS[name]):
+        with pytest.raises(WrongOutput):
+            workload.verify()
+
+
+@pytest.mark.skipif(not {"avx", "sse4.1"} <= set(CPU.features), reason="needs AVX")
+def test_the_code_for_avx_without_fma_verifies(small):
+    old = replace(CPU, features=("sse4.1", "avx"), widths=("scalar", "sse", "avx"))
+    checked = [
+        workload.verify() for benchmark in BENCHMARKS.values() for workload in workloads(benchmark, old)
+    ]
+    assert len(checked) > 150
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: fma.at_width(CPU, "fp32", "scalar", 1),
+        lambda: bandwidth.stream(CPU, "L1", "copy", 1)[0],
+        lambda: bandwidth.stream(CPU, "L1", "read", 1)[0],
+        lambda: divergence.loops(CPU, "random"),
+    ],
+)
+def test_the_check_fails_if_nothing_was_timed(make):
+    workload = make()
+    workload.bind(0)
+    with pytest.raises(WrongOutput):
+        workload.check()
+
+
+def test_the_forms_for_aarch64_count_the_same_work(small, monkeypatch):
+    monkeypatch.setattr(Target, "accumulates", True)
+    for workload in (
+        *fma.peak(CPU, "fp32", 1),
+        divergence.loops(CPU, "random"),
+        bandwidth.roofline(CPU, 4, 1),
+    ):
+        assert workload.evidence["shape"]["accumulate"]
+        workload.verify()
+
+
+def test_declared_work():
+    lanes = Target.of(CPU).lanes("fp64", CPU.widths[1])
+    assert fma.at_width(CPU, "fp64", CPU.widths[1], 2).work_per_iteration == 2 * 2 * lanes * fma.PER_ITERATION
+    for op, arrays in {"read": 1, "write": 1, "copy": 2, "triad": 3}.items():
+        workload = bandwidth.stream(CPU, "L1", op, 1)[0]
+        shape = workload.evidence["shape"]
+        assert workload.work_per_iteration == arrays * 4 * shape["lanes"] * shape["unroll"]
+    workload = bandwidth.roofline(CPU, 8, 1)
+    assert (
+        workload.work_per_iteration
+        == 8 * 4 * workload.evidence["lanes"] * workload.evidence["shape"]["chains"]
+    )
+
+
+def test_lane_utilisation():
+    found = {
+        iterations: divergence.loops(CPU, iterations).evidence
+        for iterations in ("equal", "straggler", "random", "sorted")
+    }
+    lanes = found["equal"]["lanes"]
+    assert found["equal"]["lane_utilisation"] == 1
+    assert found["straggler"]["lane_utilisation"] == (32 + lanes - 1) / (32 * lanes)
+    assert found["random"]["lane_utilisation"] < 0.7 < 0.95 < found["sorted"]["lane_utilisation"]
+
+
+def test_a_chase_is_one_cycle_over_every_line_and_resumes():
+    workload = latency.chase(CPU, 64 * KIB)
+    _, cycle = workload.bind(0).keep
+    base, at, seen = cycle.nodes.ctypes.data, int(cycle.heads[0]), []
+    for _ in range(1024):
+        seen.append(at - base)
+        at = int(cycle.nodes[(at - base) // 8])
+    assert sorted(seen) == list(range(0, 64 * KIB, 64)) and at == cycle.heads[0]
+    assert len(set(np.diff(seen))) > 500
+    for _ in range(2):
+        latency.chase_kernel(Target.of(CPU), 1).run(3, cycle.heads, cycle.iterations_done)
+    assert cycle.heads[0] - base == seen[6 * latency.LOADS_PER_ITERATION]
+    assert workload.evidence["page_bytes"] >= 4 * KIB
+
+
+def test_random_indices_are_a_permutation_without_a_stride():
+    places = np.arange(1 << 16, dtype=np.int32)
+    memory.scramble(places, len(places))
+    assert (np.sort(places) == np.arange(len(places))).all()
+    assert len(np.unique(np.diff(places))) > len(places) / 4
+
+
+@pytest.mark.parametrize(
+    "make", [latency.level, lambda cpu, level: bandwidth.stream(cpu, level, "read", 1)[0]]
+)
+def test_footprints_ignore_free_memory_until_it_is_short(make, monkeypatch):
+    def evidence(available):
+        monkeypatch.setattr(host, "memory_bytes", lambda: (64 * GIB, available))
+        return make(CPU, "DRAM").evidence
+
+    for available in (GIB, 60 * GIB):
+        assert evidence(available)["footprint_bytes"] == 256 * MIB and "shrunk" not in evidence(available)
+    assert evidence(400 * MIB)["footprint_bytes"] == 128 * MIB and evidence(400 * MIB)["shrunk"]
+    with pytest.raises(Unsupported, match="over half of the 100 MiB"):
+        evidence(100 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("caches", "total", "threads"),
+    [
+        ((32 * KIB, MIB, 32 * MIB), 384 * MIB, 96),
+        ((32 * KIB, MIB, 39424 * KIB), 39424 * KIB, 28),
+        ((128 * KIB, 12 * MIB), 12 * MIB, 8),
+    ],
+)
+def test_a_levels_footprint_outgrows_the_level_below_and_fits(caches, total, threads):
+    cpu = replace(CPU, cache_bytes=caches, last_cache_total_bytes=total)
+    for count in (1, threads):
+        sizes = [memory.inside_cache_bytes(cpu, f"L{level + 1}", count) for level in range(len(caches))]
+        assert all(size > below for size, below in zip(sizes[1:], caches, strict=False))
+        assert all(size <= cache / 2 for size, cache in zip(sizes, caches, strict=True))
+        assert (sizes[-1] - caches[-2]) * count <= total / 2
+    assert memory.beyond_cache_bytes(cpu, threads) >= 4 * total
+
+
+def test_what_the_cpu_lacks_is_unsupported():
+    with pytest.raises(Unsupported, match="bf16"):
+        fma.peak(replace(CPU, features=()), "bf16", 1)
+    with pytest.raises(Unsupported, match="ppc64le"):
+        fma.peak(replace(CPU, arch="ppc64le"), "fp32", 1)
+
+
+def test_spinning_workers_end_when_their_benchmark_is_abandoned(monkeypatch):
+    monkeypatch.setattr(pool, "IDLE_S", 0.02)
+    workload = launch.fork_join(CPU, len(CPU.cores))
+    for _ in range(2):  # and they start again
+        workload.verify()
+        deadline = time.monotonic() + 30
+        while workload.call._workers and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert not workload.call._workers

@@ -1,0 +1,174 @@
+"""Writing a run as pytest-benchmark's JSON, and reading it back."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from warpmeter.atomic import write_atomically
+from warpmeter.errors import InputError, validated
+from warpmeter.record import format1
+from warpmeter.record.model import FORMAT, Evidence, Json, Param, Result, Run
+
+RUN_FILE = "run.json"
+JOURNAL_FILE = "journal.jsonl"
+MAX_RUN_BYTES = 256 << 20
+_MACHINE = ("cpu", "gpus", "system", "versions")
+
+
+@dataclass
+class _Stats:
+    data: tuple[float, ...]
+
+
+@dataclass
+class _Benchmark:
+    params: dict[str, Param]
+    stats: _Stats
+    extra_info: Result
+
+
+@dataclass
+class _Document:
+    machine_info: Json
+    datetime: datetime
+    warpmeter: Json
+
+
+@dataclass
+class _Contents:
+    format: int
+    unmeasured: list[Any]
+
+
+def as_json(record: Any) -> Json:
+    """A dataclass without the fields that are None."""
+    return asdict(record, dict_factory=lambda pairs: {key: v for key, v in pairs if v is not None})
+
+
+def extra_info(result: Result) -> Json:
+    """Our fields of a measurement, beside pytest-benchmark's own."""
+    ours = {name: value for name, value in as_json(result).items() if name not in ("params", "samples_s")}
+    return ours | dict(zip(("low", "value", "high"), result.estimate, strict=True))
+
+
+def _benchmark(result: Result) -> Json:
+    """A result as an entry of pytest-benchmark's JSON."""
+    from pytest_benchmark.stats import Stats
+
+    stats = Stats()
+    for sample in result.samples_s:
+        stats.update(sample if math.isfinite(sample) else 0.0)  # its statistics raise on NaN and infinity
+    return {
+        "group": f"{result.family}/{result.name}",
+        "name": result.id,
+        "fullname": result.id,
+        "params": result.params,
+        "param": "-".join(map(str, result.params.values())),
+        "extra_info": extra_info(result),
+        "options": {"timer": result.timer},
+        "stats": stats.as_dict() | {"data": result.samples_s, "iterations": 1},
+    }
+
+
+def write_run(run: Run, path: Path) -> None:
+    from pytest_benchmark import __version__
+
+    ours = as_json(replace(run, format=FORMAT, results=tuple(r for r in run.results if r.status != "ok")))
+    ours["unmeasured"] = ours.pop("results")
+    document = {
+        "machine_info": {name: ours.pop(name) for name in _MACHINE},
+        "commit_info": ours.pop("commit"),
+        "datetime": ours.pop("started"),
+        "version": __version__,
+        "warpmeter": ours,
+        "benchmarks": [_benchmark(r) for r in run.results if r.status == "ok"],
+    }
+    write_atomically(path, json.dumps(document, separators=(",", ":")).encode() + b"\n")
+
+
+def append_journal(path: Path, event: str, result: Result) -> None:
+    """Keep `result` at once. `event` is "planned", "started", "ready" or "ended"."""
+    with path.open("a", encoding="utf-8") as journal:
+        journal.write(json.dumps([event, as_json(result)]) + "\n")
+
+
+def journal_events(content: bytes, where: str = "a worker's journal") -> Iterator[tuple[str, Result]]:
+    """The events of a journal, without a last line that was cut short."""
+    for number, line in enumerate(content.split(b"\n")[:-1], 1):
+        try:
+            yield validated(json.loads(line), tuple[str, Result], f"{where}, line {number}")
+        except ValueError:
+            raise InputError(f"{where}: line {number} is not JSON") from None
+
+
+def run_file(path: Path) -> Path:
+    """The record that a RUN argument stands for: a folder's `run.json`, or the file itself."""
+    return path / RUN_FILE if path.is_dir() else path
+
+
+def read_document(path: Path, wanted: str = f"a run folder or its {RUN_FILE}") -> Json:
+    """The JSON of a run folder, a `run.json` or another tool's results. A refusal says what is `wanted`."""
+    file, content = run_file(path), b""
+    try:
+        if file.stat().st_size > MAX_RUN_BYTES:
+            raise InputError(f"{file}: larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
+        document = json.loads(content := file.read_bytes())
+        if isinstance(document, dict) and isinstance(document.get("benchmarks"), list):
+            return document
+        cause = "not a known format, since it lists no benchmarks"
+    except OSError as error:
+        cause = str(error.strerror)
+    except UnicodeDecodeError:
+        cause = "not a known format, or not saved as UTF-8"
+    except (ValueError, RecursionError) as error:
+        cause = f"truncated, or not a known format, since it is not JSON ({error})"
+        if content.startswith(b"version https://git-lfs"):
+            cause = "a Git LFS pointer, which `git lfs pull` replaces by the file"
+    raise InputError(f"{file}: {cause}; give {wanted}")
+
+
+def _result(entry: Any, measured: bool, damaged: str) -> Result:
+    name = entry.get("fullname", entry.get("name")) if isinstance(entry, dict) else None
+    where = f"{damaged}, in the benchmark {str(name)[:200]!r}"
+    if measured:
+        stored = validated(entry, _Benchmark, where)
+        result = replace(stored.extra_info, params=stored.params, samples_s=stored.stats.data)
+    else:
+        result = validated(entry, Result, where)
+    validated(result.evidence, Evidence, f"{where}, in `evidence`")
+    if result.status == "ok" and not result.unit:
+        raise InputError(f"{where}: it has no `unit`")
+    return result
+
+
+def parse_run(document: Json, path: Path) -> Run:
+    """The run in a document that `read_document` got from `path`, migrated to the present format."""
+    file = run_file(path)
+    if "warpmeter" not in document:
+        raise InputError(f"{file}: not a warpmeter run; only `check` and `accept` read other tools' results")
+    damaged = f"{file}: a damaged run"
+    top = validated(document, _Document, damaged)
+    if isinstance(version := top.warpmeter.get("format"), int) and version > FORMAT:
+        raise InputError(f"{file}: format {version} is newer than this warpmeter's {FORMAT}; upgrade it")
+    unmeasured = validated(top.warpmeter, _Contents, f"{damaged}, in `warpmeter`").unmeasured
+    more = {"started": document["datetime"], "commit": document.get("commit_info", {})}
+    run = validated(top.warpmeter | top.machine_info | more, Run, damaged)
+    results = [_result(entry, True, damaged) for entry in document["benchmarks"]]
+    results += [_result(entry, False, damaged) for entry in unmeasured]
+    if not run.complete and not results and (journal := file.with_name(JOURNAL_FILE)).is_file():
+        events = journal_events(journal.read_bytes(), str(journal))
+        results = list({result.id: result for event, result in events if event == "ended"}.values())
+    if strays := {result.device for result in results} - {"cpu", *(gpu.device for gpu in run.gpus)}:
+        raise InputError(f"{damaged}: {min(strays)!r} has results but no description in `machine_info`")
+    if run.format == 1:
+        results = [format1.migrate(result, run.gpu(result.device)) for result in results]
+    return replace(run, results=tuple(results))
+
+
+def read_run(path: Path) -> Run:
+    """A run folder or its `run.json`. A run that was killed gives what its journal holds."""
+    return parse_run(read_document(path), path)

@@ -1,0 +1,192 @@
+"""A run and its results."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, TypedDict, cast
+
+from msgspec import Meta
+
+from warpmeter.devices import Count, Cpu, Gpu, Reading, UserDatasheet
+
+FORMAT = 2
+RATES = ("GFLOP/s", "GOP/s", "GB/s")
+TIMES = ("ns", "cycles")
+SHARED_CHECKS = ("fp32", "fp64", "dram", "tensor", "pcie")  # any other check is named after its family
+
+Param = str | int | float
+Json = dict[str, Any]
+Positive = Annotated[float, Meta(gt=0)]
+
+
+@cache
+def _interval_rank(count: int) -> int:
+    """How many samples can go from each end, with 95% confidence still that the median is inside."""
+    tail, term = 0, 1
+    for rank in range(count):
+        tail += term
+        if tail * 40 > 1 << count:
+            return max(rank - 1, 0)
+        term = term * (count - rank) // (rank + 1)
+    return 0
+
+
+def median_interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The median between the ends of its 95% interval, which assumes no distribution."""
+    ordered = sorted(values)
+    rank = _interval_rank(len(ordered))
+    return ordered[rank], statistics.median(ordered), ordered[-1 - rank]
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The hardware that caps a benchmark. `specs.peaks` knows the peaks of the usual ones by name."""
+
+    name: str = ""  # "fp32", "tensor_fp16", "dram", "host_link", ...; empty for nothing
+    saturates: bool = True  # whether the benchmark is meant to come near the peak
+    per_sm_cycle: Positive | None = None  # a family's own peak: the work of one SM in one cycle
+    rate: Positive | None = None  # or one that follows no clock, in the result's unit
+
+
+class Sensors(TypedDict, total=False):
+    power_w: Reading | None
+    temperature_c: float | None
+    memory_clock_mhz: Reading | None
+    pcie_generation: Count | None
+    pcie_width: Count | None
+    throttle: list[str]
+
+
+class Trace(TypedDict, total=False):
+    time_s: list[float]
+    power_w: list[float | None]
+    temperature_c: list[float | None]
+    throttle: list[list[str] | None]
+
+
+class Evidence(TypedDict, total=False):
+    """The keys of `Result.evidence` that reports read where a result has them. A family may add others."""
+
+    audit: list[str]
+    code_hash: str
+    shape: Json
+    shapes_tried: int
+    sensors: Sensors
+    trace: Trace
+    registers: Count
+    resident_warps: Count
+    active_lanes: Reading
+    lane_utilisation: Reading
+    lanes: Count
+    footprint_bytes: Count
+    fits_last_cache: bool
+    page_bytes: Count
+    flop_per_byte: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """One benchmark on one device: what it declares, and its samples or why it has none."""
+
+    family: str
+    name: str
+    device: str  # "cpu", "gpu0", ...
+    frontend: str
+    params: dict[str, Param] = field(default_factory=dict)
+    version: int = 1  # of the benchmark's definition
+    bound: Bound = Bound()
+    compute_bound: bool = False  # its work per cycle should not move with the clock
+    library: bool = False  # a vendor's library on real data, which meets the power limit
+    own: bool = False  # the user's benchmark, and not the suite's
+    headline: bool = False  # measured by --quick, and able to fail the gate
+    label: str = ""  # its name in the table of headline results, which it may share with its rivals
+    check: str = ""  # the verdict's check that holds it to its peak
+    status: Literal["ok", "skipped", "failed"] = "ok"
+    reason: str = ""
+    unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""
+    timer: str = ""  # "device" or "host" on a GPU; "cpu" on the CPU
+    samples_s: tuple[float, ...] = ()  # seconds per 10^9 of a rate's unit, or per event of a time
+    clocks_mhz: tuple[float, ...] = ()  # one for each sample, or none
+    flags: tuple[str, ...] = ()
+    evidence: Json = field(default_factory=dict)
+    wall_s: Reading | None = None  # all that the benchmark took, with its set-up and verification
+
+    @cached_property
+    def key(self) -> str:
+        """What was measured, whichever device it was on."""
+        params = (f"{name}={value}" for name, value in sorted(self.params.items()))
+        return "/".join([self.family, self.name, self.frontend, *params])
+
+    @property
+    def id(self) -> str:
+        return f"{self.device}/{self.key}"
+
+    @property
+    def sensors(self) -> Sensors:
+        """What NVML read while it ran."""
+        return cast(Sensors, self.evidence.get("sensors", {}))
+
+    @property
+    def throttle_reasons(self) -> set[str]:
+        traced = filter(None, self.evidence.get("trace", {}).get("throttle", ()))
+        return set(self.sensors.get("throttle", ())).union(*traced)
+
+    @property
+    def clock_mhz(self) -> float:
+        return statistics.median(self.clocks_mhz) if self.clocks_mhz else math.nan
+
+    @property
+    def samples_cycles(self) -> list[float]:
+        """The samples in cycles, each at its own clock; empty where no clock was measured."""
+        return [s * mhz * 1e6 for s, mhz in zip(self.samples_s, self.clocks_mhz, strict=False)]
+
+    @cached_property
+    def estimate(self) -> tuple[float, float, float]:
+        """Low, median and high, in `unit`. NaN without samples."""
+        if self.unit in RATES:
+            values = [1 / s if s else math.inf for s in self.samples_s]
+        else:
+            values = self.samples_cycles if self.unit == "cycles" else [s * 1e9 for s in self.samples_s]
+        return median_interval(values) if values else (math.nan, math.nan, math.nan)
+
+    @property
+    def value(self) -> float:
+        return self.estimate[1]
+
+
+@dataclass(frozen=True)
+class Commit:
+    """The git commit of the user's code, under pytest-benchmark's names. All None outside a repository."""
+
+    id: str | None = None
+    branch: str | None = None
+    dirty: bool | None = None  # whether tracked files differed from it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """Everything that `report` and `check` need."""
+
+    format: int = FORMAT  # of the file that it was read from
+    started: str  # ISO 8601, UTC
+    cpu: Cpu
+    gpus: tuple[Gpu, ...] = ()  # those measured
+    system: str = ""
+    versions: dict[str, str] = field(default_factory=dict)
+    commit: Commit = Commit()
+    label: str = ""
+    command: str = ""
+    mode: str = "default"  # or "quick" or "full"
+    devices: tuple[str, ...] = ()  # as selected
+    families: tuple[str, ...] = ()  # as selected
+    sheets: tuple[UserDatasheet, ...] = ()
+    expect: str = ""
+    waived: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    complete: bool = True
+    results: tuple[Result, ...] = ()
+
+    def gpu(self, device: str) -> Gpu | None:
+        return next((gpu for gpu in self.gpus if gpu.device == device), None)

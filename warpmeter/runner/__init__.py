@@ -1,0 +1,1 @@
+"""Running benchmark files: the pytest plugins, the worker process and its supervisor."""

@@ -1,0 +1,233 @@
+"""The pytest plugin: the fixtures `measure` and `cpu`, and a result for every benchmark, however it ends.
+
+Under the supervisor, results go to a journal as they come. Under plain pytest they go to pytest-benchmark.
+"""
+
+import pickle
+import time
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from warpmeter import driver
+from warpmeter.devices import Cpu, Gpu
+from warpmeter.errors import scrub
+from warpmeter.instrument import measurement, sampling, sustain
+from warpmeter.instrument.cpu import describe_cpu
+from warpmeter.instrument.machine import find_gpus
+from warpmeter.instrument.probe import NoGpu
+from warpmeter.record import Result
+from warpmeter.record.files import append_journal, extra_info
+from warpmeter.runner import selection
+from warpmeter.runner.job import POISONED, Job
+from warpmeter.runner.selection import Devices
+from warpmeter.workload import Unsupported, Workload
+
+RESULT = pytest.StashKey[Result]()
+MAX_REASON = 400
+
+
+class Replay:
+    """The clock that pytest-benchmark is given. It shows a sample that has already been taken, once."""
+
+    __name__ = "warpmeter"
+    pending = 0.0
+
+    def __call__(self) -> float:
+        shown, self.pending = self.pending, 0.0
+        return shown
+
+    def into(self, benchmark: Any, result: Result) -> None:
+        samples = iter(result.samples_s)
+        benchmark.extra_info.update(extra_info(result))
+        benchmark.pedantic(lambda: setattr(self, "pending", next(samples, 0.0)), rounds=len(result.samples_s))
+
+
+class Instrument:
+    """The state of one pytest session."""
+
+    def __init__(self, job: Job | None) -> None:
+        self.job, self.replay = job, Replay()
+        self.mode = job.mode if job else "default"
+        self.began = 0.0  # the running benchmark
+
+    @cached_property
+    def devices(self) -> Devices:
+        if self.job:
+            return Devices(self.job.cpu, self.job.gpu)
+        try:
+            return Devices(describe_cpu(), find_gpus()[0])
+        except NoGpu as reason:
+            return Devices(describe_cpu(), None, str(reason))
+
+    def journal(self, event: str, result: Result) -> None:
+        if self.job:
+            append_journal(Path(self.job.journal), event, result)
+
+    def describe(self, item: pytest.Function) -> Result | None:
+        """The benchmark's name, or None if this session leaves it out."""
+        job, devices = self.job, self.devices
+        if job is None:
+            return selection.describe(item, self.mode)
+        if job.own:
+            declared: Result | None = selection.describe_own(
+                item, devices.gpu.device if devices.gpu else "cpu"
+            )
+        elif selection.arguments(item).get("frontend") or (devices.cpu and "cpu" in item.fixturenames):
+            declared = selection.describe(item, self.mode)
+        else:
+            return None
+        if (
+            declared is None
+            or declared.key in job.done
+            or (job.only is not None and declared.key not in job.only)
+        ):
+            return None
+        return declared
+
+    def _wait_for_the_others(self, declared: Result) -> None:
+        self.journal("ready", declared)
+        while self.job and not Path(self.job.go).exists():
+            time.sleep(0.01)
+
+    def measure(self, item: pytest.Item, candidates: Sequence[Workload]) -> Result:
+        declared = item.stash[RESULT]
+        if declared.samples_s:
+            raise RuntimeError("measure() was called twice; give each measurement a test of its own")
+        device = self.devices.cpu if declared.device == "cpu" else self.devices.gpu
+        assert device is not None
+        if self.job and declared.device in self.job.shared:
+            declared = replace(declared, flags=("shared",))
+        if self.job and self.job.sustain_s:
+            ready, keep = lambda: self._wait_for_the_others(declared), lambda r: self.journal("ended", r)
+            result = sustain.sustain(declared, candidates, device, self.job.sustain_s, ready, keep)
+        else:
+            result = measurement.measure(
+                declared, candidates, device, sampling.stopping_rule(self.mode, declared.headline)
+            )
+        item.stash[RESULT] = result
+        return result
+
+
+INSTRUMENT = pytest.StashKey[Instrument]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--warpmeter-job", type=Path, help="for warpmeter's own supervisor")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for line in selection.MARKS:
+        config.addinivalue_line("markers", line)
+    path = config.getoption("--warpmeter-job")
+    config.stash[INSTRUMENT] = Instrument(pickle.loads(path.read_bytes()) if path else None)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "measure" in metafunc.fixturenames:
+        selection.parametrize(metafunc, metafunc.config.stash[INSTRUMENT].devices)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    instrument, kept = config.stash[INSTRUMENT], []
+    for item in items:
+        if not (isinstance(item, pytest.Function) and "measure" in item.fixturenames):
+            kept += [] if instrument.job else [item]
+        elif declared := instrument.describe(item):
+            kept.append(item)
+            item.stash[RESULT] = declared
+            instrument.journal("planned", declared)
+            if not instrument.job:
+                # Only the closest mark counts, and without our timer it would silently take wall time.
+                own = item.get_closest_marker("benchmark")
+                options = {"group": f"{declared.family}/{declared.name}", **(own.kwargs if own else {})}
+                item.add_marker(pytest.mark.benchmark(**options | {"timer": instrument.replay}), append=False)
+    items[:] = kept
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if RESULT in item.stash:
+        instrument = item.config.stash[INSTRUMENT]
+        instrument.began = time.monotonic()
+        instrument.journal("started", item.stash[RESULT])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    if RESULT not in item.stash:
+        return (yield)
+    try:
+        if item.stash[RESULT].device != "cpu":
+            driver.activate()
+        yield
+    except Unsupported as reason:
+        pytest.skip(str(reason))
+    except MemoryError as reason:
+        pytest.skip(f"too little free memory: {reason}")
+    if not item.stash[RESULT].samples_s:
+        pytest.fail("the test never called measure()")
+
+
+def _context_is_lost() -> bool:
+    try:
+        driver.call("cuCtxSynchronize")
+    except driver.DriverError:
+        return True
+    return False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    instrument = item.config.stash[INSTRUMENT]
+    if not instrument.job or RESULT not in item.stash or (report.passed and call.when != "call"):
+        return report
+    result = replace(item.stash[RESULT], wall_s=round(time.monotonic() - instrument.began, 3))
+    if call.excinfo:
+        error = call.excinfo.value
+        reason = str(error) if report.skipped else f"{type(error).__name__}: {error}"
+        # A check that fails after the timing takes the timing with it.
+        result = replace(result, samples_s=(), clocks_mhz=(), reason=scrub(reason)[:MAX_REASON])
+        result = replace(result, status="skipped" if report.skipped else "failed")
+    instrument.journal("ended", result)
+    if report.failed and instrument.devices.gpu and _context_is_lost():
+        pytest.exit("the GPU's context has faulted", POISONED)
+    return report
+
+
+@pytest.fixture
+def cpu(request: pytest.FixtureRequest) -> Cpu | None:
+    """The CPU, for a benchmark that runs on it."""
+    return request.config.stash[INSTRUMENT].devices.cpu
+
+
+@pytest.fixture
+def warpmeter_gpu(request: pytest.FixtureRequest) -> Gpu | None:
+    """The GPU, if this session has one."""
+    return request.config.stash[INSTRUMENT].devices.gpu
+
+
+@pytest.fixture
+def measure(request: pytest.FixtureRequest) -> Callable[..., Result]:
+    """Verify and time a workload, or the fastest of several launch configurations of one."""
+    instrument = request.config.stash[INSTRUMENT]
+
+    def run(workloads: Workload | Sequence[Workload], **declared: Any) -> Result:
+        # The device and the bound of a user's function are known only now.
+        request.node.stash[RESULT] = replace(request.node.stash[RESULT], **declared)
+        result = instrument.measure(
+            request.node, [workloads] if isinstance(workloads, Workload) else workloads
+        )
+        if not instrument.job:
+            instrument.replay.into(request.getfixturevalue("benchmark"), result)
+        return result
+
+    return run

@@ -1,0 +1,141 @@
+"""Which benchmarks a run holds, and what each declares: the marks of `docs/contributing.md`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pytest
+
+from warpmeter.devices import Cpu, Gpu
+from warpmeter.errors import validated
+from warpmeter.record import Bound, Result
+from warpmeter.record.model import SHARED_CHECKS, Param
+from warpmeter.workload import FRONTENDS, Frontend
+
+MARKS = (
+    "sweep(**values): parameters, each a list or a function from the device to one",
+    "frontends(*names): the only front ends that have this benchmark",
+    "kernels(*kernels): the GPU kernels to compile beforehand, or functions from the parameters to them",
+    "bound(name, saturates, per_sm_cycle, rate, **match): the hardware that caps it",
+    "compute_bound: its work per cycle should not move with the clock",
+    "library: a vendor's library on real data, which meets the power limit",
+    "headline(label, **match): measured by --quick, able to fail the gate, and shown under this label",
+    "label(label, **match): only shown under this label",
+    "check(name, **match): held to its peak by the verdict's check of this name, by default the family's",
+    "full(**match): measured only with --full, where the parameters match",
+    "version(number): the definition's version, to raise when results stop being comparable",
+)
+
+
+@dataclass(frozen=True)
+class Devices:
+    """What this process measures."""
+
+    cpu: Cpu | None
+    gpu: Gpu | None
+    no_gpu: str = "no GPU was selected"
+
+
+def parametrize(metafunc: pytest.Metafunc, devices: Devices) -> None:
+    """Expand a benchmark over its sweep, and then over the front ends, which then run side by side."""
+    on_gpu = "frontend" in metafunc.fixturenames
+    device = devices.gpu if on_gpu else devices.cpu
+    for mark in metafunc.definition.iter_markers("sweep"):
+        for name, values in mark.kwargs.items():
+            listed = (values(device) if device else []) if callable(values) else values
+            metafunc.parametrize(name, listed, ids=[f"{name}={value}" for value in listed])
+    if on_gpu:
+        only = metafunc.definition.get_closest_marker("frontends")
+        names = only.args if only else FRONTENDS
+        skipped = pytest.param(None, marks=pytest.mark.skip(f"No GPU: {devices.no_gpu}"), id="none")
+        frontends = (
+            [pytest.param(Frontend(name, devices.gpu), id=name) for name in names] if devices.gpu else []
+        )
+        metafunc.parametrize("frontend", frontends or [skipped])
+
+
+def _closest(item: pytest.Item, name: str, values: Mapping[str, Param], *options: str) -> pytest.Mark | None:
+    """The closest mark of this name whose keywords, but for `options`, match the benchmark's `values`."""
+
+    def fits(value: Param, wanted: Any) -> bool:
+        if callable(wanted):
+            return bool(wanted(value))
+        return value in wanted if isinstance(wanted, tuple) else bool(value == wanted)
+
+    for mark in item.iter_markers(name):
+        if all(fits(values[key], wanted) for key, wanted in mark.kwargs.items() if key not in options):
+            return mark
+    return None
+
+
+def _text(mark: pytest.Mark | None, values: Mapping[str, Param], default: str = "") -> str:
+    """A mark's first argument, in which "{dtype}" stands for that parameter."""
+    return "" if mark is None else str(mark.args[0]).format_map(values) if mark.args else default
+
+
+def _bound(item: pytest.Item, values: Mapping[str, Param], gpu: Gpu | None) -> Bound:
+    options = ("saturates", "per_sm_cycle", "rate")
+    mark = _closest(item, "bound", values, *options)
+    given = {key: value for key, value in (mark.kwargs if mark else {}).items() if key in options}
+    given = {key: (gpu and value(gpu)) if callable(value) else value for key, value in given.items()}
+    return validated(given | {"name": _text(mark, values)}, Bound, f"the bound of {item.name}")
+
+
+def arguments(item: pytest.Item) -> dict[str, Any]:
+    return dict(item.callspec.params) if hasattr(item, "callspec") else {}
+
+
+def describe(item: pytest.Function, mode: str) -> Result | None:
+    """What a benchmark of our suite declares, as a result without samples; None if the mode leaves it out."""
+    params = arguments(item)
+    frontend = params.pop("frontend", None)
+    gpu = frontend.gpu if frontend else None
+    family, name = item.path.stem.removeprefix("bench_"), item.originalname.removeprefix("bench_")
+    name = name.removeprefix("cpu_")
+    values = params | {"frontend": frontend.name if frontend else "cpu", "cc": gpu.cc if gpu else ""}
+    headline = _closest(item, "headline", values)
+    if (mode == "quick" and not headline) or (mode != "full" and _closest(item, "full", values)):
+        return None
+    if (check := _text(_closest(item, "check", values), values, family)) not in ("", family, *SHARED_CHECKS):
+        raise ValueError(f"{item.name}: a check is named after its family, or is one of {SHARED_CHECKS}")
+    return Result(
+        family=family,
+        name=name,
+        device=gpu.device if gpu else "cpu",
+        frontend=frontend.name if frontend else "numba",
+        params=params,
+        version=version(item),
+        bound=_bound(item, values, gpu),
+        compute_bound=bool(item.get_closest_marker("compute_bound")),
+        library=bool(item.get_closest_marker("library")),
+        headline=bool(headline),
+        label=_text(
+            _closest(item, "label", values) or headline, values, " ".join([name, *map(str, params.values())])
+        ),
+        check=check,
+    )
+
+
+def describe_own(item: pytest.Function, device: str) -> Result:
+    """The same for a user's benchmark. Parameters that are not plain go by pytest's id for the case."""
+    params = arguments(item)
+    if not all(type(value) in (str, int, float) for value in params.values()):
+        params = {"case": item.callspec.id}
+    name = ".".join(
+        [*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname]
+    )
+    return Result(
+        family=item.path.name,
+        name=name.removeprefix("bench_").removeprefix("test_"),
+        device=device,
+        frontend="python",
+        params=params,
+        version=version(item),
+        own=True,
+        headline=True,
+    )
+
+
+def version(item: pytest.Item) -> int:
+    mark = item.get_closest_marker("version")
+    return int(mark.args[0]) if mark else 1

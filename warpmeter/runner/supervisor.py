@@ -1,0 +1,169 @@
+"""Running pytest in worker processes, so that a fault, a crash or a hang costs one benchmark."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+import warpmeter
+from warpmeter.errors import InputError, scrub
+from warpmeter.record import Result
+from warpmeter.record.files import journal_events
+from warpmeter.runner.job import Job
+
+POLL_S = 0.1
+TIMEOUT_S = 120  # for one benchmark; WARPMETER_TIMEOUT overrides it
+START_UP_TIMEOUTS = 5  # collecting and compiling may take this many times as long
+
+Listener = Callable[[str, Result], None]
+
+
+def timeout_s() -> int:
+    text = os.environ.get("WARPMETER_TIMEOUT", "").strip() or str(TIMEOUT_S)
+    if not text.isdecimal() or not int(text):
+        raise InputError(f"WARPMETER_TIMEOUT is {text!r}; give a whole number of seconds")
+    return int(text)
+
+
+class WorkerError(Exception):
+    """A worker ended before it could measure anything."""
+
+
+def _environment(job: Job) -> dict[str, str]:
+    # A bare checkout is importable only from its own folder, and `-P` keeps the current one off the path.
+    home = Path(warpmeter.__file__).parent.parent
+    paths = [os.environ.get("PYTHONPATH"), None if home.name.endswith("-packages") else str(home)]
+    changes = {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    if not job.own:
+        changes |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+        changes["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+    if job.gpu:
+        index, visible = int(job.gpu.device[3:]), os.environ.get("CUDA_VISIBLE_DEVICES")
+        changes["CUDA_VISIBLE_DEVICES"] = visible.split(",")[index] if visible else str(index)
+    elif job.own:
+        changes["CUDA_VISIBLE_DEVICES"] = ""
+    return {**os.environ, **changes}
+
+
+class Worker:
+    """One job, through as many processes as it takes."""
+
+    def __init__(self, job: Job, folder: Path, listener: Listener) -> None:
+        self.job, self.listener, self.folder = job, listener, Path(tempfile.mkdtemp(dir=folder))
+        self.journal, self.log = self.folder / "journal", self.folder / "log"
+        self.planned: dict[str, Result] = {}
+        self.ended: set[str] = set()
+        self.ready = self.finished = False
+        self._start()
+
+    def _start(self) -> None:
+        self.journal.write_bytes(b"")
+        self.offset, self.heard, self.ended_before = 0, time.monotonic(), len(self.ended)
+        self.running: Result | None = None
+        job = replace(self.job, journal=str(self.journal), done=sorted(self.ended))
+        (self.folder / "job").write_bytes(pickle.dumps(job))
+        command = [sys.executable, "-P", "-m", "warpmeter.runner.worker", *job.arguments]
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*command, f"--warpmeter-job={self.folder / 'job'}"],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=_environment(job),
+                start_new_session=True,  # Ctrl-C is for the supervisor, which then ends the worker
+            )
+
+    def read_journal(self) -> None:
+        with self.journal.open("rb") as journal:
+            journal.seek(self.offset)
+            whole, newline, _ = journal.read().rpartition(b"\n")
+        self.offset += len(whole + newline)
+        for event, result in journal_events(whole + newline):
+            self.heard = time.monotonic()
+            self._hear(event, result)
+
+    def _hear(self, event: str, result: Result) -> None:
+        if event == "planned":
+            self.planned[result.key] = result
+        elif event == "ended":
+            self.ended.add(result.key)
+        elif event == "ready":
+            self.ready = True
+        else:
+            self.running = result
+        self.listener(event, result)
+
+    def _fail(self, result: Result, cause: str) -> None:
+        self._hear("ended", replace(result, status="failed", reason=cause))
+
+    def _cause(self, status: int) -> str:
+        lines = self.log.read_text(errors="replace").strip().splitlines()
+        if status < 0:
+            return f"the worker was ended by {signal.Signals(-status).name}"
+        errors = [line[1:] for line in lines if line.startswith("E  ")] or lines or ["no message"]
+        return f"the worker ended with status {status}: {scrub(errors[-1])}"
+
+    def poll(self) -> None:
+        """Pass on what has happened, and go on in a fresh process if this one has ended early."""
+        status = self.process.poll()
+        self.read_journal()
+        if status is None:
+            start_up_s = START_UP_TIMEOUTS * max(timeout_s(), TIMEOUT_S)
+            limit_s = timeout_s() + self.job.sustain_s if self.running else start_up_s
+            if time.monotonic() - self.heard < limit_s or (self.ready and not Path(self.job.go).exists()):
+                return
+            cause = f"hung: no answer within {limit_s:g} s"
+        else:
+            cause = self._cause(status)
+        self.stop()
+        # A sustained load reports as it goes, so an early result does not show that it ended well.
+        if self.running and (self.running.key not in self.ended or (self.ready and status not in (0, 1))):
+            self._fail(self.running, cause)
+        if not self.planned and status not in (0, 5):  # 5: pytest found nothing to run
+            raise WorkerError(cause)
+        left = [result for key, result in self.planned.items() if key not in self.ended]
+        if left and len(self.ended) > self.ended_before:
+            self._start()
+            return
+        for result in left:
+            self._fail(result, cause)
+        self.finished = True
+
+    def stop(self) -> None:
+        """End the process, and any that it started."""
+        if self.process.poll() is None:
+            with suppress(psutil.Error):
+                for child in psutil.Process(self.process.pid).children(recursive=True):
+                    child.kill()
+            self.process.kill()
+            self.process.wait()
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+
+
+def supervise(jobs: Sequence[Job], listener: Listener) -> None:
+    """Run the jobs side by side, and tell `listener` each event. No worker outlives this call."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpmeter-")))
+        go, workers = folder / "go", []
+        for job in jobs:
+            workers.append(worker := Worker(replace(job, go=str(go)), folder, listener))
+            stack.callback(worker.read_journal)
+            stack.callback(worker.stop)
+        while busy := [worker for worker in workers if not worker.finished]:
+            if all(worker.ready for worker in busy) and not go.exists():
+                go.touch()
+                for worker in busy:
+                    worker.heard = time.monotonic()
+            time.sleep(POLL_S)
+            for worker in busy:
+                worker.poll()

@@ -1,9 +1,11 @@
-"""`nox -s bench` measures this machine. `tests`, `lint`, `audit` and `peers` are for contributors."""
+"""`nox -s bench` measures this machine. The other sessions are for contributors."""
 
+import re
 import runpy
 import sys
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nox
 
@@ -13,6 +15,7 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
+CU12_NVVM, CU12_LINKER = "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"
 
 
 @cache
@@ -70,6 +73,40 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports")
+
+
+@nox.session(venv_backend="uv")
+def oldest(session: nox.Session) -> None:
+    """Run the commands on the oldest declared version of each dependency."""
+    session.install("--resolution=lowest-direct", "--reinstall-package=warpmeter", ".")
+    with TemporaryDirectory() as folder, session.chdir(folder):
+        for command in ("", "run", "report", "check", "accept", "spec", "warps", "audit"):
+            session.run("warpmeter", *command.split(), "--help", silent=True)
+        session.run("warpmeter", "run", "--quick", "--device=cpu", "--out=run", "--history=history")
+        session.run("warpmeter", "report", str(ROOT / "reference/nvidia-h100-80gb-hbm3"), "--out=h100")
+
+
+@nox.session(venv_backend="none")
+def resolve(session: nox.Session) -> None:
+    """Check that the extras resolve beside torch and JAX, and hold neither back. Nothing is installed."""
+
+    def versions(*requirements: str, python: str = "3.12") -> dict[str, tuple[int, ...]]:
+        with TemporaryDirectory() as folder:
+            (file := Path(folder, "requirements.in")).write_text("\n".join(requirements))
+            platform = "--python-platform=x86_64-manylinux_2_28", f"--python-version={python}"
+            pins = session.run("uv", "pip", "compile", "-q", *platform, str(file), silent=True, external=True)
+        found = re.findall(r"^([\w-]+)==(\d+)\.(\d+)\.?(\d*)", str(pins), re.MULTILINE)
+        return {name: tuple(int(part or 0) for part in parts) for name, *parts in found}
+
+    newest = [(13, "torch"), (13, "jax[cuda13]"), (12, "jax[cuda12]")]
+    for cuda, other in (*newest, (12, "torch==2.8.*"), (12, "torch==2.9.*")):
+        both, name = versions(f".[cu{cuda},cublas{cuda}]", other), re.split(r"\W", other)[0]
+        if both[name] != versions(other)[name]:
+            session.error(f"cu{cuda} holds {other} back at {both[name]}")
+        nvvm, linker = ("nvidia-nvvm", "nvidia-nvjitlink") if cuda == 13 else (CU12_NVVM, CU12_LINKER)
+        if both[linker][:2] < both[nvvm][:2]:
+            session.error(f"beside {other}, {linker} is older than {nvvm}")
+    versions(".[cu13,cublas13]", python="3.15")
 
 
 @nox.session

@@ -2,7 +2,6 @@
 
 import getpass
 import json
-import os
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -12,7 +11,7 @@ import pandas as pd
 import pytest
 
 import warpmeter
-from tests.children import child_environment
+from tests.children import python
 from warpmeter.cli import choices, main
 from warpmeter.instrument.machine import git_commit
 from warpmeter.record import Commit, read_run
@@ -47,15 +46,6 @@ def test_forgetful(measure):
 def test_no_benchmark():
     raise SystemExit
 """
-
-
-def python(folder, *arguments):
-    environment = child_environment() | {
-        "PYTHONPATH": f"{ROOT}{os.pathsep}{folder / 'site'}",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
-    command = [sys.executable, "-m", *map(str, arguments)]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
 
 
 def test_without_a_gpu_the_cpu_is_measured_and_one_line_says_why(tmp_path):
@@ -129,6 +119,9 @@ def test_plain_pytest_records_our_samples_and_not_wall_time(tmp_path):
         ("--only fmma", "no family is called 'fmma'; choose from fma, divergence"),
         ("--device first", "takes cpu, all or a GPU's number"),
         ("--device cpu --require-gpu", "leaves out the GPU"),
+        ("--no-record", "give --history"),
+        ("--no-record --history absent --device cpu", "no such folder"),
+        ("--no-record --history . --device cpu", "inside the history"),
         ("--sustain 0", "1 to 604800 seconds"),
         ("--sustain nan", "1 to 604800 seconds"),
         ("missing.py", "no Python file or folder"),

@@ -63,6 +63,7 @@ class Runner:
         meanwhile()
         for result in ours(next(self.numbers), self.slow, ids=[DRAM]).results:
             if jobs[0].only in (None, [result.key]):
+                keep("planned", result)
                 keep("ended", result)
 
     def step(self, script, checkout, env):
@@ -113,7 +114,7 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(tmp_path, monkeyp
 
     runner.meanwhile = runner.job  # a second job pushes first
     passed, summary = runner.job()
-    assert (passed, "Gate passed: 1 unchanged" in summary, len(runner.entries())) == (True, True, 3)
+    assert (passed, "Gate passed: 1 benchmark judged" in summary, len(runner.entries())) == (True, True, 3)
 
     runner.slow = {DRAM: 2}
     passed, summary = runner.job()
@@ -123,4 +124,4 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(tmp_path, monkeyp
     assert (passed, len(runner.entries())) == (True, 6)
 
     passed, summary = runner.job(default_branch=False)
-    assert (passed, "Gate passed: 1 unchanged" in summary, len(runner.entries())) == (True, True, 6)
+    assert (passed, "Gate passed: 1 benchmark judged" in summary, len(runner.entries())) == (True, True, 6)

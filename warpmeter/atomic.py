@@ -16,6 +16,9 @@ def write_atomically(path: Path, content: bytes, sync: bool = True) -> None:
                 file.flush()
                 os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
     finally:
         with suppress(OSError):
             scratch.unlink()

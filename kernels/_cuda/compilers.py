@@ -1,6 +1,7 @@
 """Source to machine code for any architecture, with no GPU or driver."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
@@ -34,9 +35,31 @@ def toolchain() -> str:
     return repr([nvrtc.nvrtcVersion()[1:], *(wheel.version for wheel in wheels)])
 
 
+def restore_row_stack() -> None:
+    """numba-cuda 0.30 cannot compile without this alias, which NumPy 2.5 dropped."""
+    vars(np).setdefault("row_stack", np.vstack)
+
+
+@cache
+def _require_matching_linker() -> None:
+    """Installing another package can leave an nvJitLink that cannot read the PTX of a newer NVVM."""
+    for extra, *wheels in (
+        ("cu12", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"),
+        ("cu13", "nvidia-nvvm", "nvidia-nvjitlink"),
+    ):
+        with suppress(metadata.PackageNotFoundError):
+            nvvm, linker = ([*map(int, metadata.version(wheel).split(".")[:2])] for wheel in wheels)
+            if linker < nvvm and metadata.version("cuda-bindings").startswith(extra[2:]):
+                raise RuntimeError(
+                    "nvJitLink {}.{} is older than NVVM {}.{}; ".format(*linker, *nvvm)
+                    + f"install warpmeter's extra {extra} again, in one command with your other CUDA packages"
+                )
+
+
 def numba_cuda() -> Any:
     """The module `numba.cuda`, fit to compile."""
-    vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this alias, which NumPy 2.5 dropped
+    restore_row_stack()
+    _require_matching_linker()
     return import_module("numba.cuda")
 
 

@@ -17,13 +17,13 @@ LOADS_PER_ITERATION = 32
 _WITH_TABLES = 1.5  # the memory that a cycle takes while it is built, over its footprint
 
 
-def _chase(simd: Simd, chases: int, loads: int) -> Function:
+def _chase(simd: Simd, chases: int, hops: int) -> Function:
     addresses = simd.Pack("int64", 1, chases)
 
     def run(iterations: int, heads: Memory, iterations_done: Words) -> None:
         at = simd.load(addresses, heads, 0)
         for _ in range(iterations):
-            at = simd.follow(at, loads)
+            at = simd.follow(at, hops)
         simd.store(heads, 0, at)
         iterations_done[0] += iterations
 

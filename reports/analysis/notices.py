@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from warpmeter.record import Result, Run
+from warpmeter.record.model import POSITIONAL
 from warpmeter.reports.analysis.rows import Row, device_name
 from warpmeter.reports.format import counted, listed
 
 FLAGS = {
-    "invalid": "zero, infinite, NaN or beyond the physical limit, so kept out of the answers",
+    "invalid": "zero, infinite, NaN or beyond the theoretical peak, so kept out of the answers",
     "throttled": "NVML named a reason for a lowered clock during a sample",
     "shared": "another process was using the device when the run began",
     "unsteady": "the time budget ended with the interval still wider than 5% of the median",
     "unpinned": "the threads could not be pinned to cores",
     "shrunk": "there was too little free memory for the usual size",
+    POSITIONAL: "a parameter has no stable text, so the id goes by its place in the list",
     "not audited": "no disassembler was found for this code",
 }
 
@@ -67,6 +69,13 @@ def notices_of(run: Run, measured: Sequence[Row]) -> Iterator[Notice]:
     if failed := tuple(r for r in run.results if r.status == "failed" and r.id not in explained):
         count = "Failed:" if len(failed) == 1 else f"{len(failed)} benchmarks failed. First,"
         yield Notice("failed", f"{count} {failed[0].id}: {first_line(failed[0].reason)}.", failed)
+    if skipped := tuple(r for r in run.results if r.own and r.status == "skipped" and r.id not in explained):
+        names = listed((f"{result.key} ({first_line(result.reason)})" for result in skipped), most=3)
+        yield Notice("skipped", f"Skipped: {names}.", skipped)
+    if placed := tuple(result for result in run.results if POSITIONAL in result.flags):
+        names = listed((result.id for result in placed), most=3)
+        text = f"Give `parametrize` ids= for {names}: an id goes by its place in the list, which may change."
+        yield Notice(POSITIONAL, text, placed)
     if invalid := tuple(row.result for row in measured if row.invalid):
         names = listed((result.id for result in invalid), most=3)
         yield Notice("invalid", f"Flagged as invalid, and kept out of the answers: {names}.", invalid)

@@ -46,7 +46,9 @@ def _ours(result: Result, hardware: str) -> tuple[Benchmark, Reading]:
     cycles = _log_cost(result.samples_cycles, result.timer) if result.compute_bound else math.nan
     problem = _problem(time) if result.status == "ok" else f"{result.status}: {result.reason}"
     series, failed = Series(result.key, result.version, hardware), result.status == "failed"
-    benchmark = Benchmark(result.id, series, result.timer, result.headline, (result.key,), problem, failed)
+    benchmark = Benchmark(
+        result.id, series, result.timer, result.headline, (result.key,), problem, failed, result.former_key
+    )
     return benchmark, Reading(
         time=math.nan if result.unit == "cycles" and not math.isnan(cycles) else time,
         cycles=cycles,

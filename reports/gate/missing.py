@@ -31,17 +31,17 @@ def expected(run: Snapshot, history: Sequence[Snapshot]) -> dict[Key, Benchmark]
             if key in absent and old.format == 1:
                 absent[key] += 1 + len(repeats)
             taken = old.accepted and key[1] in old.hardware and covers(old.only, benchmark)
-            if taken or (key in absent and (absent[key] > LAPSE or key in renamed)):
+            if taken or key in renamed or absent.get(key, 0) > LAPSE:
                 del found[key]
         found |= measured
         absent = {key: count for key, count in absent.items() if key not in measured}
         absent |= dict.fromkeys(measured if old.format == 1 else (), 0)
-    renamed = former_identities(run) & absent.keys()
+    renamed = former_identities(run)
     return {
         key: benchmark for key, benchmark in found.items() if key[1] in run.hardware and key not in renamed
     }
 
 
 def former_identities(run: Snapshot) -> set[Key]:
-    """Under which runs of format 1 had its benchmarks."""
-    return {(b.former_key, b.series.hardware) for b in run.benchmarks if b.former_key}
+    """Under which earlier runs may have the benchmarks that it measured."""
+    return {(b.former_key, b.series.hardware) for b in run.benchmarks if b.former_key and not b.problem}

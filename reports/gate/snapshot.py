@@ -33,7 +33,7 @@ class Benchmark(NamedTuple):
     aliases: tuple[str, ...] = ()  # other names that a setting may use
     problem: str = ""  # why it has no cost
     failed: bool = False
-    former_key: str = ""  # in runs of format 1, where that was another
+    former_key: str = ""  # where earlier runs may have it under another
 
 
 class Reading(NamedTuple):

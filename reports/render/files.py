@@ -36,7 +36,7 @@ def writing_to(out: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(
-            f"{error.filename or out}: {error.strerror}; choose another folder with --out"
+            f"{error.filename or out}: {error.strerror}; make room, or choose another folder with --out"
         ) from None
 
 

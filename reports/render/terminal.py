@@ -42,8 +42,7 @@ def plain(parts: Parts) -> str:
 
 def show(parts: Parts) -> None:
     if not sys.stdout.isatty():
-        encoding = sys.stdout.encoding or "utf-8"
-        print(plain(parts).encode(encoding, "replace").decode(encoding))
+        print(plain(parts))
         return
     console = Console()
     for part in parts:

@@ -118,14 +118,16 @@ def footnote(table: pd.DataFrame) -> str:
 
 def own_table(analysis: Analysis) -> pd.DataFrame:
     """The user's own benchmarks."""
+    rows = analysis.rows.where(own=True).one_of_each_model()
+    several = len({row.result.family for row in rows}) > 1
     return text_table(
         [
             {
-                "Benchmark": describe(row.result),
+                "Benchmark": f"{row.result.family} " * several + describe(row.result),
                 "On": source_name(analysis.run, row.result),
                 "Median": str(row),
                 "Share": share_in_words(row),
             }
-            for row in analysis.rows.where(own=True).one_of_each_model()
+            for row in rows
         ]
     )

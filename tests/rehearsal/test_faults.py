@@ -241,3 +241,11 @@ def test_otherwise_the_cpu_is_measured_and_the_reason_is_given(tmp_path, reason)
     outcome = Stage(tmp_path, TINY, **NO_GPU[reason]).run("--quick", "bench_sum.py").ends_with(0)
     assert list(outcome.table["device"]) == ["cpu"]
     assert f"No GPU was measured: {reason}" in outcome.report.replace("\\", "")
+
+
+@pytest.mark.parametrize("missing", [("cupy", "cuda.bindings.nvjitlink"), ()], ids=["broken", "on the CPU"])
+def test_a_required_gpu_without_a_result_is_status_2(tmp_path, missing):
+    (tmp_path / "bench_sum.py").write_text("def bench_sum(measure):\n    measure(list, device='cpu')\n")
+    chosen = ["--only=launch"] if missing else ["bench_sum.py"]
+    outcome = Stage(tmp_path, TINY, missing=missing).run("--quick", "--require-gpu", *chosen).ends_with(2)
+    assert set(outcome.table["device"]) == {"cpu"} and "GPU is required" in outcome.output

@@ -1,11 +1,13 @@
 """The commands. Each module imports what it needs only when its command runs, so `--help` is quick."""
 
+import io
 import sys
 
 import typer
 
 from warpmeter.cli import audit, gate, report, run, spec, warps
 from warpmeter.errors import InputError
+from warpmeter.reports.format import printable
 
 app = typer.Typer(
     help="What your GPU really delivers, how far that is from its datasheet, and why.",
@@ -27,9 +29,11 @@ for command in (
 
 
 def main() -> None:
-    """Run the command line. A user's mistake ends in one line and status 2."""
+    """Run the command line. A user's mistake, or a full disk, ends in one line and status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot hold every name
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="warpmeter")
-    except InputError as error:
-        print(f"warpmeter: {error}", file=sys.stderr)
+    except (InputError, OSError) as error:
+        print(f"warpmeter: {printable(error)}", file=sys.stderr)
         sys.exit(2)

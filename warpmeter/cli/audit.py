@@ -33,7 +33,7 @@ def audit(
 ) -> None:
     """Prove that each kernel's machine code does the work that it declares. Needs no GPU."""
     if not (find_spec("cuda") and find_spec("numba_cuda")):
-        raise InputError("the audit needs the CUDA compilers; install warpmeter with its cu13 or cu12 extra")
+        raise InputError("the audit needs the extra cu13 or cu12, which install on Python 3.11 to 3.14")
     from warpmeter.kernels._cpu.families import audit_all
     from warpmeter.kernels._cuda.backends import backend
     from warpmeter.kernels._cuda.build import Build, build_all, image_of

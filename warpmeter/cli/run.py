@@ -52,7 +52,9 @@ def _survey(run: Run, words: list[str], require_gpu: bool) -> tuple[Run, dict[st
     return found, shared
 
 
-def _conclude(session: "Session", run: Run, out: Path, history: Path | None, require_gpu: bool) -> int:
+def _conclude(
+    session: "Session", run: Run, out: Path, history: Path | None, record: bool, require_gpu: bool
+) -> int:
     """Gate and report a recorded run, and give the exit status."""
     from warpmeter.cli import gate
     from warpmeter.cli.session import remeasure
@@ -65,7 +67,7 @@ def _conclude(session: "Session", run: Run, out: Path, history: Path | None, req
     show(summary(analysis))
     try:
         if history and run.complete:
-            outcome = gate.gate_run(run, out, history, partial(remeasure, session))
+            outcome = gate.gate_run(run, out, history, partial(remeasure, session), record)
     finally:
         publish(analysis, out, outcome)
         print(f"Report: {out / 'report.html'}")
@@ -76,8 +78,9 @@ def _conclude(session: "Session", run: Run, out: Path, history: Path | None, req
     if not run.complete or any(result.status == "failed" for result in run.results):
         return 1
     on_gpu = [result for result in run.results if result.device != "cpu"]
-    if require_gpu and on_gpu and all(result.status == "skipped" for result in on_gpu):
-        raise InputError(f"no usable GPU: {on_gpu[0].reason}")
+    if require_gpu and not any(result.status == "ok" for result in on_gpu):
+        cause = on_gpu[0].reason if on_gpu else "every benchmark ran on the CPU"
+        raise InputError(f"a GPU is required, and nothing was measured on it: {cause}")
     return status
 
 
@@ -92,7 +95,7 @@ def run(
     device: Annotated[
         list[str] | None, typer.Option(metavar="cpu|N|all", help="May repeat. [default: the CPU and GPU 0]")
     ] = None,
-    require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 without a usable GPU.")] = False,
+    require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run's folder. [default: results/<UTC time>]")
     ] = None,
@@ -101,6 +104,9 @@ def run(
     history: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Gate on this history, and add the run to it.")
     ] = None,
+    no_record: Annotated[
+        bool, typer.Option("--no-record", help="Gate, but add nothing to the history.")
+    ] = False,
     sustain: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Then sustain peak load for this long.")
     ] = None,
@@ -126,6 +132,8 @@ def run(
     timeout_s()
     if quick and full:
         raise InputError("--quick and --full exclude each other; give one")
+    if no_record and not history:
+        raise InputError("--no-record is about the history; give --history DIR too")
     if paths and only:
         raise InputError("--only chooses among the suite's families, which PATH replaces; give one")
     if sustain is not None and not 1 <= sustain <= MAX_SUSTAIN_S:
@@ -157,8 +165,12 @@ def run(
         waived=tuple(waive),
     )
     found, shared = _survey(wanted, words, require_gpu)
+    if history and no_record and (out or Path("results")).resolve().is_relative_to(history.resolve()):
+        raise InputError("a run inside the history is an entry; with --no-record, choose another --out")
     if history:
-        gate.prepare_history(history)
+        gate.prepare_history(history, not no_record)
     folder = choices.claim_folder(out, started)
     session = Session(found, paths, shared, sustain or 0)
-    raise typer.Exit(_conclude(session, measure(session, folder), folder, history, require_gpu))
+    raise typer.Exit(
+        _conclude(session, measure(session, folder), folder, history, not no_record, require_gpu)
+    )

@@ -34,6 +34,7 @@ _OURS = (
 _OWN = (
     *_ALWAYS,
     "-pwarpmeter.runner.own",
+    "--continue-on-collection-errors",
     "--override-ini=addopts=",
     "--override-ini=python_files=bench_*.py test_*.py *_test.py",
     "--override-ini=python_functions=bench_* test*",
@@ -79,7 +80,7 @@ class Tally:
 
     def __init__(self, journal: Path | None) -> None:
         self.journal, self.results = journal, dict[str, Result]()
-        self.planned: dict[str, set[str]] = {}
+        self.planned: set[str] = set()
         console = Console(stderr=True)
         columns = (
             BarColumn(20),
@@ -92,9 +93,8 @@ class Tally:
 
     def __call__(self, event: str, result: Result) -> None:
         if event == "planned":
-            self.planned.setdefault(result.device, set()).add(result.key)
-            total = sum(map(len, self.planned.values()))
-            self.progress.update(self.bar, total=total, description=f"{result.device}: compiling")
+            self.planned.add(result.id)
+            self.progress.update(self.bar, total=len(self.planned), description=f"{result.device}: compiling")
         elif event == "started":
             self.progress.update(self.bar, description=f"{result.device}: {result.family} {result.name}")
         elif event == "ended":
@@ -111,33 +111,45 @@ def _supervise_all(session: Session, tally: Tally, only: Collection[str] | None 
 
 
 def _withdraw(out: Path) -> None:
-    """Give up the folder of a run that had nothing to measure, so that it can be used again."""
+    """Give up the folder of a run that could not be made, so that it can be used again."""
     for name in (RUN_FILE, JOURNAL_FILE):
         (out / name).unlink(missing_ok=True)
     with suppress(OSError):  # the user may keep other files there
         out.rmdir()
 
 
-def measure(session: Session, out: Path) -> Run:
-    """Measure into `out`. An interrupted run is kept as a partial one, and so is one that is killed."""
-    run, tally = replace(session.run, complete=False), Tally(out / JOURNAL_FILE)
-    write_run(run, out / RUN_FILE)
-    interrupted, refusal = False, _NO_OWN if session.paths else _NONE_OF_OURS
+def _measure(session: Session, tally: Tally) -> Run:
+    run, refusal = replace(session.run, complete=False), _NO_OWN if session.paths else _NONE_OF_OURS
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _supervise_all(session, tally)
         run = replace(run, complete=True)
     except KeyboardInterrupt:
-        interrupted = True
+        refusal = ""
         print("Interrupted: keeping what was measured.", file=sys.stderr)
     except WorkerError as error:
         refusal = f"cannot load the benchmarks: {error}"
         run = replace(run, notes=(*run.notes, f"The run stopped early: {error}"))
-    if not tally.results and not interrupted:
+    results = tuple(tally.results.values())
+    if refusal and not (results and tally.planned):
+        files = [f"{result.family} {result.status} on import: {result.reason}" for result in results]
+        raise InputError(f"nothing to measure: {'; '.join(files[:3])}" if files and run.complete else refusal)
+    return replace(run, results=results)
+
+
+def measure(session: Session, out: Path) -> Run:
+    """Measure into `out`. An interrupted run is kept as a partial one, and so is one that is killed."""
+    try:
+        write_run(replace(session.run, complete=False), out / RUN_FILE)
+        run = _measure(session, Tally(out / JOURNAL_FILE))
+        write_run(run, out / RUN_FILE)
+    except (InputError, OSError) as error:
         _withdraw(out)
-        raise InputError(refusal)
-    run = replace(run, results=tuple(tally.results.values()))
-    write_run(run, out / RUN_FILE)
+        if isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{error.filename or out}: {error.strerror}; make room, or choose another --out"
+        ) from None
     (out / JOURNAL_FILE).unlink(missing_ok=True)
     return run
 

@@ -2,6 +2,7 @@
 
 import platform
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +19,7 @@ from warpmeter.instrument.nvml import Sensors, driver_version
 from warpmeter.instrument.probe import Driver, NoGpu, probe
 from warpmeter.record import Commit
 
+NO_GPU_WHEELS = (3, 15)  # as the markers of the extras in pyproject.toml have it
 BUSY_GPU_PERCENT = 10  # a desktop alone stays under this
 BUSY_CPU_PERCENT = 20
 _WHEELS = {
@@ -37,6 +39,8 @@ def usable_driver() -> Driver:
     driver = probe()
     extra = f"cu{driver.cuda_major}"
     if not (find_spec("cuda") and find_spec("cuda.bindings") and find_spec("cuda.core")):
+        if sys.version_info >= NO_GPU_WHEELS:
+            raise NoGpu("cupy and numba-cuda have no wheels for Python 3.15 or later; use 3.11 to 3.14")
         raise NoGpu(f'the extra {extra} is not installed; use `nox -s bench`, or pip install ".[{extra}]"')
     installed = int(metadata.version("cuda-bindings").split(".")[0])
     if installed > driver.cuda_major:
@@ -104,5 +108,6 @@ def others_at_work(cpu: Cpu | None, gpus: Sequence[Gpu]) -> dict[str, str]:
 
 
 def on_battery() -> bool:
-    battery = psutil.sensors_battery()
-    return battery is not None and battery.power_plugged is False
+    with suppress(OSError):  # a container may have no /sys/class/power_supply
+        return getattr(psutil.sensors_battery(), "power_plugged", None) is False
+    return False

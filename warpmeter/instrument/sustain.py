@@ -39,7 +39,9 @@ class CpuSensors:
     def read(self) -> dict[str, Any]:
         (then, before), self.last = self.last, (time.perf_counter(), self._joules())
         now, after = self.last
-        chips = psutil.sensors_temperatures() if hasattr(psutil, "sensors_temperatures") else {}
+        chips = {}
+        with suppress(AttributeError, OSError):  # Windows and macOS lack the call, and a container the files
+            chips = psutil.sensors_temperatures()
         degrees = [s.current for chip in ("coretemp", "k10temp", "cpu_thermal") for s in chips.get(chip, [])]
         return {
             "power_w": (after - before) / (now - then) if before and after and after > before else None,

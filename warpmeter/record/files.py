@@ -91,7 +91,7 @@ def write_run(run: Run, path: Path) -> None:
 
 
 def append_journal(path: Path, event: str, result: Result) -> None:
-    """Keep `result` at once. `event` is "planned", "started", "ready" or "ended"."""
+    """Keep `result` at once. `event` is "ended", or an earlier stage that the supervisor follows."""
     with path.open("a", encoding="utf-8") as journal:
         journal.write(json.dumps([event, as_json(result)]) + "\n")
 

@@ -15,6 +15,7 @@ FORMAT = 2
 RATES = ("GFLOP/s", "GOP/s", "GB/s")
 TIMES = ("ns", "cycles")
 SHARED_CHECKS = ("fp32", "fp64", "dram", "tensor", "pcie")  # any other check is named after its family
+POSITIONAL = "positional id"  # the flag of a benchmark that is named by its place in a list
 
 Param = str | int | float
 Json = dict[str, Any]
@@ -103,6 +104,7 @@ class Result:
     headline: bool = False  # measured by --quick, and able to fail the gate
     label: str = ""  # its name in the table of headline results, which it may share with its rivals
     check: str = ""  # the verdict's check that holds it to its peak
+    former_key: str = ""  # the `key` that earlier runs may have for it
     status: Literal["ok", "skipped", "failed"] = "ok"
     reason: str = ""
     unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""

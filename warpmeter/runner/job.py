@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from warpmeter.devices import Cpu, Gpu
 
 POISONED = 75  # a worker's exit status when its context has faulted, and a fresh process should go on
+DISK_FULL = 174  # and when it cannot write its journal
 
 
 @dataclass(frozen=True)

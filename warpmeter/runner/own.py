@@ -1,17 +1,26 @@
-"""A pytest plugin that gives users' own files a `measure` fixture for plain callables."""
+"""A pytest plugin that runs users' own files: it imports and names them, and `measure` takes a callable."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
 import warpmeter
 from warpmeter.devices import Gpu
+from warpmeter.errors import scrub
+from warpmeter.kernels._cuda.compilers import restore_row_stack
 from warpmeter.kernels._support import own
-from warpmeter.record import Bound
+from warpmeter.record import Bound, Result
+from warpmeter.runner.naming import name_all
+from warpmeter.runner.plugin import INSTRUMENT, MAX_REASON, RESULT
 from warpmeter.workload import Frontend, Unsupported
+
+_imported: list[Any] = []  # the modules of the user's benchmarks
+_unnamed: set[tuple[str, int]] = set()  # each argument, and the id() of a value, that pytest had to name
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -20,6 +29,49 @@ def pytest_load_initial_conftests() -> None:
     checkout = Path(warpmeter.__file__).parent.parent
     if (checkout / "noxfile.py").exists():
         sys.path.sort(key=lambda folder: Path(folder) == checkout)
+    if find_spec("numba_cuda"):  # the user's kernel may be the first that it compiles
+        restore_row_stack()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """A file that fails to import, or that skips itself, gets a result that says so."""
+    if not isinstance(collector, pytest.Module | pytest.Directory):
+        return (yield)
+    instrument, path = collector.config.stash[INSTRUMENT], collector.path
+    inside = [given for given in map(Path, collector.config.args) if path.is_relative_to(given)]
+    name = path.relative_to(inside[0]).as_posix() if inside and inside[0] != path else path.name
+    result = Result(family=name, name="import", device="cpu", frontend="python", own=True, headline=True)
+    # pytest refuses a second file of one name, unless both are in packages.
+    if (other := sys.modules.get(path.stem)) and other in _imported and other.__file__ != str(path):
+        del sys.modules[path.stem]
+    instrument.journal("importing", result)
+    report = yield
+    instrument.journal("imported", result)
+    if isinstance(collector, pytest.Module) and report.passed:
+        _imported.append(collector.obj)
+    elif not report.passed and instrument.job and instrument.job.only is None:
+        lines = report.longreprtext.splitlines()
+        cause = " ".join(line[1:] for line in lines if line.startswith("E  ")) or lines[-1]
+        if isinstance(report.longrepr, tuple):
+            cause = report.longrepr[2].removeprefix("Skipped: ")
+        status: Literal["skipped", "failed"] = "skipped" if report.skipped else "failed"
+        instrument.journal("ended", replace(result, status=status, reason=scrub(cause)[:MAX_REASON]))
+    return report
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_make_parametrize_id(val: object, argname: str) -> None:
+    _unnamed.add((argname, id(val)))
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    gpu = config.stash[INSTRUMENT].devices.gpu
+    ours = [item for item in items if isinstance(item, pytest.Function) and "measure" in item.fixturenames]
+    for item, result in name_all(ours, gpu.device if gpu else "cpu", _unnamed).items():
+        item.stash[RESULT] = result
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 Under the supervisor, results go to a journal as they come. Under plain pytest they go to pytest-benchmark.
 """
 
+import os
 import pickle
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -23,7 +24,7 @@ from warpmeter.instrument.probe import NoGpu
 from warpmeter.record import Result
 from warpmeter.record.files import append_journal, extra_info
 from warpmeter.runner import selection
-from warpmeter.runner.job import POISONED, Job
+from warpmeter.runner.job import DISK_FULL, POISONED, Job
 from warpmeter.runner.selection import Devices
 from warpmeter.workload import Unsupported, Workload
 
@@ -65,29 +66,26 @@ class Instrument:
             return Devices(describe_cpu(), None, str(reason))
 
     def journal(self, event: str, result: Result) -> None:
-        if self.job:
-            append_journal(Path(self.job.journal), event, result)
+        try:
+            if self.job:
+                append_journal(Path(self.job.journal), event, result)
+        except OSError:
+            os._exit(DISK_FULL)
 
     def describe(self, item: pytest.Function) -> Result | None:
-        """The benchmark's name, or None if this session leaves it out."""
-        job, devices = self.job, self.devices
-        if job is None:
+        """The benchmark as a result without samples, or None if this session leaves it out."""
+        if (job := self.job) is None:
             return selection.describe(item, self.mode)
-        if job.own:
-            declared: Result | None = selection.describe_own(
-                item, devices.gpu.device if devices.gpu else "cpu"
-            )
-        elif selection.arguments(item).get("frontend") or (devices.cpu and "cpu" in item.fixturenames):
-            declared = selection.describe(item, self.mode)
-        else:
-            return None
-        if (
-            declared is None
-            or declared.key in job.done
-            or (job.only is not None and declared.key not in job.only)
+        found = item.stash.get(RESULT, None)  # the plugin `own` has named the user's
+        if not job.own and (
+            selection.arguments(item).get("frontend") or (job.cpu and "cpu" in item.fixturenames)
         ):
-            return None
-        return declared
+            found = selection.describe(item, self.mode)
+        return (
+            found
+            if found and found.key not in job.done and (job.only is None or found.key in job.only)
+            else None
+        )
 
     def _wait_for_the_others(self, declared: Result) -> None:
         self.journal("ready", declared)
@@ -101,7 +99,7 @@ class Instrument:
         device = self.devices.cpu if declared.device == "cpu" else self.devices.gpu
         assert device is not None
         if self.job and declared.device in self.job.shared:
-            declared = replace(declared, flags=("shared",))
+            declared = replace(declared, flags=(*declared.flags, "shared"))
         if self.job and self.job.sustain_s:
             ready, keep = lambda: self._wait_for_the_others(declared), lambda r: self.journal("ended", r)
             result = sustain.sustain(declared, candidates, device, self.job.sustain_s, ready, keep)
@@ -120,10 +118,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--warpmeter-job", type=Path, help="for warpmeter's own supervisor")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     for line in selection.MARKS:
         config.addinivalue_line("markers", line)
     path = config.getoption("--warpmeter-job")
+    if path:  # or pytest-benchmark would leave a `.benchmarks` in the working folder
+        config.option.benchmark_storage = str(path.parent)
     config.stash[INSTRUMENT] = Instrument(pickle.loads(path.read_bytes()) if path else None)
 
 

@@ -116,26 +116,6 @@ def describe(item: pytest.Function, mode: str) -> Result | None:
     )
 
 
-def describe_own(item: pytest.Function, device: str) -> Result:
-    """The same for a user's benchmark. Parameters that are not plain go by pytest's id for the case."""
-    params = arguments(item)
-    if not all(type(value) in (str, int, float) for value in params.values()):
-        params = {"case": item.callspec.id}
-    name = ".".join(
-        [*(node.name for node in item.listchain() if isinstance(node, pytest.Class)), item.originalname]
-    )
-    return Result(
-        family=item.path.name,
-        name=name.removeprefix("bench_").removeprefix("test_"),
-        device=device,
-        frontend="python",
-        params=params,
-        version=version(item),
-        own=True,
-        headline=True,
-    )
-
-
 def version(item: pytest.Item) -> int:
     mark = item.get_closest_marker("version")
     return int(mark.args[0]) if mark else 1

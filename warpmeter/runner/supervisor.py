@@ -7,18 +7,18 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-
-import psutil
 
 import warpmeter
 from warpmeter.errors import InputError, scrub
 from warpmeter.record import Result
 from warpmeter.record.files import journal_events
-from warpmeter.runner.job import Job
+from warpmeter.runner import reaper
+from warpmeter.runner.job import DISK_FULL, Job
 
 POLL_S = 0.1
 TIMEOUT_S = 120  # for one benchmark; WARPMETER_TIMEOUT overrides it
@@ -57,9 +57,10 @@ def _environment(job: Job) -> dict[str, str]:
 class Worker:
     """One job, through as many processes as it takes."""
 
-    def __init__(self, job: Job, folder: Path, listener: Listener) -> None:
+    def __init__(self, job: Job, folder: Path, variable: str, listener: Listener) -> None:
         self.job, self.listener, self.folder = job, listener, Path(tempfile.mkdtemp(dir=folder))
         self.journal, self.log = self.folder / "journal", self.folder / "log"
+        self.variable = variable  # which marks its processes for the reaper
         self.planned: dict[str, Result] = {}
         self.ended: set[str] = set()
         self.ready = self.finished = False
@@ -69,16 +70,17 @@ class Worker:
         self.journal.write_bytes(b"")
         self.offset, self.heard, self.ended_before = 0, time.monotonic(), len(self.ended)
         self.running: Result | None = None
+        self.importing, self.stopped = "", False
         job = replace(self.job, journal=str(self.journal), done=sorted(self.ended))
         (self.folder / "job").write_bytes(pickle.dumps(job))
-        command = [sys.executable, "-P", "-m", "warpmeter.runner.worker", *job.arguments]
+        command = [sys.executable, "-P", "-m", "pytest", *job.arguments]
         with self.log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*command, f"--warpmeter-job={self.folder / 'job'}"],
-                stdin=subprocess.PIPE,
+                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=_environment(job),
+                env=_environment(job) | {self.variable: self.folder.name},
                 start_new_session=True,  # Ctrl-C is for the supervisor, which then ends the worker
             )
 
@@ -96,6 +98,8 @@ class Worker:
             self.planned[result.key] = result
         elif event == "ended":
             self.ended.add(result.key)
+        elif event in ("importing", "imported"):
+            self.importing = result.family if event == "importing" else ""
         elif event == "ready":
             self.ready = True
         else:
@@ -107,10 +111,11 @@ class Worker:
 
     def _cause(self, status: int) -> str:
         lines = self.log.read_text(errors="replace").strip().splitlines()
-        if status < 0:
+        if -status in set(signal.Signals):
             return f"the worker was ended by {signal.Signals(-status).name}"
         errors = [line[1:] for line in lines if line.startswith("E  ")] or lines or ["no message"]
-        return f"the worker ended with status {status}: {scrub(errors[-1])}"
+        conftest = [line for line in lines if "while loading conftest" in line][:1]
+        return f"the worker ended with status {status}: {scrub(' '.join([*conftest, errors[-1]]))}"
 
     def poll(self) -> None:
         """Pass on what has happened, and go on in a fresh process if this one has ended early."""
@@ -125,11 +130,13 @@ class Worker:
         else:
             cause = self._cause(status)
         self.stop()
+        if status == DISK_FULL:
+            raise InputError(f"cannot write to {self.folder.parents[1]}; make room there, or set TMPDIR")
         # A sustained load reports as it goes, so an early result does not show that it ended well.
         if self.running and (self.running.key not in self.ended or (self.ready and status not in (0, 1))):
             self._fail(self.running, cause)
-        if not self.planned and status not in (0, 5):  # 5: pytest found nothing to run
-            raise WorkerError(cause)
+        if self.importing or (not self.planned and not self.ended and status not in (0, 5)):  # 5: no tests
+            raise WorkerError(f"{self.importing}: {cause}" if self.importing else cause)
         left = [result for key, result in self.planned.items() if key not in self.ended]
         if left and len(self.ended) > self.ended_before:
             self._start()
@@ -140,23 +147,26 @@ class Worker:
 
     def stop(self) -> None:
         """End the process, and any that it started."""
-        if self.process.poll() is None:
-            with suppress(psutil.Error):
-                for child in psutil.Process(self.process.pid).children(recursive=True):
-                    child.kill()
+        if not self.stopped:
+            reaper.end_marked(self.variable, self.folder.name)
+            reaper.end_group(self.process.pid)
             self.process.kill()
             self.process.wait()
-        assert self.process.stdin is not None
-        self.process.stdin.close()
+        self.stopped = True
 
 
 def supervise(jobs: Sequence[Job], listener: Listener) -> None:
-    """Run the jobs side by side, and tell `listener` each event. No worker outlives this call."""
+    """Run the jobs side by side, and tell `listener` each event. Nothing that they start outlives this."""
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warpmeter-")))
+        folder, variable = (
+            Path(tempfile.mkdtemp(prefix="warpmeter-")),
+            f"WARPMETER_{uuid.uuid4().hex.upper()}",
+        )
+        command = [sys.executable, "-P", reaper.__file__, variable, str(folder)]
+        stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
         go, workers = folder / "go", []
         for job in jobs:
-            workers.append(worker := Worker(replace(job, go=str(go)), folder, listener))
+            workers.append(worker := Worker(replace(job, go=str(go)), folder, variable, listener))
             stack.callback(worker.read_journal)
             stack.callback(worker.stop)
         while busy := [worker for worker in workers if not worker.finished]:

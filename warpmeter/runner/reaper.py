@@ -1,0 +1,43 @@
+"""Ending whatever a worker started, however it was orphaned: each such process inherits a variable.
+
+Run as a script, this waits for its standard input to close, which it does however the supervisor ends.
+"""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+
+def end_group(leader: int) -> None:
+    """The processes of a worker's session, which holds those too that were given another environment."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
+
+
+def end_marked(variable: str, value: str | None = None) -> None:
+    """The processes whose environment has `variable`, with `value` if given, and all that they started."""
+    ended: set[psutil.Process] = set()
+    while True:  # one may start another just before it ends
+        found = set()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if (held := process.environ().get(variable)) and value in (None, held):
+                    found |= {process, *process.children(recursive=True)}
+        if found <= ended:
+            return
+        for process in found - ended:
+            with suppress(psutil.Error):
+                process.kill()
+                end_group(process.pid)
+        ended |= found
+
+
+if __name__ == "__main__":
+    sys.stdin.read()
+    end_marked(sys.argv[1])
+    shutil.rmtree(sys.argv[2], ignore_errors=True)

@@ -102,7 +102,7 @@ def test_a_killed_run_is_read_from_its_journal(tmp_path):
         (lambda text: text.replace('"format":2', '"format":3'), "newer than"),
         (lambda text: text.replace('"stats"', '"lost"'), f"{PEAK.id}.*`stats`"),
         (lambda text: text.replace('"data":[0.01', '"data":["x"'), f"{PEAK.id}.*`stats.data"),
-        (lambda text: text.replace('"unit":"GFLOP/s"', '"unit":"ells"'), f"{PEAK.id}.*`extra_info.unit`"),
+        (lambda text: text.replace('"unit":"GFLOP/s"', '"unit":"ells"'), f"{PEAK.id}.*`unit`"),
         (lambda text: text.replace('"per_sm_cycle":16', '"per_sm_cycle":0'), f"{PEAK.id}.*per_sm_cycle"),
         (lambda text: text.replace('{"chains":8}', "8"), f"{PEAK.id}.*`shape`"),
         (lambda text: text.replace('"reason":"no such unit"', '"reason":[]'), "width.*`reason`"),

@@ -1,6 +1,5 @@
 """Reading a run for the gate: ours, pytest-benchmark's or Google Benchmark's."""
 
-import json
 import math
 import zlib
 from collections.abc import Sequence
@@ -38,7 +37,7 @@ def _problem(log_cost: float) -> str:
 
 def _hash(value: object) -> float:
     """In the 24 bits that a float32 holds."""
-    return math.nan if value is None else zlib.crc32(json.dumps(value, sort_keys=True).encode()) >> 8
+    return zlib.crc32(ascii(value).encode()) >> 8 if value else math.nan
 
 
 def _ours(result: Result, hardware: str) -> tuple[Benchmark, Reading]:
@@ -58,7 +57,7 @@ def _ours(result: Result, hardware: str) -> tuple[Benchmark, Reading]:
         clock_mhz=result.clock_mhz,
         memory_clock_mhz=result.sensors.get("memory_clock_mhz") or math.nan,
         code=_hash(result.evidence.get("code_hash")),
-        configuration=_hash(result.evidence.get("shape")),
+        configuration=_hash(sorted(result.evidence.get("shape", {}).items())),
     )
 
 

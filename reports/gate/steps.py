@@ -70,33 +70,37 @@ def _level(costs: Sequence[float], runs: range) -> float:
     return median(costs[runs.start : min(runs.stop, runs.start + PINNED)])
 
 
+def _is_step(
+    costs: Sequence[float], known: Sequence[range], ahead: range, distance: float, rule: Rule
+) -> bool:
+    """The runs `ahead` tell more of the noise than the `known` levels do, unless they hold a second step."""
+    bands = (_band(costs, levels, rule, 1 + _variance(known[-1])) for levels in (known, [*known, ahead]))
+    return distance > rule.floor and any(distance > (band or GROSS) for band in bands)
+
+
 def find_levels(costs: Sequence[float], rule: Rule, accepted: Collection[int] = ()) -> list[range]:
     """The runs of each level. Only earlier runs and the next two decide a step, so it is never undone."""
     levels: list[range] = []
-    start, level, floor = 0, costs[0], rule.floor
-    for at, cost in enumerate(costs):
-        if start < at <= start + PINNED:
-            level = median(costs[start:at])
-        if -floor <= cost - level <= floor and at not in accepted:
-            continue
-        side, ahead = math.copysign(1, cost - level), range(at, min(at + LASTING, len(costs)))
-        distance = min(side * (costs[index] - level) for index in ahead)
-        if at in accepted:  # which keeps a level that it is near, since many runs are surer than one
-            ahead, distance = ahead[:1], 2 * abs(cost - level)
-        if distance <= floor:
-            continue
-        # The runs ahead tell more of the noise, unless they hold a second step.
-        known = [*levels[-NOISE_RUNS:], runs := range(start, at)]
-        bands = (_band(costs, seen, rule, 1 + _variance(runs)) or GROSS for seen in (known, [*known, ahead]))
-        if any(distance > band for band in bands):
-            levels.append(runs)
-            start = at
+    start, at, level = 0, 1, costs[0]
+    for stop in (*sorted(accepted), len(costs)):
+        while at <= stop and at < len(costs):
+            if at <= start + PINNED:
+                level = median(costs[start:at])
+            else:  # a run within the floor is part of no step, so every third one is enough to look at
+                low, high = level - rule.floor, level + rule.floor
+                while at + LASTING < stop and low <= costs[at + LASTING - 1] <= high:
+                    at += LASTING
+            side, ahead = math.copysign(1, costs[at] - level), range(at, min(at + LASTING, len(costs)))
+            distance = min(side * (costs[index] - level) for index in ahead)
+            if at == stop:  # an acceptance keeps a level that it is near, since many runs are surer than one
+                ahead, distance = ahead[:1], 2 * abs(costs[at] - level)
+            if _is_step(costs, [*levels[-NOISE_RUNS:], range(start, at)], ahead, distance, rule):
+                levels.append(range(start, at))
+                start = at
+            at += 1
+    levels.append(range(start, len(costs)))
     # Until two runs agree, their differences are all that is known of the noise.
-    return (
-        [*levels, range(start, len(costs))]
-        if len(levels) + 1 < len(costs) or accepted
-        else [range(len(costs))]
-    )
+    return levels if len(levels) < len(costs) or accepted else [range(len(costs))]
 
 
 def fit(costs: Sequence[float], rule: Rule, accepted: Collection[int] = ()) -> Baseline:

@@ -28,7 +28,7 @@ class _Stats:
 class _Benchmark:
     params: dict[str, Param]
     stats: _Stats
-    extra_info: Result
+    extra_info: Json
 
 
 @dataclass
@@ -136,9 +136,8 @@ def _result(entry: Any, measured: bool, damaged: str) -> Result:
     where = f"{damaged}, in the benchmark {str(name)[:200]!r}"
     if measured:
         stored = validated(entry, _Benchmark, where)
-        result = replace(stored.extra_info, params=stored.params, samples_s=stored.stats.data)
-    else:
-        result = validated(entry, Result, where)
+        entry = stored.extra_info | {"params": stored.params, "samples_s": stored.stats.data}
+    result = validated(entry, Result, where)
     validated(result.evidence, Evidence, f"{where}, in `evidence`")
     if result.status == "ok" and not result.unit:
         raise InputError(f"{where}: it has no `unit`")

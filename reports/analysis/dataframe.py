@@ -9,52 +9,23 @@ from warpmeter.record import RATES
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.rows import Row
 
-LEADING = [
-    "id",
-    "family",
-    "name",
-    "device",
-    "frontend",
-    "value",
-    "unit",
-    "low",
-    "high",
-]  # then the parameters
-TRAILING = [
-    *("clock_mhz", "per_cycle", "ns", "cycles", "sheet", "share_of_sheet", "limit", "share_of_limit"),
-    *(
-        "sm_factor",
-        "clock_factor",
-        "efficiency",
-        "sheet_clock_mhz",
-        "invalid",
-        "provenance",
-        "flags",
-        "headline",
-    ),
-]
+_BEFORE = "id family name device frontend value unit low high"  # the parameters
+_AFTER = """clock_mhz per_cycle ns cycles sheet share_of_sheet limit share_of_limit sm_factor clock_factor
+    efficiency sheet_clock_mhz invalid provenance flags headline"""
+LEADING, TRAILING = _BEFORE.split(), _AFTER.split()
 
 
-def _cells(row: Row) -> list[object]:
+def _cells(row: Row) -> tuple[object, ...]:
     """In the order of the columns."""
     r, (low, value, high) = row.result, row.result.estimate
     cycles = statistics.median(r.samples_cycles or [math.nan])
-    derived = [math.nan, statistics.median(r.samples_s or [math.nan]) * 1e9, cycles]
+    derived = math.nan, statistics.median(r.samples_s or [math.nan]) * 1e9, cycles
     if r.unit in RATES:
-        derived = [1e9 / cycles if cycles else math.nan, math.nan, math.nan]
-    return [
-        *(r.id, r.family, r.name, r.device, r.frontend, value, r.unit, low, high, r.clock_mhz, *derived),
-        *(
-            row.datasheet,
-            row.of_datasheet.value,
-            row.peak,
-            row.of_peak.value,
-            row.sm_factor,
-            row.clock_factor,
-        ),
-        *(row.efficiency, row.theory.datasheet_clock_mhz, row.invalid, row.theory.provenance),
-        *(";".join(row.flags), r.headline),
-    ]
+        derived = 1e9 / cycles if cycles else math.nan, math.nan, math.nan
+    measured = r.id, r.family, r.name, r.device, r.frontend, value, r.unit, low, high, r.clock_mhz, *derived
+    shares = row.datasheet, row.of_datasheet.value, row.peak, row.of_peak.value
+    factors = row.sm_factor, row.clock_factor, row.efficiency, row.theory.datasheet_clock_mhz
+    return *measured, *shares, *factors, row.invalid, row.theory.provenance, ";".join(row.flags), r.headline
 
 
 def tidy(analysis: Analysis) -> pd.DataFrame:

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +15,7 @@ from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each, source_
 from warpmeter.reports.format import Estimate, binary, number, scale
 from warpmeter.reports.render import style
 
-FIGURE_SHARE = 0.022  # of a plot's width, for each character of a figure
+CHARACTER_SHARE = 0.022  # of a plot's width, for each character of a bar's text
 Point = tuple[float, Estimate]
 
 
@@ -55,18 +55,25 @@ def _unit_for(rows: Sequence[Row], log: bool) -> float:
     return math.sqrt(min(values)) * math.sqrt(max(values)) if log else max(values)
 
 
-@dataclass(frozen=True, kw_only=True)
+class Sweep(NamedTuple):
+    """The parameter on a curve's x axis."""
+
+    parameter: str
+    label: str
+    scale: Literal["linear", "powers", "bytes", "count"] = "powers"
+
+
+@dataclass(frozen=True)
 class Curve:
     """One benchmark over one parameter. Comparisons of runs overlay these too."""
 
     title: str
     name: str
-    x: str
-    x_label: str
-    y_label: str
+    x: Sweep
+    y_label: str = "throughput"
+    _: KW_ONLY
     on: str = ""  # "gpu" or "cpu"; both by default
     where: Mapping[str, object] = field(default_factory=dict)
-    x_scale: Literal["linear", "powers", "bytes", "count"] = "linear"
     log_y: bool = False
     variant: Callable[[Row], str] = lambda row: ""
     models: Callable[[Axes, Rows, float], None] | None = None  # gets the divisor of the y values
@@ -76,16 +83,16 @@ class Curve:
 
     def start(self, rows: Sequence[Row], title: str = "") -> tuple[Figure, Axes, float]:
         """An empty plot that suits `rows`, and the divisor of its y values."""
-        if len({row[self.x] for row in rows}) < 2:
+        if len({row[self.x.parameter] for row in rows}) < 2:
             raise Unmeasured(self.name)
         divisor, unit = scale(_unit_for(rows, self.log_y), rows[0].result.unit)
-        return *style.new_plot(title or self.title, self.x_label, f"{self.y_label} ({unit})"), divisor
+        return *style.new_plot(title or self.title, self.x.label, f"{self.y_label} ({unit})"), divisor
 
     def points(self, rows: Rows, divisor: float) -> list[Point]:
-        return [(row[self.x], row.estimate / divisor) for row in rows]
+        return [(row[self.x.parameter], row.estimate / divisor) for row in rows]
 
     def finish(self, figure: Figure, axes: Axes, rows: Sequence[Row]) -> Figure:
-        x_axis(axes, sorted({row[self.x] for row in rows}), self.x_scale)
+        x_axis(axes, sorted({row[self.x.parameter] for row in rows}), self.x.scale)
         if self.log_y:
             style.log_scale(axes, axes.yaxis)
         else:
@@ -138,9 +145,9 @@ class Bar:
     limit: float = math.nan
 
 
-def _write_figure(axes: Axes, y: float, bar: Bar, share: Callable[[float], float], log: bool) -> None:
+def _write_value(axes: Axes, y: float, bar: Bar, share: Callable[[float], float], log: bool) -> None:
     """Beside the end of its bar, on whichever side keeps it clear of the limit's mark."""
-    width = FIGURE_SHARE * (len(bar.text) + 1)
+    width = CHARACTER_SHARE * (len(bar.text) + 1)
     at, side, colour = bar.estimate.high, 1, style.INK
     if 0 <= share(bar.limit) - share(at) < width:
         if share(bar.estimate.low) > width:
@@ -149,22 +156,14 @@ def _write_figure(axes: Axes, y: float, bar: Bar, share: Callable[[float], float
         else:
             at = bar.limit
     align = "left" if side > 0 else "right"
-    axes.annotate(
-        bar.text,
-        (at, y),
-        (5 * side, -0.5),
-        textcoords="offset points",
-        ha=align,
-        va="center",
-        size=9,
-        color=colour,
-    )
+    where: dict[str, Any] = {"textcoords": "offset points", "ha": align, "va": "center"}
+    axes.annotate(bar.text, (at, y), (5 * side, -0.5), size=9, color=colour, **where)
 
 
 def bar_plot(
     title: str, x_label: str, bars: Sequence[Bar], limit_name: str = "", log: bool = False
 ) -> Figure:
-    """Horizontal bars, each with its interval and its figure. On a log scale, dots stand for them."""
+    """Horizontal bars, each with its interval and its value. On a log scale, dots stand for them."""
     if not bars:
         raise Unmeasured(title)
     categories = list(dict.fromkeys(bar.category for bar in bars))
@@ -176,7 +175,7 @@ def bar_plot(
 
     ends = [*(bar.estimate.low for bar in bars), *(bar.estimate.high for bar in bars), *limited.values()]
     ends = [end for end in ends if 0 < end < math.inf]
-    room = 1.06 + 1.5 * FIGURE_SHARE * max(len(bar.text) for bar in bars)  # for the figures beside the bars
+    room = 1.06 + 1.5 * CHARACTER_SHARE * max(len(bar.text) for bar in bars)  # for the values beside the bars
     if log:
         left = min(ends) / max(max(ends) / min(ends), 2) ** 0.25
         right = left * max(max(ends) / left, 1.4) ** room
@@ -196,7 +195,7 @@ def bar_plot(
 
     axes.hlines(y, [bar.estimate.low for bar in bars], [bar.estimate.high for bar in bars], style.INK, lw=1)
     for at, bar in zip(y, bars, strict=True):
-        _write_figure(axes, at, bar, share, log)
+        _write_value(axes, at, bar, share, log)
     for name, colour in {bar.series: bar.colour for bar in bars if bar.series}.items():
         style.legend_key(axes, name, colour, "o" if log else "s", line="")
     if len(limited) == len(bars) and len(set(limited.values())) == 1:
@@ -220,18 +219,18 @@ def bar(rows: Rows, row: Row, category: str, estimate: Estimate, text: str, limi
     return Bar(category, series_name(rows, row.result), colour, estimate, text, limit)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Bars:
-    """Benchmarks side by side, each against its limit where that is known."""
+    """Benchmarks side by side, each against its peak where that is known."""
 
     title: str
     names: tuple[str, ...]
     x_label: str
     category: Callable[[Row], str]
+    _: KW_ONLY
     on: str = ""
     where: Mapping[str, object] = field(default_factory=dict)
     log: bool = False
-    limit_name: str = "theoretical peak at the measured clock"
 
     def __call__(self, rows: Rows) -> Figure:
         rows = rows.on(self.on).where(name=self.names, **self.where)
@@ -240,15 +239,10 @@ class Bars:
         size = _unit_for(rows.chosen, self.log)
         divisor = scale(size, rows.chosen[0].result.unit)[0]
         units = " or ".join(dict.fromkeys(scale(size, row.result.unit)[1] for row in rows))
-        bars = [
-            bar(
-                rows,
-                row,
-                self.category(row),
-                row.estimate / divisor,
-                str(row.estimate / divisor),
-                row.peak / divisor,
-            )
-            for row in sorted(rows, key=lambda row: self.names.index(row.result.name))
-        ]
-        return bar_plot(self.title, f"{self.x_label} ({units})", bars, self.limit_name, self.log)
+        bars = []
+        for row in sorted(rows, key=lambda row: self.names.index(row.result.name)):
+            shown = row.estimate / divisor
+            bars.append(bar(rows, row, self.category(row), shown, str(shown), row.peak / divisor))
+        return bar_plot(
+            self.title, f"{self.x_label} ({units})", bars, "theoretical peak at the measured clock", self.log
+        )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -10,18 +10,22 @@ from matplotlib.figure import Figure
 _FIGURE = re.compile(r"[-+]?[\d,./]+( to -?[\d,.]+|%\*?|x| [\w/]+)?")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Section:
     """All text is plain: whoever writes a page escapes it."""
 
     name: str  # names the anchor and the files in plots/
     question: str
     answer: Sequence[str]  # computed sentences, one paragraph each; the first should be enough
+    _: KW_ONLY
     note: str = ""  # how to read the plots
     figures: Sequence[Figure] = ()  # from `style.new_plot`
     table: pd.DataFrame | None = None  # of text, ready to show
-    unfolded: bool = False  # for a table that is the answer
-    table_in_markdown: bool = False  # report.md is short, so it leaves most tables out
+    open_rows: int = 0  # a table of up to this many rows is shown unfolded, and in report.md too
+
+    @property
+    def is_open(self) -> bool:
+        return self.table is not None and 0 < len(self.table) <= self.open_rows
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,12 +52,11 @@ def gaps(run: Run, rows: Sequence[Row]) -> Section:
     }
     said = listed(f"{count} {what}" for what, count in counts.items() if count)
     return Section(
-        name="skipped",
-        question="What was skipped or flagged, and why?",
-        answer=[f"Of {counted(len(run.results), 'benchmark')}, {said}." if said else "Nothing."],
-        table=text_table(records) if records else None,
-        unfolded=True,
-        table_in_markdown=len(records) <= 12,
+        "skipped",
+        "What was skipped or flagged, and why?",
+        [f"Of {counted(len(run.results), 'benchmark')}, {said}." if said else "Nothing."],
+        table=text_table(records),
+        open_rows=12,
     )
 
 
@@ -90,12 +89,7 @@ def audit(rows: Rows) -> Section:
     said = f"The machine code behind {len(audited)} of {counted(len(rows), 'valid result')} was audited."
     if rest := [row.result for row in rows if not row.result.evidence.get("audit")]:
         said += f" Not audited: {_which(rest)}."
-    return Section(
-        name="audit",
-        question="Does the machine code do the counted work?",
-        answer=[said],
-        table=text_table(records) if records else None,
-    )
+    return Section("audit", "Does the machine code do the counted work?", [said], table=text_table(records))
 
 
 def _gpu_info(gpu: Gpu) -> dict[str, str]:
@@ -128,9 +122,9 @@ def device_info(run: Run, name_of: Callable[[Run, str], str] = place_name) -> di
 def setup(run: Run) -> Section:
     versions = ", ".join(f"{name} {version}" for name, version in run.versions.items())
     return Section(
-        name="setup",
-        question="What was it measured with?",
-        answer=[("; ".join(filter(None, [run.system, versions])) or "Not recorded") + "."],
+        "setup",
+        "What was it measured with?",
+        [("; ".join(filter(None, [run.system, versions])) or "Not recorded") + "."],
         table=text_table(
             [{"What": name, "Value": value} for name, value in device_info(run, device_name).items() if value]
         ),

@@ -106,9 +106,9 @@ def family_comparison(family: str, runs: Mapping[str, Analysis], matches: Sequen
     curves = [plot for q in questions(family) for plot in (*q.plots, *q.overlays) if isinstance(plot, Curve)]
     pairs = [(curve, kind) for curve in curves for kind in ("gpu", "cpu")]
     return Section(
-        name=family,
-        question=f"How do they compare in {family}?",
-        answer=[tally(label, labels[0], named, "benchmark") for label in labels[1:]],
+        family,
+        f"How do they compare in {family}?",
+        [tally(label, labels[0], named, "benchmark") for label in labels[1:]],
         figures=each(lambda pair: _overlay(pair[0], pair[1], family, runs), pairs),
         table=ratios_table(labels, named),
     )
@@ -140,12 +140,11 @@ def setups(runs: Mapping[str, Analysis], matches: Sequence[Match]) -> Section:
     if recompiled := sum(len(found) > 1 for found in hashes):
         said = f"{said if differing else ''} The machine code differs in {counted(recompiled, 'benchmark')}."
     return Section(
-        name="setup",
-        question="What differs in their set-up?",
-        answer=[said.strip()],
+        "setup",
+        "What differs in their set-up?",
+        [said.strip()],
         table=pd.DataFrame([[name, *values] for name, values in differing.items()], columns=["What", *runs]),
-        unfolded=True,
-        table_in_markdown=True,
+        open_rows=256,
     )
 
 

@@ -94,19 +94,18 @@ def fleet_sections(standings: Sequence[Standing]) -> list[Section]:
     first, last = (f"{s.node.name} at {percent(s.score)}" for s in (scored[0], scored[-1]))
     return [
         Section(
-            name="outliers",
-            question="Which nodes stand out?",
-            answer=named or ["None: every result is within the spread of the others."],
+            "outliers",
+            "Which nodes stand out?",
+            named or ["None: every result is within the spread of the others."],
             figures=[spread_plot(scored)],
         ),
         Section(
-            name="ranking",
-            question="How do the nodes rank?",
-            answer=[f"From {first} of the median speed, down to {last}."],
+            "ranking",
+            "How do the nodes rank?",
+            [f"From {first} of the median speed, down to {last}."],
             note="The speed is the geometric mean over the headline results, launches left out.",
             table=ranking_table(standings),
-            unfolded=len(standings) <= MOST_IN_WORDS,
-            table_in_markdown=len(standings) <= MOST_IN_WORDS,
+            open_rows=MOST_IN_WORDS,
         ),
     ]
 
@@ -143,12 +142,11 @@ def odd_setups(runs: Mapping[str, Analysis]) -> Section:
         ]
     differing = listed(dict.fromkeys(record["What"] for record in records))
     return Section(
-        name="setup",
-        question="What differs in their set-up?",
-        answer=[f"They differ in {differing}." if records else "Nothing that was recorded."],
-        table=text_table(records) if records else None,
-        unfolded=len(records) <= MOST_IN_WORDS,
-        table_in_markdown=len(records) <= MOST_IN_WORDS,
+        "setup",
+        "What differs in their set-up?",
+        [f"They differ in {differing}." if records else "Nothing that was recorded."],
+        table=text_table(records),
+        open_rows=MOST_IN_WORDS,
     )
 
 

@@ -85,9 +85,9 @@ def section(outcome: Outcome) -> Section:
             "fail the gate. The table has them all."
         )
     return Section(
-        name="history",
-        question="Has anything changed since earlier runs?",
-        answer=answer,
+        "history",
+        "Has anything changed since earlier runs?",
+        answer,
         figures=figures,
         table=pd.DataFrame(map(text.cells, outcome.findings if compared else ()), columns=list(text.COLUMNS)),
     )

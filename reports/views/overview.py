@@ -132,7 +132,7 @@ def _why(analysis: Analysis) -> Section:
             answer.append(said)
     if not answer:
         raise Unmeasured("factors")
-    return Section(name="gap", question="Why do they differ?", answer=answer, figures=figures)
+    return Section("gap", "Why do they differ?", answer, figures=figures)
 
 
 def _against_cpu(analysis: Analysis) -> Section:
@@ -149,9 +149,9 @@ def _against_cpu(analysis: Analysis) -> Section:
     ends = _extremes([ratio for ratio in ratios if ratio.gpu is first])
     speeds = listed(f"{as_fast(r.row.speed, cpu[r.name].speed)} the CPU in {r.name}" for r in reversed(ends))
     return Section(
-        name="gpu-cpu",
-        question="How does the CPU compare?",
-        answer=[f"{first.who.replace('GPU', 'The GPU')} is {speeds}."],
+        "gpu-cpu",
+        "How does the CPU compare?",
+        [f"{first.who.replace('GPU', 'The GPU')} is {speeds}."],
         figures=[figure],
     )
 
@@ -166,13 +166,12 @@ def headline_sections(analysis: Analysis) -> list[Section]:
     tables.append(("How fast are your own benchmarks?", headlines.own_table(analysis)))
     return [
         Section(
-            name="headlines",
-            question=question,
-            answer=[],
+            "headlines",
+            question,
+            [],
             note=f"{on_cpu * ('CPU' in table)} {headlines.footnote(table)}".strip(),
             table=table,
-            unfolded=True,
-            table_in_markdown=len(table) <= 40,
+            open_rows=40,
         )
         for question, table in tables
         if len(table)

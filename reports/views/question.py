@@ -117,9 +117,9 @@ class Question:
         if not answer:
             raise Unmeasured(self.name)
         return Section(
-            name=self.name,
-            question=self.heading(family),
-            answer=answer,
+            self.name,
+            self.heading(family),
+            answer,
             note=self.note,
             figures=attempt(self.plots, rows) or attempt(filter(None, [self.plot_otherwise]), rows),
             table=None if self.optional else rows_table(rows),

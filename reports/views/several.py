@@ -22,16 +22,15 @@ def _side_by_side(runs: Mapping[str, Analysis], matches: list[Match]) -> tuple[l
     lead = [comparison.tally(label, labels[0], everything, noun) for label in labels[1:]]
     kinds = [{n: m for n, m in chosen.items() if n.startswith(kind)} for kind in ("GPU", "CPU")]
     first = Section(
-        name="headlines",
-        question="How do the headline results compare?",
-        answer=[] if few else lead,
+        "headlines",
+        "How do the headline results compare?",
+        [] if few else lead,
         note="Ratios are of speed, so above 1 is faster for a time too. A difference counts when the "
         "intervals lie further apart than runs may with nothing changed: 2% on a GPU, 10% for the CPU and "
         "for copies, and 20% for launches and whatever else the host times.",
         figures=each(lambda some: comparison.ratios_plot(labels, some), kinds) if few else (),
         table=comparison.ratios_table(labels, chosen),
-        unfolded=True,
-        table_in_markdown=few,
+        open_rows=100 * few,
     )
     sections = [first] if chosen or not few else []
     sections += [comparison.setups(runs, matches) if few else fleet.odd_setups(runs)]

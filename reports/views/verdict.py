@@ -45,11 +45,7 @@ def verdict_section(analysis: Analysis) -> list[Section]:
     fine = sum(check.status == "as expected" for check in checks)
     answer = [f"As expected in {fine} of {counted(len(checks), 'check')}.", *low_checks(analysis)]
     question = "Is it what was paid for?"
-    return (
-        [Section(name="verdict", question=question, answer=answer, table=text_table(records))]
-        if checks
-        else []
-    )
+    return [Section("verdict", question, answer, table=text_table(records))] if checks else []
 
 
 def gpus_table(analysis: Analysis) -> list[dict[str, str]]:
@@ -89,13 +85,12 @@ def every_gpu(analysis: Analysis) -> list[Section]:
     ]
     return [
         Section(
-            name="gpus",
-            question="Does any GPU lag identical ones?" if checks else "How do the GPUs compare?",
-            answer=answer or ["None does." if checks else "No GPU was compared with an identical one."],
+            "gpus",
+            "Does any GPU lag identical ones?" if checks else "How do the GPUs compare?",
+            answer or ["None does." if checks else "No GPU was compared with an identical one."],
             note="Other sections show one GPU of each model. results.csv has every result of every GPU.",
             figures=each(lambda label: _gpu_by_gpu(analysis, label), SHOWN[:2]),
             table=text_table(records),
-            unfolded=True,
-            table_in_markdown=True,
+            open_rows=256,
         )
     ]

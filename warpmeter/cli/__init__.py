@@ -16,15 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    run.run,
-    report.report,
-    gate.check,
-    gate.accept,
-    spec.spec,
-    warps.warps,
-    audit.audit,
-):
+for command in (run.run, report.report, gate.check, gate.accept, spec.spec, warps.warps, audit.audit):
     app.command()(command)
 
 

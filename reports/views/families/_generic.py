@@ -31,20 +31,16 @@ def generic(family: str, rows: Rows) -> Section:
     figures = []
     for unit, alike in rows.groups(lambda row: row.result.unit).items():
         values = [row.result.value for row in alike]
-        bars = Bars(
-            title=family + (f": the first {MOST_BARS} of {len(alike)}" if len(alike) > MOST_BARS else ""),
-            names=tuple(row.result.name for row in alike),
-            x_label="time" if unit in TIMES else "rate",
-            category=lambda row: describe(row.result),
-            log=max(values) > 100 * min(values),
-        )
+        title = family + f": the first {MOST_BARS} of {len(alike)}" * (len(alike) > MOST_BARS)
+        names, kind = tuple(row.result.name for row in alike), "time" if unit in TIMES else "rate"
+        bars = Bars(title, names, kind, lambda row: describe(row.result), log=max(values) > 100 * min(values))
         figures.append(bars(replace(alike, chosen=alike.chosen[:MOST_BARS])))
     if own_kernels(rows):
         figures += attempt([roofline_plot], rows)
     return Section(
-        name=family,
-        question=f"How fast is {family}?",
-        answer=list(map(in_words, rows.devices())),
+        family,
+        f"How fast is {family}?",
+        list(map(in_words, rows.devices())),
         figures=figures,
         table=rows_table(rows),
     )

@@ -8,7 +8,7 @@ from warpmeter.reports.analysis.roofline import measured_roofs
 from warpmeter.reports.analysis.rows import Row, Rows, on_cores
 from warpmeter.reports.format import as_fast, listed, percent
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.render.charts import Bars, Curve, Sweep
 from warpmeter.reports.views.question import Question
 from warpmeter.reports.views.roofline import roofline_plot
 
@@ -75,6 +75,18 @@ def _ridge(rows: Rows) -> str:
     )
 
 
+def _place(row: Row) -> str:
+    return (row["op"] if row.result.name == "dram" else _level(row)) + on_cores(row)
+
+
+_DRAM = [Bars(f"{on.upper()} DRAM", ("dram",), "bandwidth", _place, on=on) for on in ("gpu", "cpu")]
+_CACHES = Bars("Reading from the caches", ("cache",), "bandwidth", _place, where={"op": "read"}, log=True)
+_STRIDE, _WAYS = Sweep("stride", "stride (4-byte words)"), Sweep("ways", "lanes on one bank")
+_SECTORS, _BANKS = _falling("stride", "32-byte sectors", SECTOR_WORDS), _falling("ways", "one at a time", 32)
+_ACCESS = (
+    Curve("Strided reads from DRAM", "stride", _STRIDE, "useful bandwidth", log_y=True, models=_SECTORS),
+    Curve("Bank conflicts in shared memory", "banks", _WAYS, "bandwidth", log_y=True, models=_BANKS),
+)
 QUESTIONS = (
     Question(
         name="bandwidth",
@@ -82,31 +94,7 @@ QUESTIONS = (
         benchmarks=("dram", "cache"),
         gpu=(_dram, _caches),
         cpu=(_dram, _one_core, _caches),
-        plots=(
-            Bars(
-                title="GPU DRAM",
-                names=("dram",),
-                on="gpu",
-                x_label="bandwidth",
-                category=lambda row: row["op"],
-                limit_name="peak of the bus",
-            ),
-            Bars(
-                title="CPU DRAM",
-                names=("dram",),
-                on="cpu",
-                x_label="bandwidth",
-                category=lambda row: row["op"] + on_cores(row),
-            ),
-            Bars(
-                title="Reading from the caches",
-                names=("cache",),
-                where={"op": "read"},
-                x_label="bandwidth",
-                category=lambda row: _level(row) + on_cores(row),
-                log=True,
-            ),
-        ),
+        plots=(*_DRAM, _CACHES),
         note="Bytes read and bytes written each count once: 8 for an fp32 element of a copy, 12 of a triad.",
     ),
     Question(
@@ -114,28 +102,7 @@ QUESTIONS = (
         text="What do strides and bank conflicts cost?",
         benchmarks=("stride", "banks"),
         gpu=(_stride, _banks),
-        plots=(
-            Curve(
-                title="Strided reads from DRAM",
-                name="stride",
-                x="stride",
-                x_label="stride (4-byte words)",
-                x_scale="powers",
-                y_label="useful bandwidth",
-                log_y=True,
-                models=_falling("stride", "32-byte sectors", SECTOR_WORDS),
-            ),
-            Curve(
-                title="Bank conflicts in shared memory",
-                name="banks",
-                x="ways",
-                x_label="lanes on one bank",
-                x_scale="powers",
-                y_label="bandwidth",
-                log_y=True,
-                models=_falling("ways", "one lane at a time", 32),
-            ),
-        ),
+        plots=_ACCESS,
     ),
     Question(
         name="roofline",
@@ -144,16 +111,6 @@ QUESTIONS = (
         gpu=(_ridge,),
         cpu=(_ridge,),
         plots=(roofline_plot,),
-        overlays=(
-            Curve(
-                title="Roofline sweep",
-                name="roofline",
-                x="flop_per_byte",
-                x_label="FLOP per byte",
-                x_scale="powers",
-                y_label="throughput",
-                log_y=True,
-            ),
-        ),
+        overlays=(Curve("Roofline sweep", "roofline", Sweep("flop_per_byte", "FLOP per byte"), log_y=True),),
     ),
 )

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from warpmeter.reports.analysis.rows import Row, Rows, each
 from warpmeter.reports.format import Estimate, as_fast, listed, number, percent, quantity
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Bar, Bars, Curve, bar, bar_plot
+from warpmeter.reports.render.charts import Bar, Bars, Curve, Sweep, bar, bar_plot
 from warpmeter.reports.views.question import Question, some, where_it_wins
 
 TRIPS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
@@ -105,6 +105,20 @@ def _arms(rows: Rows) -> str:
     return " ".join(some(crossover, CONDITIONS))
 
 
+def _variant(row: Row) -> str:
+    splits = {"lane": "within a warp", "warp": "between warps"}
+    return splits[row["split"]] if row.result.name == "paths" else str(row["form"])
+
+
+_PATHS, _LENGTH = Sweep("paths", "paths"), Sweep("length", "FMAs in each branch body")
+_COSTS = (
+    Curve("Equal work on several paths", "paths", _PATHS, log_y=True, variant=_variant, models=_k_fold),
+    Bars("A branch against masked vectors", ("branch",), "time", lambda r: f"{r['form']}, {r['order']}"),
+)
+_IF_ELSE = [
+    Curve(f"An if-else on {name} conditions", "arms", _LENGTH, where={"condition": key}, variant=_variant)
+    for key, name in CONDITIONS.items()
+]
 QUESTIONS = (
     Question(
         name="divergence",
@@ -113,25 +127,7 @@ QUESTIONS = (
         benchmarks=("paths", "select", "branch"),
         gpu=(_paths, _lanes, _control, _select),
         cpu=(_branch, _masked),
-        plots=(
-            Curve(
-                title="Equal work on several paths",
-                name="paths",
-                x="paths",
-                x_label="paths",
-                x_scale="powers",
-                y_label="throughput",
-                log_y=True,
-                variant=lambda row: "within a warp" if row["split"] == "lane" else "between warps",
-                models=_k_fold,
-            ),
-            Bars(
-                title="A CPU branch against masked vectors",
-                names=("branch",),
-                x_label="time for an element",
-                category=lambda row: f"{row['form']}, {row['order']}",
-            ),
-        ),
+        plots=_COSTS,
     ),
     Question(
         name="divergence-loops",
@@ -149,19 +145,7 @@ QUESTIONS = (
         text="When does a branch beat predication?",
         benchmarks=("arms",),
         gpu=(_arms,),
-        plots=tuple(
-            Curve(
-                title=f"An if-else on {name} conditions",
-                name="arms",
-                where={"condition": condition},
-                x="length",
-                x_label="FMAs in each branch body",
-                x_scale="powers",
-                y_label="throughput",
-                variant=lambda row: row["form"],
-            )
-            for condition, name in CONDITIONS.items()
-        ),
+        plots=_IF_ELSE,
         note="Only the branch body taken counts as work.",
     ),
 )

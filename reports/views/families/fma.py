@@ -78,9 +78,9 @@ def cpu_peak(rows: Rows) -> Section:
         for name, row in steps.items()
     ]
     return Section(
-        name="cpu",
-        question="Where does the CPU's peak come from?",
-        answer=[
+        "cpu",
+        "Where does the CPU's peak come from?",
+        [
             f"{counted(most['threads'], 'core')} x {most.clock_mhz} MHz x "
             f"{most.per_cycle / most['threads']} FLOP a cycle = {most}."
         ],
@@ -88,6 +88,14 @@ def cpu_peak(rows: Rows) -> Section:
     )
 
 
+def _kind(row: Row) -> str:
+    return str(row["dtype"]) + (f" {row['width']}" if row.result.name == "width" else on_cores(row))
+
+
+_PLOTS = (
+    *(Bars(f"{on.upper()} FMA peak", ("peak",), "throughput", _kind, on=on) for on in ("gpu", "cpu")),
+    Bars("One CPU core, by vector width", ("width",), "throughput", _kind, where={"threads": 1}),
+)
 QUESTIONS = (
     Question(
         name="fma",
@@ -95,29 +103,7 @@ QUESTIONS = (
         benchmarks=("peak", "width", "latency"),
         gpu=(_peaks, _ratio, _frontends, _latency),
         cpu=(_cpu_peaks, _cpu_cycle, _ratio, _cpu_widths, _latency),
-        plots=(
-            Bars(
-                title="GPU FMA peak",
-                names=("peak",),
-                on="gpu",
-                x_label="throughput",
-                category=lambda row: row["dtype"],
-            ),
-            Bars(
-                title="CPU FMA peak",
-                names=("peak",),
-                on="cpu",
-                x_label="throughput",
-                category=lambda row: row["dtype"] + on_cores(row),
-            ),
-            Bars(
-                title="One CPU core, by vector width",
-                names=("width",),
-                where={"threads": 1},
-                x_label="throughput",
-                category=lambda row: f"{row['dtype']} {row['width']}",
-            ),
-        ),
+        plots=_PLOTS,
         note="An FMA counts as two operations.",
     ),
 )

@@ -8,7 +8,7 @@ from warpmeter.reports.analysis.memory_levels import Level, named_levels, stated
 from warpmeter.reports.analysis.rows import Row, Rows, each
 from warpmeter.reports.format import binary, counted, listed, quantity
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.render.charts import Bars, Curve, Sweep
 from warpmeter.reports.views.question import Question
 
 
@@ -79,6 +79,11 @@ def _label_levels(axes: Axes, rows: Rows, divisor: float) -> None:
     axes.margins(y=0.12)
 
 
+_FOOTPRINT, _TITLE, _TIME = Sweep("bytes", "footprint", "bytes"), "random pointer chase", "time for a load"
+_CURVES = [
+    Curve(f"{on.upper()}: a {_TITLE}", "ladder", _FOOTPRINT, _TIME, on=on, log_y=True, models=_label_levels)
+    for on in ("gpu", "cpu")
+]
 QUESTIONS = (
     Question(
         name="latency",
@@ -86,23 +91,8 @@ QUESTIONS = (
         benchmarks=("level", "ladder"),
         gpu=(_loads, _curve),
         cpu=(_loads, _curve, _pages),
-        plots=tuple(
-            Curve(
-                title=f"{kind.upper()}: a random pointer chase",
-                name="ladder",
-                on=kind,
-                x="bytes",
-                x_label="footprint",
-                x_scale="bytes",
-                y_label="time for a load",
-                log_y=True,
-                models=_label_levels,
-            )
-            for kind in ("gpu", "cpu")
-        ),
-        plot_otherwise=Bars(
-            title="A random pointer chase", names=("level",), x_label="time for a load", category=_level
-        ),
+        plots=_CURVES,
+        plot_otherwise=Bars(f"A {_TITLE}", ("level",), _TIME, _level),
         note="Times include TLB misses.",
     ),
 )

@@ -57,13 +57,6 @@ QUESTIONS = (
             lambda rows: f"A call from Python into compiled code takes {rows.get('call')}.",
             lambda rows: f"Fork and join{on_cores(rows.get('fork_join'))} takes {rows.get('fork_join')}.",
         ),
-        plots=(
-            Bars(
-                title="Starting work that does nothing",
-                names=tuple(NAMES),
-                x_label="time",
-                category=_category,
-            ),
-        ),
+        plots=(Bars("Starting work that does nothing", tuple(NAMES), "time", _category),),
     ),
 )

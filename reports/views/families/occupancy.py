@@ -8,7 +8,7 @@ from warpmeter.reports.analysis.headlines import ARITHMETIC
 from warpmeter.reports.analysis.rows import Row, Rows, each
 from warpmeter.reports.format import Estimate, as_fast, counted, exactly, listed, number, percent
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Curve
+from warpmeter.reports.render.charts import Curve, Sweep
 from warpmeter.reports.views.question import Question, some
 
 ENOUGH = 0.9
@@ -128,33 +128,39 @@ def _in_flight(parameter: str, noun: str, hidden: str) -> Callable[[Rows], str]:
             f"With {many[parameter]} {noun}, dependent loads from DRAM complete "
             f"{as_fast(many.estimate, few.estimate)} with {few[parameter]}, against "
             f"{number(many[parameter] / few[parameter])} times if none had to wait for another"
-            + (f": latency is hidden in {hidden}." if gain else ".")
+            + (f": latency is hidden {hidden}." if gain else ".")
         )
 
     return sentence
 
 
-def _in_flight_curve(on: str, parameter: str, title: str, x_label: str) -> Curve:
+def _in_flight_curve(on: str, title: str, x: Sweep) -> Curve:
     def linear(axes: Axes, rows: Rows, divisor: float) -> None:
-        sweep = rows.along(parameter, "in_flight")
-        x = [row[parameter] for row in sweep]
-        style.model_line(
-            axes, x, [sweep[0].result.value * at / x[0] / divisor for at in x], "perfect overlap"
-        )
+        sweep = rows.along(x.parameter, "in_flight")
+        counts, first = [row[x.parameter] for row in sweep], sweep[0].result.value / divisor
+        style.model_line(axes, counts, [first * count / counts[0] for count in counts], "perfect overlap")
 
-    return Curve(
-        title=title,
-        name="in_flight",
-        on=on,
-        x=parameter,
-        x_label=x_label,
-        x_scale="powers",
-        y_label="lines loaded",
-        log_y=True,
-        models=linear,
-    )
+    return Curve(title, "in_flight", x, "lines loaded", on=on, log_y=True, models=linear)
 
 
+def _chain_count(row: Row) -> str:
+    return counted(row["chains"], "chain")
+
+
+_WARPS = Sweep("warps", "resident warps on each SM")
+_REGISTERS = Sweep("registers", "registers a thread", "linear")
+_FP32 = (
+    Curve("GPU: fp32 by warps and chains", "warps", _WARPS, variant=_chain_count, models=_peak_line),
+    Curve("One CPU core: fp32 by chains", "chains", Sweep("chains", "independent chains", "linear")),
+    Curve("CPU: fp32 by threads", "threads", Sweep("threads", "threads", "linear"), models=_cores_line),
+)
+_CROWDING = Curve(
+    "Registers crowd out warps", "registers", _REGISTERS, "lines loaded", models=_occupancy_line
+)
+_IN_FLIGHT = (
+    _in_flight_curve("gpu", "GPU: loads in flight, by warps", _WARPS),
+    _in_flight_curve("cpu", "One CPU core: loads in flight", Sweep("chases", "independent pointer chases")),
+)
 QUESTIONS = (
     Question(
         name="occupancy",
@@ -163,33 +169,7 @@ QUESTIONS = (
         benchmarks=("warps", "chains", "threads"),
         gpu=(_threads,),
         cpu=(_chains, _beyond_cores),
-        plots=(
-            Curve(
-                title="GPU: fp32 by warps and independent chains",
-                name="warps",
-                x="warps",
-                x_label="resident warps on each SM",
-                x_scale="powers",
-                y_label="throughput",
-                variant=lambda row: counted(row["chains"], "chain"),
-                models=_peak_line,
-            ),
-            Curve(
-                title="One CPU core: fp32 by independent chains",
-                name="chains",
-                x="chains",
-                x_label="independent chains",
-                y_label="throughput",
-            ),
-            Curve(
-                title="CPU: fp32 by threads",
-                name="threads",
-                x="threads",
-                x_label="threads",
-                y_label="throughput",
-                models=_cores_line,
-            ),
-        ),
+        plots=_FP32,
         note="Predictions are 90% of latency x throughput: the FMAs that must be in flight. "
         "On a GPU, a dip past that point is a last round of too few warps to fill a scheduler.",
     ),
@@ -198,28 +178,14 @@ QUESTIONS = (
         text="Why do registers matter more than instructions?",
         benchmarks=("registers",),
         gpu=(_registers,),
-        plots=(
-            Curve(
-                title="Dependent loads, as registers crowd out warps",
-                name="registers",
-                x="registers",
-                x_label="registers a thread",
-                y_label="lines loaded",
-                models=_occupancy_line,
-            ),
-        ),
+        plots=(_CROWDING,),
     ),
     Question(
         name="occupancy-in-flight",
-        text="Is latency hidden in width or in depth?",
+        text="How is memory latency hidden?",
         benchmarks=("in_flight",),
-        gpu=(_in_flight("warps", "warps on each SM", "width"),),
-        cpu=(_in_flight("chases", "independent chases on one core", "depth"),),
-        plots=(
-            _in_flight_curve("gpu", "warps", "GPU: loads in flight, by width", "resident warps on each SM"),
-            _in_flight_curve(
-                "cpu", "chases", "One CPU core: loads in flight, by depth", "independent chases"
-            ),
-        ),
+        gpu=(_in_flight("warps", "warps on each SM", "by switching between warps"),),
+        cpu=(_in_flight("chases", "independent chases on one core", "by overlapping loads"),),
+        plots=_IN_FLIGHT,
     ),
 )

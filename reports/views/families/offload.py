@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each
 from warpmeter.reports.format import as_fast, binary, exactly, listed
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Bar, Curve, bar_plot
+from warpmeter.reports.render.charts import Bar, Curve, Sweep, bar_plot
 from warpmeter.reports.views.question import Question, some, where_it_wins
 
 OPS = {"multiply": "data[i] *= v", "xor": "data[i] ^= v", "heavy": "the compute-heavy kernel"}
@@ -138,6 +138,15 @@ def _baselines_plot(rows: Rows) -> Figure:
     return bar_plot("The same work, against one scalar core", "times as fast", bars, log=True)
 
 
+def _variant(row: Row) -> str:
+    return BASELINES[row["baseline"]] if row.result.device == "cpu" else str(row["data"])
+
+
+_ELEMENTS = Sweep("elements", "elements", "count")
+_CURVES = [
+    Curve(f"One call of {name}", "apply", _ELEMENTS, "time", where={"op": op}, log_y=True, variant=_variant)
+    for op, name in OPS.items()
+]
 QUESTIONS = (
     Question(
         name="offload",
@@ -146,20 +155,7 @@ QUESTIONS = (
         benchmarks=("apply",),
         gpu=(_break_even, _without_cpu, _cache),
         cpu=(_all_cores, _cache),
-        plots=tuple(
-            Curve(
-                title=f"One call of {name}",
-                name="apply",
-                where={"op": op},
-                x="elements",
-                x_label="elements",
-                x_scale="count",
-                y_label="time",
-                log_y=True,
-                variant=lambda row: BASELINES[row["baseline"]] if row.result.device == "cpu" else row["data"],
-            )
-            for op, name in OPS.items()
-        ),
+        plots=_CURVES,
         note="Each time is one whole call, as the caller waits for it. Lower is faster.",
     ),
     Question(

@@ -55,7 +55,7 @@ QUESTIONS = (
         benchmarks=NAMES,
         gpu=_SENTENCES,
         cpu=_SENTENCES,
-        plots=(Bars(title="Array patterns", names=NAMES, x_label="elements", category=_category, log=True),),
+        plots=(Bars("Array patterns", NAMES, "elements", _category, log=True),),
         note="One operation is one element. The CPU uses all its cores.",
     ),
 )

@@ -1,7 +1,7 @@
 """Dense matrix products on the tensor cores."""
 
 from warpmeter.reports.analysis.headlines import leading
-from warpmeter.reports.analysis.rows import Rows
+from warpmeter.reports.analysis.rows import Row, Rows
 from warpmeter.reports.format import listed, number, percent, quantity
 from warpmeter.reports.render.charts import Bars
 from warpmeter.reports.views.question import Question
@@ -40,20 +40,17 @@ def _instructions(rows: Rows) -> str:
     return "" if all(row.saturates for row in rows) else said
 
 
+def _category(row: Row) -> str:
+    return f"{NAMES[row.result.name]} {row['dtype']}"
+
+
 QUESTIONS = (
     Question(
         name="tensor",
         text="What do the tensor cores deliver?",
         benchmarks=tuple(NAMES),
         gpu=(_rates, _instructions, _sheet),
-        plots=(
-            Bars(
-                title="Dense matrix products",
-                names=tuple(NAMES),
-                x_label="throughput",
-                category=lambda row: f"{NAMES[row.result.name]} {row['dtype']}",
-            ),
-        ),
+        plots=(Bars("Dense matrix products", tuple(NAMES), "throughput", _category),),
         note="Shares are of the dense figure. Vendors headline the sparse one, which is double.",
     ),
 )

@@ -1,11 +1,13 @@
 """Copies between the host and the device, against the link."""
 
+from operator import itemgetter
+
 from matplotlib.axes import Axes
 
 from warpmeter.reports.analysis.rows import Row, Rows
 from warpmeter.reports.format import as_fast, binary, listed, percent, quantity
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Bars, Curve
+from warpmeter.reports.render.charts import Bars, Curve, Sweep
 from warpmeter.reports.views.question import Question, some
 
 DIRECTIONS = {"to_device": "to the device", "to_host": "to the host"}
@@ -61,33 +63,26 @@ def _only_size(row: Row) -> str:
     return f"{binary(row['bytes'])} {DIRECTIONS[row['direction']]}"
 
 
+_SIZE, _MEMORY = Sweep("bytes", "size of a copy", "bytes"), itemgetter("memory")
+_CURVES = [
+    Curve(
+        f"Copies {to}",
+        "copy",
+        _SIZE,
+        "bandwidth",
+        where={"direction": way},
+        variant=_MEMORY,
+        models=_link_line,
+    )
+    for way, to in DIRECTIONS.items()
+]
 QUESTIONS = (
     Question(
         name="transfer",
         text="How fast does data cross the link?",
         benchmarks=("copy",),
         gpu=(_pinned, _link, _pageable, _half),
-        plots=tuple(
-            Curve(
-                title=f"Copies {name}",
-                name="copy",
-                where={"direction": direction},
-                x="bytes",
-                x_label="size of a copy",
-                x_scale="bytes",
-                y_label="bandwidth",
-                variant=lambda row: row["memory"],
-                models=_link_line,
-            )
-            for direction, name in DIRECTIONS.items()
-        ),
-        plot_otherwise=Bars(
-            title="Copies of pinned memory",
-            names=("copy",),
-            where={"memory": "pinned"},
-            x_label="bandwidth",
-            category=_only_size,
-            limit_name="peak of the link",
-        ),
+        plots=_CURVES,
+        plot_otherwise=Bars("Pinned copies", ("copy",), "bandwidth", _only_size, where={"memory": "pinned"}),
     ),
 )

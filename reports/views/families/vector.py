@@ -2,10 +2,10 @@
 
 from matplotlib.axes import Axes
 
-from warpmeter.reports.analysis.rows import Rows
+from warpmeter.reports.analysis.rows import Row, Rows
 from warpmeter.reports.format import as_fast, counted, listed, percent
 from warpmeter.reports.render import style
-from warpmeter.reports.render.charts import Curve
+from warpmeter.reports.render.charts import Curve, Sweep
 from warpmeter.reports.views.question import Question, some
 
 LAYOUTS = {"aos": "array of structures", "soa": "structure of arrays"}
@@ -59,19 +59,17 @@ def _lanes_line(axes: Axes, rows: Rows, divisor: float) -> None:
     style.model_line(axes, [1, REGISTER_LANES], [full / REGISTER_LANES, full], "in proportion to busy lanes")
 
 
-def _curve(title: str, name: str, on: str, y_label: str) -> Curve:
-    return Curve(
-        title=title,
-        name=name,
-        on=on,
-        x="components",
-        x_label="components in a vector",
-        y_label=y_label,
-        variant=lambda row: LAYOUTS.get(str(row.result.params.get("layout")), ""),
-        models=_lanes_line if (name, on) == ("arithmetic", "cpu") else None,
-    )
+def _layout_name(row: Row) -> str:
+    return LAYOUTS[row["layout"]]
 
 
+_LENGTH = Sweep("components", "components in a vector", "linear")
+_CURVES = (
+    Curve("GPU: arithmetic on short vectors", "arithmetic", _LENGTH, on="gpu"),
+    Curve("GPU: reading DRAM by load width", "loads", _LENGTH, "bandwidth", on="gpu"),
+    Curve("CPU: one vector in a 4-lane register", "arithmetic", _LENGTH, on="cpu", models=_lanes_line),
+    Curve("CPU: squared lengths, by layout", "layout", _LENGTH, "vectors", on="cpu", variant=_layout_name),
+)
 QUESTIONS = (
     Question(
         name="vector",
@@ -79,11 +77,6 @@ QUESTIONS = (
         benchmarks=("arithmetic", "loads", "layout"),
         gpu=(_arithmetic, _loads),
         cpu=(_idle_lanes, _layout),
-        plots=(
-            _curve("GPU: arithmetic on short vectors", "arithmetic", "gpu", "throughput"),
-            _curve("GPU: reading DRAM by load width", "loads", "gpu", "bandwidth"),
-            _curve("CPU: one vector in a 4-lane register", "arithmetic", "cpu", "throughput"),
-            _curve("CPU: squared lengths, by layout", "layout", "cpu", "vectors"),
-        ),
+        plots=_CURVES,
     ),
 )

@@ -1,6 +1,7 @@
 """The verdicts of `warpmeter check` and `accept`, as a user gets them."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -442,3 +443,82 @@ def test_any_other_file_is_refused_with_the_known_formats(empty, text):
         answer = warpmeter(command, "other.json", "--history", empty.history)
         assert (answer.status, answer.err.count("\n")) == (2, 1)
         assert all(name in answer.err for name in ("known format", "pytest-benchmark", "Google Benchmark"))
+
+
+def on_two_cards(day, slow=None, rows=None, without=(), gpus=None):
+    ids = [id_ for id_ in (*ON_GPU, *(i.replace("gpu0", "gpu1") for i in ON_GPU)) if id_ not in without]
+    gpus = gpus or (H100, replace(H100, device="gpu1", uuid="B"))
+    return ours(day, slow, rows, ids, gpus=gpus, devices=("gpu0", "gpu1"))
+
+
+DRAM_1 = DRAM.replace("gpu0", "gpu1")
+
+
+@pytest.mark.parametrize("row", [None, {"samples_s": (float("nan"),)}, {"status": "skipped"}])
+def test_one_card_does_not_stand_in_for_another_of_its_model(empty, row):
+    empty.add(map(on_two_cards, range(8)))
+    answer = empty.check(on_two_cards(8, rows={DRAM_1: row or {}}, without=[] if row else [DRAM_1]))
+    assert (answer.status, answer.moved) == (1, {DRAM_1: "missing"})
+
+
+def test_two_models_may_swap_their_slots(empty):
+    other = replace(H100, name="Another GPU", uuid="B")
+    before, after = (H100, replace(other, device="gpu1")), (other, replace(H100, device="gpu1"))
+    empty.add(on_two_cards(day, without=[DRAM_1], gpus=before) for day in range(8))
+    assert empty.check(on_two_cards(8, without=[DRAM], gpus=after)).moved == {}
+
+
+def test_accepting_one_cards_change_leaves_the_others_red(empty):
+    empty.add(map(on_two_cards, range(8)))
+    empty.accept(on_two_cards(8, {DRAM: 2, DRAM_1: 2}), ["--only", "gpu0/bandwidth"])
+    assert empty.check(on_two_cards(9, {DRAM: 2, DRAM_1: 2})).moved == {DRAM_1: "regressed"}
+
+
+def test_a_busy_run_counts_towards_the_two_however_slow_it_was(empty):
+    ids = [f"{DRAM}{number}" for number in range(32)]
+    busy = {id_: {"flags": ("shared",)} for id_ in ids}
+    empty.add(ours(day, ids=ids) for day in range(6))
+    empty.add(ours(day, dict.fromkeys(ids, cost), busy, ids) for day, cost in ((6, 4), (7, 3)))
+    assert empty.check(ours(8, dict.fromkeys(ids, 3), busy, ids)).status == 1
+
+
+def test_a_speed_up_counts_on_a_busy_device_too(project):
+    project.add(ours(day, {DRAM: 0.3}, BUSY) for day in range(10, 15))
+    assert project.check(ours(15)).moved == {DRAM: "regressed"}
+
+
+def test_a_new_benchmark_without_a_time_is_not_judged(project):
+    run = ours(10, rows={DRAM + "x": {"samples_s": (float("nan"),)}}, ids=[*SUITE, DRAM + "x"])
+    assert project.check(run).moved == {DRAM + "x": "inconclusive"}
+
+
+@pytest.mark.parametrize("slow", [0, 1])
+@pytest.mark.parametrize("tool", ["google", "pytest"])
+def test_two_benchmarks_of_one_name_in_another_projects_file_stay_apart(empty, tool, slow):
+    def run(day, costs):
+        if tool == "google":
+            return google(
+                day, *({"name": "a", "family_index": i, "real_time": c} for i, c in enumerate(costs))
+            )
+        return foreign(day) | {"benchmarks": [{"name": "a", "stats": {"median": cost}} for cost in costs]}
+
+    empty.add(run(day, [10, 1000]) for day in range(8))
+    assert empty.check(run(8, [[50, 1000], [10, 5000]][slow])).moved == {["a", "a #2"][slow]: "regressed"}
+
+
+def test_other_projects_files_open_as_their_tools_write_them(empty):
+    empty.add(map(foreign, range(8)))
+    run = foreign(8, {"test_a": 2}) | {"datetime": "2026-02-01"}
+    run["benchmarks"][0]["group"] = 1024
+    run["machine_info"] = {"python_version": None, "cpu": {"brand_raw": "Xeon", "count": "4"}}
+    assert empty.check(run).moved == {A: "regressed"}
+    old = google(0, {"name": "a", "real_time": 1})
+    old["context"]["date"] = "2015/03/17-18:40:25"
+    assert empty.check(old).verdicts == {"a": "new"}
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+05:00", "2026-02-01t10:00:00z"])
+def test_a_date_that_cannot_be_read_gets_one_line(empty, time):
+    for run in (foreign(0) | {"datetime": time}, replace(ours(0), started=time)):
+        answer = empty.check(run)
+        assert (answer.status, answer.err.count("\n")) == (2, 1) and "datetime" in answer.err

@@ -71,6 +71,16 @@ def bench_kept(measure, shape, flag): measure(list)
 
 @mark.parametrize("thing", [object(), np.ones(2), lambda: 0, lambda: 1])
 def bench_opaque(measure, thing): measure(list)
+
+def make():
+    def kernel(): pass
+    return kernel
+
+@mark.parametrize("f", [make(), make(), sum])
+def bench_closure(measure, f): measure(list)
+
+@mark.parametrize("f", [make(), make()], ids=["a", "b"])
+def bench_named(measure, f): measure(list)
 """
 
 
@@ -81,8 +91,9 @@ def test_ids_are_unique_and_go_by_value_and_the_good_ones_stay(tmp_path):
     assert results.keys() - placed == {
         *("bench_x", "test_x", "clash/n=int(1)", "clash/n=str(1)", "clash/n=2"),
         *("value/n=5/shape=(1, -2)", "value/n=5/shape=(3)", "kept/case=True-shape7"),
+        *("closure/case=sum", "named/case=a", "named/case=b"),
     }
-    assert sorted(key.partition("/")[0] for key in placed) == ["clash"] * 2 + ["opaque"] * 4
+    assert sorted(key.partition("/")[0] for key in placed) == ["clash"] * 2 + ["closure"] * 2 + ["opaque"] * 4
     assert done.returncode == 0 and "ids=" in done.stdout
 
 
@@ -154,6 +165,7 @@ BROKEN = {
     "b/bench_good.py": GOOD,
     "b/bench_syntax.py": "def bench_b(measure:",
     "b/bench_torch.py": "import pytest\npytest.importorskip('absent')\n" + GOOD,
+    "b/bench_class.py": "import pytest\nclass TestK:\n @pytest.mark.parametrize('m', [1])\n def test(s): 0",
     "b/inner/conftest.py": "raise RuntimeError('no fixtures today')",
     "b/inner/bench_inner.py": GOOD,
 }
@@ -166,11 +178,34 @@ def test_a_file_that_fails_to_import_or_skips_itself_is_named(tmp_path):
         "bench_syntax.py/import": "failed",
         "bench_torch.py/import": "skipped",
         "inner/import": "failed",
+        "bench_class.py/TestK.import": "failed",
     }
     reasons = " ".join(result.reason for result in read_run(tmp_path / "out").results)
     assert all(cause in reasons for cause in ("SyntaxError", "absent", "no fixtures today"))
     assert "bench_torch.py" in done.stdout
     assert run(tmp_path, {}, "b/bench_torch.py", "b/bench_good.py", out="two").returncode == 0
+
+
+def test_a_skipped_file_does_not_hide_a_broken_namesake(tmp_path):
+    files = {
+        "a/bench_x.py": "import absent",
+        "b/bench_x.py": BROKEN["b/bench_torch.py"],
+        "b/bench_y.py": GOOD,
+    }
+    assert run(tmp_path, files, "a", "b").returncode == 1
+    assert sorted(statuses(tmp_path / "out").values()) == ["failed", "ok", "skipped"]
+
+
+def test_a_benchmark_keeps_its_series_when_a_namesake_is_added(tmp_path):
+    text = "import time\ndef bench_x(measure): measure(lambda: time.sleep({}))\n"
+    run(tmp_path, {"b/bench_k.py": text.format(0)}, "b", "--history=h", out="one")
+    files = {"b/bench_k.py": text.format(0.02) + "def test_x(measure): measure(list)"}
+    run(tmp_path, files, "b", "--history=h")
+    rows = json.loads((tmp_path / "out/gate.json").read_text())
+    assert {row["id"].split("/")[2]: row["change"] is None for row in rows} == {
+        "bench_x": False,
+        "test_x": True,
+    }
 
 
 @pytest.mark.parametrize("ending", ["import os; os._exit(0)", "raise SystemExit", "import os; os.abort()"])
@@ -183,7 +218,8 @@ CHILDREN = """
 import os, pathlib, subprocess, time
 
 def bench_a(measure):
-    ways = {}, {"start_new_session": True}, {"env": {}}
+    ways = {}, {"start_new_session": True}, {"env": {}}, {"env": {}, "start_new_session": True}
+    ways = ways[:3] if "_exit" in "ENDING" else ways  # after a crash, nothing leads to the last
     pids = [subprocess.Popen(["/bin/sleep", "120"], **way).pid for way in ways]
     pathlib.Path("pids.part").write_text(" ".join(map(str, pids)))
     os.rename("pids.part", "pids")

@@ -2,21 +2,21 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from pathlib import Path
 from statistics import median
 from typing import Literal
 
 from warpmeter.errors import InputError, validated
 from warpmeter.record import Json, Result, Run
-from warpmeter.record.files import parse_run, read_document, run_file
-from warpmeter.reports.gate.snapshot import FOREIGN, Benchmark, Reading, Series, Snapshot, as_utc, pack
+from warpmeter.record.files import as_utc, parse_run, read_document, run_file
+from warpmeter.reports.gate.snapshot import FOREIGN, NO_TIME, Benchmark, Reading, Series, Snapshot, pack
 
 KNOWN = "a warpmeter run, pytest-benchmark's JSON or Google Benchmark's JSON"
 ONLY_KEY = "accepted_only"
-UNDATED = datetime(1970, 1, 1)
+UNDATED = "1970-01-01"
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 
 
@@ -32,7 +32,7 @@ def _log_cost(samples: Sequence[float], timer: str) -> float:
 
 
 def _problem(log_cost: float) -> str:
-    return "its time is zero or not a number" if math.isnan(log_cost) else ""
+    return NO_TIME if math.isnan(log_cost) else ""
 
 
 def _hash(value: object) -> float:
@@ -46,7 +46,15 @@ def _ours(result: Result, hardware: str) -> tuple[Benchmark, Reading]:
     problem = _problem(time) if result.status == "ok" else f"{result.status}: {result.reason}"
     series, failed = Series(result.key, result.version, hardware), result.status == "failed"
     benchmark = Benchmark(
-        result.id, series, result.timer, result.headline, (result.key,), problem, failed, result.former_key
+        result.id,
+        series,
+        result.timer,
+        result.headline,
+        (result.key,),
+        problem,
+        failed,
+        result.former_key,
+        result.origin,
     )
     return benchmark, Reading(
         time=math.nan if result.unit == "cycles" and not math.isnan(cycles) else time,
@@ -68,7 +76,7 @@ def of_run(run: Run) -> Snapshot:
         kinds |= {(gpu.device, False): gpu.model, (gpu.device, True): f"{gpu.model} with {cpu}"}
     return Snapshot(
         *pack(_ours(result, kinds[result.device, result.timer == "host"]) for result in run.results),
-        time=as_utc(datetime.fromisoformat(run.started)),
+        time=as_utc(run.started),
         hardware=frozenset(kinds.values()),
         selection=(run.mode, frozenset(run.devices), frozenset(run.families)),
         cards={gpu.device: gpu.uuid for gpu in run.gpus},
@@ -78,14 +86,19 @@ def of_run(run: Run) -> Snapshot:
     )
 
 
-def _theirs(
-    name: str, seconds: float | None, hardware: str, *aliases: str | None
-) -> tuple[Benchmark, Reading]:
+def _theirs(name: str, seconds: float | None, hardware: str, *aliases: object) -> tuple[Benchmark, Reading]:
     series, time = Series(name, 1, hardware), _log(seconds)
-    return Benchmark(name, series, FOREIGN, True, tuple(filter(None, aliases)), _problem(time)), Reading(time)
+    return Benchmark(
+        name, series, FOREIGN, True, tuple(map(str, filter(None, aliases))), _problem(time)
+    ), Reading(time)
 
 
-_Time = datetime | None
+def _apart(names: Iterable[str]) -> Iterator[str]:
+    """Both tools let two benchmarks have one name."""
+    seen = Counter[str]()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name} #{seen[name]}"
 
 
 @dataclass
@@ -99,29 +112,29 @@ class _PytestBenchmark:
     stats: _PytestStats
     name: str = ""
     fullname: str | None = None
-    group: str | None = None
+    group: object = None
 
 
 @dataclass
 class _PytestCpu:
     brand_raw: str | None = None
     brand: str | None = None
-    count: float | None = None
+    count: int | float | str | None = None
 
 
 @dataclass
 class _PytestMachine:
-    cpu: _PytestCpu | str = ""
+    cpu: _PytestCpu | str | None = None
     processor: str | None = None
-    python_version: str = ""
-    release: str = ""
+    python_version: str | None = None
+    release: str | None = None
 
 
 @dataclass
 class _PytestFile:
     benchmarks: list[_PytestBenchmark]
     machine_info: _PytestMachine | None = None
-    datetime: _Time = None
+    datetime: str | None = None
 
 
 def of_pytest_benchmark(document: Json, label: str = "", where: str = "") -> Snapshot:
@@ -130,25 +143,29 @@ def of_pytest_benchmark(document: Json, label: str = "", where: str = "") -> Sna
     machine = file.machine_info or _PytestMachine()
     cpu = machine.cpu if isinstance(machine.cpu, _PytestCpu) else _PytestCpu()
     model = cpu.brand_raw or cpu.brand or machine.processor or "an unnamed CPU"
-    hardware = f"{label} with " * bool(label) + model + (f" ({cpu.count:.0f} CPUs)" if cpu.count else "")
-    rows = (
-        _theirs(
-            b.fullname or b.name,
-            b.stats.mean if b.stats.median is None else b.stats.median,
-            hardware,
-            b.name,
-            b.group,
-        )
-        for b in file.benchmarks
+    hardware = (
+        f"{label} with " * bool(label)
+        + model
+        + (f" ({str(cpu.count).removesuffix('.0')} CPUs)" if cpu.count else "")
     )
-    versions = {"Python": machine.python_version, "the system": machine.release}
-    return Snapshot(*pack(rows), as_utc(file.datetime or UNDATED), frozenset([hardware]), versions=versions)
+    rows = (
+        _theirs(name, b.stats.mean if b.stats.median is None else b.stats.median, hardware, b.name, b.group)
+        for name, b in zip(
+            _apart(b.fullname or b.name for b in file.benchmarks), file.benchmarks, strict=True
+        )
+    )
+    versions = {"Python": machine.python_version or "", "the system": machine.release or ""}
+    return Snapshot(
+        *pack(rows), as_utc(file.datetime or UNDATED, where), frozenset([hardware]), versions=versions
+    )
 
 
 @dataclass
 class _GoogleRun:
     name: str
     run_name: str = ""
+    family_index: int = 0
+    per_family_instance_index: int = 0
     aggregate_name: str = ""
     real_time: float = math.nan
     time_unit: Literal["ns", "us", "ms", "s"] = "ns"
@@ -158,7 +175,7 @@ class _GoogleRun:
 
 @dataclass
 class _GoogleContext:
-    date: datetime = UNDATED
+    date: str = UNDATED
     num_cpus: int = 0
     caches: list[Json] = field(default_factory=list)
     library_version: str = ""
@@ -175,12 +192,13 @@ def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
     file = validated(document, _GoogleFile, where)
     caches = "/".join(str(cache.get("size")) for cache in file.context.caches) or "unknown"
     hardware = f"{label} with " * bool(label) + f"{file.context.num_cpus} CPUs with caches of {caches} bytes"
-    repetitions: dict[str, list[_GoogleRun]] = {}
+    repetitions: dict[tuple[str, int, int], list[_GoogleRun]] = {}
     for run in file.benchmarks:
         if run.aggregate_name in ("", "median"):
-            repetitions.setdefault(run.run_name or run.name, []).append(run)
+            key = run.run_name or run.name, run.family_index, run.per_family_instance_index
+            repetitions.setdefault(key, []).append(run)
     rows = []
-    for name, runs in repetitions.items():
+    for name, runs in zip(_apart(key[0] for key in repetitions), repetitions.values(), strict=True):
         benchmark, reading = _theirs(
             name, median(r.real_time * _SECONDS[r.time_unit] for r in runs), hardware
         )
@@ -191,7 +209,8 @@ def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
                 benchmark = benchmark._replace(problem=f"skipped: {run.skip_message}")
         rows.append((benchmark, reading))
     versions = {"Google Benchmark": file.context.library_version}
-    return Snapshot(*pack(rows), as_utc(file.context.date), frozenset([hardware]), versions=versions)
+    time = as_utc(file.context.date.replace("/", "-"), where)  # early versions wrote 2015/03/17-18:40:25
+    return Snapshot(*pack(rows), time, frozenset([hardware]), versions=versions)
 
 
 def read_snapshot(path: Path, label: str = "") -> Snapshot:

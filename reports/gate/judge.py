@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from warpmeter.record import Json
 from warpmeter.reports.format import counted, listed
 from warpmeter.reports.gate.history import History
-from warpmeter.reports.gate.missing import expected, former_identities, identity
+from warpmeter.reports.gate.missing import former_identities, identity, vanished
 from warpmeter.reports.gate.settings import Settings, matches
-from warpmeter.reports.gate.snapshot import Benchmark, Point, Series, Snapshot
+from warpmeter.reports.gate.snapshot import NO_TIME, Benchmark, Point, Series, Snapshot
 from warpmeter.reports.gate.trend import CYCLES, SHORT, Past, Trend, cause, find_trend, pasts
 
 VERDICTS = ("regressed", "missing", "inconclusive", "improved", "new", "unchanged")
@@ -140,8 +140,10 @@ def _unmeasured(runs: Sequence[Snapshot], history: History, settings: Settings) 
         for b in problems.values()
         if b.failed
     )
-    present = {identity(benchmark) for benchmark in benchmarks if not benchmark.problem}
-    lost = {b.id: b for run in runs for key, b in expected(run, history.runs).items() if key not in present}
+    lost = vanished(runs, history.runs)
+    timeless = problems.keys() - lost.keys() - {b.id for b in benchmarks if not b.problem}
+    for benchmark in (b for b in problems.values() if b.id in timeless and b.problem == NO_TIME):
+        yield Finding(benchmark=benchmark, verdict="inconclusive", gates=False, note=NO_TIME)
     for name, benchmark in lost.items():
         if not (row := problems.get(name)) or not row.failed:
             gates = settings.gates(benchmark, benchmark.headline or row is None)

@@ -16,30 +16,44 @@ def identity(benchmark: Benchmark) -> Key:
     return benchmark.series.key, benchmark.series.hardware
 
 
-def expected(run: Snapshot, history: Sequence[Snapshot]) -> dict[Key, Benchmark]:
+def expected(run: Snapshot, history: Sequence[Snapshot]) -> list[Benchmark]:
     """What earlier runs with the selection of `run` measured on its hardware."""
-    found: dict[Key, Benchmark] = {}
+    found: dict[Key, Benchmark] = {}  # by id and hardware, so once for each device
     absent: dict[Key, int] = {}  # from how many runs of format 1 in a row; only for ids last seen in one
     alike = (old for old in history if old.selection == run.selection and old.hardware & run.hardware)
     for _, group in groupby(
         alike, lambda old: (old.listing, old.format, old.hardware, old.accepted, old.only)
     ):
         old, *repeats = group
-        measured = {identity(b): b for b in old.benchmarks if not b.problem and covers(old.only, b)}
+        measured = {
+            (b.id, b.series.hardware): b for b in old.benchmarks if not b.problem and covers(old.only, b)
+        }
         renamed = former_identities(old)
         for key, benchmark in list(found.items()):
             if key in absent and old.format == 1:
                 absent[key] += 1 + len(repeats)
             taken = old.accepted and key[1] in old.hardware and covers(old.only, benchmark)
-            if taken or key in renamed or absent.get(key, 0) > LAPSE:
+            if taken or identity(benchmark) in renamed or absent.get(key, 0) > LAPSE:
                 del found[key]
         found |= measured
         absent = {key: count for key, count in absent.items() if key not in measured}
         absent |= dict.fromkeys(measured if old.format == 1 else (), 0)
     renamed = former_identities(run)
-    return {
-        key: benchmark for key, benchmark in found.items() if key[1] in run.hardware and key not in renamed
-    }
+    return [b for b in found.values() if b.series.hardware in run.hardware and identity(b) not in renamed]
+
+
+def vanished(runs: Sequence[Snapshot], history: Sequence[Snapshot]) -> dict[str, Benchmark]:
+    """By id, what none of `runs` measured on that device, or in the slot that its model has moved to."""
+    rows = [benchmark for run in runs for benchmark in run.benchmarks]
+    slots = {(b.device, b.series.hardware) for b in rows}
+    here = {(b.id, b.series.hardware) for b in rows if not b.problem}
+    anywhere, devices = {identity(b) for b in rows if not b.problem}, {device for device, _ in slots}
+
+    def moved(b: Benchmark) -> bool:
+        return b.device in devices and (b.device, b.series.hardware) not in slots and identity(b) in anywhere
+
+    wanted = (benchmark for run in runs for benchmark in expected(run, history))
+    return {b.id: b for b in wanted if (b.id, b.series.hardware) not in here and not moved(b)}
 
 
 def former_identities(run: Snapshot) -> set[Key]:

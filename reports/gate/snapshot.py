@@ -5,7 +5,7 @@ import math
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 FOREIGN = "foreign"  # stands for the timer and the selection of another project's file
+NO_TIME = "its time is zero or not a number"
 
 
 class Series(NamedTuple):
@@ -34,6 +35,11 @@ class Benchmark(NamedTuple):
     problem: str = ""  # why it has no cost
     failed: bool = False
     former_key: str = ""  # where earlier runs may have it under another
+    origin: str = ""  # which stays when a namesake changes its key
+
+    @property
+    def device(self) -> str:
+        return self.id.partition("/")[0]
 
 
 class Reading(NamedTuple):
@@ -75,11 +81,6 @@ def pack(rows: Iterable[tuple[Benchmark, Reading]]) -> tuple[bytes, NDArray[np.f
     return zlib.compress(json.dumps([benchmark for benchmark, _ in rows]).encode()), readings
 
 
-def as_utc(time: datetime) -> datetime:
-    """pytest-benchmark before version 5 wrote UTC without saying so."""
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-
-
 @dataclass(frozen=True, eq=False)
 class Snapshot:
     listing: bytes  # the benchmarks, compressed: most runs of a history have the very same ones
@@ -106,4 +107,4 @@ class Snapshot:
         return list(map(self.point, range(len(self.readings))))
 
     def card_of(self, benchmark: Benchmark) -> str:
-        return self.cards.get(benchmark.id.partition("/")[0], "")
+        return self.cards.get(benchmark.device, "")

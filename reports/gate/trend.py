@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpmeter.reports.gate.settings import Settings, covers
-from warpmeter.reports.gate.snapshot import Point, Series, Snapshot
+from warpmeter.reports.gate.snapshot import Benchmark, Point, Series, Snapshot
 from warpmeter.reports.gate.steps import LASTING, PINNED, Baseline, Rule, fit
 
 # A run was disturbed if a third of its benchmarks were 10% slower than just before and just after it.
@@ -50,13 +50,20 @@ class Past:
 
 def _rows(run: Snapshot, wanted: Sequence[Point]) -> NDArray[np.int32]:
     """Where each is in `run`, or -1. Of several GPUs of one model, it is the same card if that is there."""
-    found: dict[Series | tuple[Series, str], int] = {}
+
+    def keys(b: Benchmark, card: str) -> list[tuple[Series, str | None]]:
+        series = [b.series, b.series._replace(key=b.origin)] if b.origin else [b.series]
+        return [(each, where) for each in series for where in (card, None)]
+
+    found: dict[object, int] = {}
     for row, benchmark in enumerate(run.benchmarks):
-        if not benchmark.problem and covers(run.only, benchmark):
-            found.setdefault(benchmark.series, row)
-            found[benchmark.series, run.card_of(benchmark)] = row
-    series = ((point.benchmark.series, point.card) for point in wanted)
-    return np.array([found.get(both, found.get(both[0], -1)) for both in series], np.int32)
+        for key in () if benchmark.problem else keys(benchmark, run.card_of(benchmark)):
+            if covers(run.only, benchmark):
+                found.setdefault(key, row)
+            elif key[1] is not None:  # another card's acceptance is not this one's
+                found[key] = -1
+    rows = (next((found[key] for key in keys(p.benchmark, p.card) if key in found), -1) for p in wanted)
+    return np.fromiter(rows, np.int32)
 
 
 def pasts(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past]:
@@ -80,7 +87,7 @@ def pasts(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past
         seen[runs[1:-1]] += 1
     usable = accepted | (seen < DISTURBED_OF) | (spikes <= DISTURBED_SHARE * seen)
     for column, found in enumerate(rows):
-        runs = np.flatnonzero((found >= 0) & usable)
+        runs = np.flatnonzero((found >= 0) & (usable | (readings[:, column, SHARED] > 0)))
         yield Past(history, np.stack([runs, found[runs], accepted[runs]], axis=1), readings[runs, column])
 
 
@@ -124,14 +131,20 @@ class Trend:
         return all(now) and sum(usual) < len(usual) / 2
 
 
+def _telling(past: Past, cost: int) -> Past:
+    """A busy device only adds time, so such a run counts only if it beats the last one that had it alone."""
+    costs, alone = past.readings[:, cost], past.accepted | (past.readings[:, SHARED] == 0)
+    last_alone = np.maximum.accumulate(np.arange(len(past)) * alone)
+    return past.where(~np.isnan(costs) & (alone | (costs < costs[last_alone]) | (alone.sum() < SHORT)))
+
+
 def find_trend(now: Sequence[Point], past: Past, settings: Settings) -> Trend | None:
     """By time and by cycles, whichever says more. None without a past."""
-    alone = past.accepted | (past.readings[:, SHARED] == 0)
-    past, found = past.where(alone) if alone.sum() >= SHORT else past, []
+    found = []
     for cost in (TIME, CYCLES):
         if any(math.isnan(point.reading[cost]) for point in now):
             continue
-        if known := past.where(~np.isnan(past.readings[:, cost])):
+        if known := _telling(past, cost):
             rule, least = settings.rule(now[0].benchmark, cost == CYCLES), 0.0
             if len(known) < SHORT and not settings.threshold(now[0].benchmark):
                 # Until there are runs enough to show the noise, the unrest within them stands in for it.

@@ -90,7 +90,7 @@ def accept(
     measured = [benchmark for benchmark in snapshot.benchmarks if not benchmark.problem]
     if not measured or not snapshot.complete:
         raise InputError(f"{run}: the run is {'cut short' if measured else 'empty'}; accept a whole run")
-    known = [*measured, *expected(snapshot, earlier.runs).values()]
+    known = [*measured, *expected(snapshot, earlier.runs)]
     if idle := [name for name in only if not any(covers([name], benchmark) for benchmark in known)]:
         raise InputError(
             f"--only {idle[0]!r} matches no benchmark; give the start of an id, as in {known[0].id!r}"

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ class _Benchmark:
 @dataclass
 class _Document:
     machine_info: Json
-    datetime: datetime
+    datetime: str
     warpmeter: Json
 
 
@@ -144,6 +144,15 @@ def _result(entry: Any, measured: bool, damaged: str) -> Result:
     return result
 
 
+def as_utc(text: str, where: str = "") -> datetime:
+    """pytest-benchmark before version 5 wrote UTC without saying so."""
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise InputError(f"{where}: its `datetime`, {text[:40]!r}, is no date in ISO 8601") from None
+
+
 def parse_run(document: Json, path: Path) -> Run:
     """The run in a document that `read_document` got from `path`, migrated to the present format."""
     file = run_file(path)
@@ -154,7 +163,8 @@ def parse_run(document: Json, path: Path) -> Run:
     if isinstance(version := top.warpmeter.get("format"), int) and version > FORMAT:
         raise InputError(f"{file}: format {version} is newer than this warpmeter's {FORMAT}; upgrade it")
     unmeasured = validated(top.warpmeter, _Contents, f"{damaged}, in `warpmeter`").unmeasured
-    more = {"started": document["datetime"], "commit": document.get("commit_info", {})}
+    more = {"started": document["datetime"], "commit": document.get("commit_info") or {}}
+    as_utc(top.datetime, damaged)
     run = validated(top.warpmeter | top.machine_info | more, Run, damaged)
     results = [_result(entry, True, damaged) for entry in document["benchmarks"]]
     results += [_result(entry, False, damaged) for entry in unmeasured]

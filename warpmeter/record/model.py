@@ -105,6 +105,7 @@ class Result:
     label: str = ""  # its name in the table of headline results, which it may share with its rivals
     check: str = ""  # the verdict's check that holds it to its peak
     former_key: str = ""  # the `key` that earlier runs may have for it
+    origin: str = ""  # a hash that tells a user's benchmark from any namesake that is added later
     status: Literal["ok", "skipped", "failed"] = "ok"
     reason: str = ""
     unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import zlib
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from enum import Enum
@@ -84,6 +85,15 @@ def _named(item: pytest.Function, device: str, unnamed: Collection[tuple[str, in
     return replace(result, params=by_value, flags=flags, former_key=result.key)
 
 
+def _look(item: pytest.Function, unnamed: Collection[tuple[str, int]]) -> tuple[object, ...]:
+    """pytest numbers the cases that look alike, such as two closures of one name."""
+    values = (
+        stable_text(v) if (k, id(v)) in unnamed else item.callspec.indices[k]
+        for k, v in arguments(item).items()
+    )
+    return item.parent, item.originalname, *values
+
+
 def _folders(item: pytest.Function, group: Collection[pytest.Function]) -> str:
     """As many of the last parts of its path as tell the group's files apart."""
     paths = {other.path.parts for other in group}
@@ -118,6 +128,13 @@ def name_all(
 ) -> Mapping[pytest.Function, Result]:
     """Each benchmark as a result without samples. One that is renamed remembers its `former_key`."""
     results = {item: _named(item, device, unnamed) for item in items}
+    looks = {item: _look(item, unnamed) for item in items}
+    alike = Counter(looks.values())
+    for item, result in results.items():
+        types = [type(value).__name__ for _, value in sorted(arguments(item).items())]
+        origin = ascii([result.key, item.path.parent.name, item.originalname, types])
+        flags = (POSITIONAL,) if alike[looks[item]] > 1 and "case" in result.params else result.flags
+        results[item] = replace(result, origin=f"{zlib.crc32(origin.encode()):08x}", flags=flags)
     for qualify in _QUALIFIERS:
         groups: dict[str, list[pytest.Function]] = {}
         for item, result in results.items():

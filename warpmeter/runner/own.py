@@ -15,11 +15,13 @@ from warpmeter.errors import scrub
 from warpmeter.kernels._cuda.compilers import restore_row_stack
 from warpmeter.kernels._support import own
 from warpmeter.record import Bound, Result
+from warpmeter.runner import reaper
 from warpmeter.runner.naming import name_all
 from warpmeter.runner.plugin import INSTRUMENT, MAX_REASON, RESULT
 from warpmeter.workload import Frontend, Unsupported
 
 _imported: list[Any] = []  # the modules of the user's benchmarks
+_unloaded: dict[str, Path] = {}  # by the key of the result that says so
 _unnamed: set[tuple[str, int]] = set()  # each argument, and the id() of a value, that pytest had to name
 
 
@@ -37,13 +39,21 @@ def pytest_load_initial_conftests() -> None:
 def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-    """A file that fails to import, or that skips itself, gets a result that says so."""
-    if not isinstance(collector, pytest.Module | pytest.Directory):
+    """A file or class that fails to load, or that skips itself, gets a result that says so."""
+    if not isinstance(collector, pytest.Module | pytest.Directory | pytest.Class):
         return (yield)
     instrument, path = collector.config.stash[INSTRUMENT], collector.path
     inside = [given for given in map(Path, collector.config.args) if path.is_relative_to(given)]
     name = path.relative_to(inside[0]).as_posix() if inside and inside[0] != path else path.name
-    result = Result(family=name, name="import", device="cpu", frontend="python", own=True, headline=True)
+    classes = (node.name for node in collector.listchain() if isinstance(node, pytest.Class))
+    result = Result(
+        family=name,
+        name=".".join([*classes, "import"]),
+        device="cpu",
+        frontend="python",
+        own=True,
+        headline=True,
+    )
     # pytest refuses a second file of one name, unless both are in packages.
     if (other := sys.modules.get(path.stem)) and other in _imported and other.__file__ != str(path):
         del sys.modules[path.stem]
@@ -58,6 +68,9 @@ def pytest_make_collect_report(
         if isinstance(report.longrepr, tuple):
             cause = report.longrepr[2].removeprefix("Skipped: ")
         status: Literal["skipped", "failed"] = "skipped" if report.skipped else "failed"
+        above = path.parents[name.count("/")]
+        while _unloaded.setdefault(result.key, path) != path:
+            result, above = replace(result, family=f"{above.name}/{result.family}"), above.parent
         instrument.journal("ended", replace(result, status=status, reason=scrub(cause)[:MAX_REASON]))
     return report
 
@@ -72,6 +85,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     ours = [item for item in items if isinstance(item, pytest.Function) and "measure" in item.fixturenames]
     for item, result in name_all(ours, gpu.device if gpu else "cpu", _unnamed).items():
         item.stash[RESULT] = result
+
+
+def pytest_unconfigure(config: pytest.Config) -> None:
+    if (instrument := config.stash.get(INSTRUMENT, None)) and (job := instrument.job):
+        reaper.list_children(Path(job.journal).parent)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -17,6 +18,20 @@ def end_group(leader: int) -> None:
     if sys.platform != "win32":
         with suppress(OSError):
             os.killpg(leader, signal.SIGKILL)
+
+
+def list_children(folder: Path) -> None:
+    """Before a worker ends: nothing else leads to a child with its own session and environment."""
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            (folder / f"{child.pid}.child").write_text(str(child.create_time()))
+
+
+def end_listed(folder: Path) -> None:
+    for file in folder.glob("*.child"):
+        with suppress(psutil.Error):
+            if str((child := psutil.Process(int(file.stem))).create_time()) == file.read_text():
+                child.kill()
 
 
 def end_marked(variable: str, value: str | None = None) -> None:

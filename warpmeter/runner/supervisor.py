@@ -150,6 +150,7 @@ class Worker:
         if not self.stopped:
             reaper.end_marked(self.variable, self.folder.name)
             reaper.end_group(self.process.pid)
+            reaper.end_listed(self.folder)
             self.process.kill()
             self.process.wait()
         self.stopped = True

@@ -1,4 +1,4 @@
-"""datasheets and per-architecture rates, and which of them apply to a device."""
+"""Datasheets and per-architecture rates, and which of them apply to a device."""
 
 import csv
 import math

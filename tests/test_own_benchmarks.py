@@ -19,7 +19,8 @@ import pytest
 
 from tests.children import ROOT, child_environment, python
 from tests.needs import needs
-from warpmeter.record import read_run
+from warpmeter.cli.session import Tally
+from warpmeter.record import Result, read_run
 from warpmeter.runner.naming import MAX_TEXT, stable_text
 
 GOOD = "def bench_a(measure): measure(list)\n"
@@ -281,3 +282,10 @@ def test_numba_cuda_gets_the_alias_that_numpy_dropped_whatever_the_cache_holds(t
         "b/bench_a.py": "from numpy import row_stack\n" + GOOD,
     }
     assert run(tmp_path, files).returncode == 0
+
+
+def test_a_failure_stands_when_the_next_gpus_worker_repeats_the_benchmark():
+    tally = Tally(None)
+    for status in ("ok", "failed", "ok"):
+        tally("ended", Result(family="bench_a.py", name="a", device="cpu", frontend="python", status=status))
+    assert [result.status for result in tally.results.values()] == ["failed"]

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from statistics import NormalDist, median
 
+import numpy as np
+
 LASTING = 3  # runs in a row
 PINNED = 20  # a level's first runs, whose median it is
 NOISE_RUNS = 30  # the latest
@@ -82,14 +84,16 @@ def find_levels(costs: Sequence[float], rule: Rule, accepted: Collection[int] = 
     """The runs of each level. Only earlier runs and the next two decide a step, so it is never undone."""
     levels: list[range] = []
     start, at, level = 0, 1, costs[0]
+    array, beyond = np.fromiter(costs, float), (math.nan, b"")  # for a level, which runs are past its floor
     for stop in (*sorted(accepted), len(costs)):
         while at <= stop and at < len(costs):
             if at <= start + PINNED:
                 level = median(costs[start:at])
-            else:  # a run within the floor is part of no step, so every third one is enough to look at
-                low, high = level - rule.floor, level + rule.floor
-                while at + LASTING < stop and low <= costs[at + LASTING - 1] <= high:
-                    at += LASTING
+            elif at + LASTING < stop:  # a run within the floor is part of no step
+                if beyond[0] != level:
+                    beyond = level, (abs(array - level) > rule.floor).tobytes()
+                found = beyond[1].find(b"\1" * LASTING, at, stop)
+                at = stop - LASTING if found < 0 else found
             side, ahead = math.copysign(1, costs[at] - level), range(at, min(at + LASTING, len(costs)))
             distance = min(side * (costs[index] - level) for index in ahead)
             if at == stop:  # an acceptance keeps a level that it is near, since many runs are surer than one

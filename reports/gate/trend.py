@@ -68,27 +68,30 @@ def _rows(run: Snapshot, wanted: Sequence[Point]) -> NDArray[np.int32]:
 
 def pasts(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past]:
     """The past of each point, without the runs in which the whole machine was briefly slow."""
-    rows = np.empty((len(wanted), len(history)), np.int32)
+    rows = np.empty((len(history), len(wanted)), np.int32)
     readings = np.zeros((len(history), len(wanted), 3), np.float32)
     cards, alike = {point.card for point in wanted}, {}
     for at, run in enumerate(history):
         kind = run.listing, run.only, *(item for item in run.cards.items() if item[1] in cards)
         if kind not in alike:
             alike[kind] = _rows(run, wanted)
-        rows[:, at] = alike[kind]
+        rows[at] = alike[kind]
         if len(run.readings):
             readings[at] = run.readings[alike[kind], :3]
+    rows, readings = rows.T.copy(), readings.swapaxes(0, 1).copy()  # by benchmark from here on
     accepted = np.array([run.accepted for run in history], bool)
     spikes, seen = np.zeros((2, len(history)))
     for column, found in enumerate(rows):
         runs = np.flatnonzero(found >= 0)
-        costs = readings[runs, column, TIME]
+        costs = readings[column, :, TIME][runs]
         spikes[runs[1:-1]] += costs[1:-1] - np.maximum(costs[:-2], costs[2:]) > DISTURBED_BY
         seen[runs[1:-1]] += 1
     usable = accepted | (seen < DISTURBED_OF) | (spikes <= DISTURBED_SHARE * seen)
     for column, found in enumerate(rows):
-        runs = np.flatnonzero((found >= 0) & (usable | (readings[:, column, SHARED] > 0)))
-        yield Past(history, np.stack([runs, found[runs], accepted[runs]], axis=1), readings[runs, column])
+        runs = np.flatnonzero((found >= 0) & (usable | (readings[column, :, SHARED] > 0)))
+        yield Past(
+            history, np.stack([runs, found[runs], accepted[runs]], axis=1), readings[column].take(runs, 0)
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

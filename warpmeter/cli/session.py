@@ -98,6 +98,9 @@ class Tally:
         elif event == "started":
             self.progress.update(self.bar, description=f"{result.device}: {result.family} {result.name}")
         elif event == "ended":
+            # A user's CPU benchmark runs once for each GPU, and must pass every time.
+            if (earlier := self.results.get(result.id)) and earlier.status == "failed":
+                return
             self.results[result.id] = result
             self.progress.update(self.bar, completed=len(self.results))
             if self.journal:

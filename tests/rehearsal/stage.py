@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -106,6 +107,8 @@ class Stage:
             return subprocess.Popen(
                 [sys.executable, *map(str, arguments)],
                 env=self.environment, cwd=self.folder, stdout=output, stderr=output,
+                # A shell's background job ignores SIGINT, and so would its children.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )  # fmt: skip
 
     def finish(self, process):

@@ -25,7 +25,7 @@ def source_digest(*files: Path) -> str:
 def entry(key: Key) -> Path:
     """Where the bytes for this key are, or will be."""
     folder = os.environ.get("WARPMETER_CACHE") or os.path.expanduser("~/.cache/warpmeter")  # noqa: PTH111
-    return Path(folder, digest(key))
+    return Path(folder, digest(["checksummed", *key]))  # an older release may share the folder, and has none
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

@@ -25,7 +25,7 @@ CU12_NVVM, CU12_LINKER = "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"
 @cache
 def driver() -> Any:
     """This machine's `probe.Driver`; None without a usable GPU."""
-    probe = runpy.run_path(str(ROOT / "warpmeter" / "instrument" / "probe.py"))
+    probe = runpy.run_path(str(ROOT / "warpmeter" / "hardware" / "probe.py"))
     try:
         return probe["probe"]()
     except probe["NoGpu"]:

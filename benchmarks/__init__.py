@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.workload import Workload
 
 Measure = Callable[[Workload | Sequence[Workload]], object]

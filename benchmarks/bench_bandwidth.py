@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores, cache_levels, one_and_all
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels.bandwidth import cpu as on_cpu
 from warpmeter.kernels.bandwidth import gpu as on_gpu
 from warpmeter.workload import Frontend

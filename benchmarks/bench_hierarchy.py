@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels.bandwidth import cpu as bandwidth
 from warpmeter.kernels.bandwidth.gpu import READ_L1
 from warpmeter.kernels.hierarchy import cpu as on_cpu

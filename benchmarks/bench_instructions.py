@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.instructions import cpu as on_cpu
 from warpmeter.kernels.instructions import gpu as on_gpu

@@ -6,7 +6,7 @@ from itertools import combinations, permutations
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.kernels.interconnect import gpu as on_gpu
 from warpmeter.kernels.interconnect import nccl
 from warpmeter.workload import GIB, KIB, MIB, Frontend

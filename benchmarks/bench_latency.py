@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, cache_levels
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels.latency import cpu as on_cpu
 from warpmeter.kernels.latency import gpu as on_gpu
 from warpmeter.workload import KIB, LEAST_DRAM_BYTES, Frontend

@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels.launch import cpu as on_cpu
 from warpmeter.kernels.launch import gpu as on_gpu
 from warpmeter.workload import Frontend

@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels.latency.cpu import footprint_bytes
 from warpmeter.kernels.occupancy import cpu as on_cpu
 from warpmeter.kernels.occupancy import gpu as on_gpu

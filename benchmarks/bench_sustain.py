@@ -5,7 +5,7 @@ from dataclasses import replace
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, all_cores
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels.bandwidth import gpu as bandwidth
 from warpmeter.kernels.fma import cpu as on_cpu
 from warpmeter.kernels.fma import gpu as fma

@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure, one_and_all
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.kernels.fma import cpu as on_cpu
 from warpmeter.kernels.tensor import cublas
 from warpmeter.kernels.tensor import gpu as on_gpu

@@ -3,7 +3,7 @@
 from pytest import mark
 
 from warpmeter.benchmarks import Measure
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels.vector import cpu as on_cpu
 from warpmeter.kernels.vector import gpu as on_gpu
 from warpmeter.workload import Frontend

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.record import Result, Run, format1
 
 H100 = Gpu(

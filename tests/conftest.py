@@ -4,8 +4,8 @@ from functools import cache
 
 import pytest
 
-from warpmeter.instrument.machine import usable_driver
-from warpmeter.instrument.probe import NoGpu
+from warpmeter.hardware.machine import usable_driver
+from warpmeter.hardware.probe import NoGpu
 
 
 @cache

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from tests.cards import H100, declared
 from warpmeter.cli import main
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.record import Result, Run, write_run
 
 PEAK = "gpu0/fma/peak/cupy/dtype=fp32"

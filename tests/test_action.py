@@ -234,7 +234,7 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
         "warpmeter.cli.run._survey", lambda run, *_, **__: (replace(run, gpus=(H100,), devices=("gpu0",)), {})
     )
     monkeypatch.setattr("warpmeter.cli.session.supervise", measure)
-    monkeypatch.setattr("warpmeter.instrument.machine.others_at_work", lambda *_: {})
+    monkeypatch.setattr("warpmeter.hardware.machine.others_at_work", lambda *_: {})
     monkeypatch.setattr("signal.signal", lambda *_: None)
     passed = "**Gate passed: 1 benchmark judged, 0 not judged.**"
 

@@ -13,7 +13,7 @@ import pytest
 import warpmeter
 from tests.children import python
 from warpmeter.cli import choices, main
-from warpmeter.instrument.machine import git_commit
+from warpmeter.hardware.machine import git_commit
 from warpmeter.record import Commit, read_run
 
 ROOT = Path(__file__).parent.parent
@@ -162,7 +162,11 @@ def test_the_instrument_works_without_pytest():
     script = """if True:
         import sys
         sys.modules["pytest"] = sys.modules["_pytest"] = None
-        from warpmeter.instrument import cpu, machine, measurement, probe, sampling
+        from warpmeter.hardware import cpu
+        from warpmeter.hardware import machine
+        from warpmeter.measure import measurement
+        from warpmeter.hardware import probe
+        from warpmeter.measure import sampling
         from warpmeter.kernels.launch.cpu import call
         from warpmeter.record import Result
 

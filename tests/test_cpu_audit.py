@@ -155,7 +155,7 @@ def test_the_audited_assembly_is_the_object_that_is_loaded(tmp_path):
 def test_a_warm_run_does_not_import_numba():
     script = (
         "import sys; from warpmeter.kernels.fma import cpu;"
-        "from warpmeter.instrument.cpu import describe_cpu;"
+        "from warpmeter.hardware.cpu import describe_cpu;"
         "cpu.latency(describe_cpu(), 'fp32').verify(); print('numba' in sys.modules)"
     )
     chain_kernel(Target.host(), "fp32", "scalar", chains=1).audit()

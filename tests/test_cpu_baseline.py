@@ -10,9 +10,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from warpmeter import benchmarks, host
-from warpmeter.instrument.cpu import describe_cpu
-from warpmeter.instrument.timers import open_timer
+from warpmeter import benchmarks
+from warpmeter.hardware import host
+from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.kernels._cpu import memory, pool
 from warpmeter.kernels._cpu.families import all_kernels
 from warpmeter.kernels._cpu.kernel import CpuKernel
@@ -22,6 +22,7 @@ from warpmeter.kernels.divergence import cpu as divergence
 from warpmeter.kernels.fma import cpu as fma
 from warpmeter.kernels.latency import cpu as latency
 from warpmeter.kernels.launch import cpu as launch
+from warpmeter.measure.timers import open_timer
 from warpmeter.workload import GIB, KIB, MIB, Unsupported, WrongOutput
 
 HERE = describe_cpu()

@@ -14,9 +14,9 @@ import numpy as np
 import psutil
 import pytest
 
-from warpmeter import host
-from warpmeter.instrument import cpu, cpu_timer
-from warpmeter.instrument.cpu_team import Team, host_clock_mhz
+from warpmeter.hardware import cpu, host
+from warpmeter.measure import cpu_timer
+from warpmeter.measure.cpu_team import Team, host_clock_mhz
 from warpmeter.workload import GIB, KIB, MIB, CpuWorkload, NativeCall
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's files")

@@ -8,7 +8,7 @@ import pytest
 from tools.peers import cpu, programs
 from tools.peers.__main__ import cells
 from tools.peers.pairing import Missing, Pairs, Row, in_turns
-from warpmeter.instrument.cpu import describe_cpu
+from warpmeter.hardware.cpu import describe_cpu
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the peers are Linux programs")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.cards import H100, card, declared, row, run_of
-from warpmeter.devices import UserDatasheet
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Bound
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.dataframe import tidy

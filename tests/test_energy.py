@@ -11,8 +11,8 @@ import pytest
 import warpmeter
 from tests.cards import H100
 from tests.synthetic import REFERENCE, make_run, metered, numbers, result, saved, sustained
-from warpmeter.instrument import measurement, sampling, settling, watch
-from warpmeter.instrument.timers import Sample
+from warpmeter.measure import measurement, sampling, settling, watch
+from warpmeter.measure.timers import Sample
 from warpmeter.record import Result
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.dataframe import tidy

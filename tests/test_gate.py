@@ -9,7 +9,7 @@ from tests.cards import H100
 from tests.gate_runs import CPU_PEAK, DRAM, ENQUEUE, PEAK, STRIDE, SUITE, Project, foreign, ours, warpmeter
 from tests.synthetic import numbers
 from warpmeter.cli.choices import families
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.reports.gate.formats import FIRST_FAMILIES
 
 ON_GPU = [id_ for id_ in SUITE if id_.startswith("gpu0")]

@@ -11,8 +11,8 @@ import pytest
 
 from tests.gate_runs import DRAM, PEAK, SUITE, Project, foreign, ours, warpmeter
 from warpmeter.cli.gate import prepare_history
-from warpmeter.devices import Cpu
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Cpu
 from warpmeter.reports.gate import history, store
 from warpmeter.reports.gate.formats import of_run, read_snapshot
 

@@ -7,7 +7,7 @@ import pytest
 from tests.cards import H100, card, row, run_of
 from tests.synthetic import ON_GPU, sustained
 from tests.test_verdict import CAPPED, ONE, amiss, copies, cublas, fp32, node, unmeasured, verdict_of
-from warpmeter.devices import Board
+from warpmeter.hardware.devices import Board
 from warpmeter.kernels.memory.gpu import testable_bytes as bytes_to_test
 from warpmeter.record import Bound
 from warpmeter.record.model import Health
@@ -197,5 +197,5 @@ def test_the_memory_is_never_called_sound_untested(status, experimental, found):
 def test_the_memory_test_leaves_half_where_others_need_it(monkeypatch, gpu, release, most):
     monkeypatch.setattr("platform.release", lambda: release)
     monkeypatch.setattr("platform.system", lambda: "Linux")
-    monkeypatch.setattr("warpmeter.host.memory_bytes", lambda: (8 * GIB, 2 * GIB))
+    monkeypatch.setattr("warpmeter.hardware.host.memory_bytes", lambda: (8 * GIB, 2 * GIB))
     assert bytes_to_test(gpu, 4 * GIB) == most

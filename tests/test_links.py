@@ -7,7 +7,7 @@ import pytest
 from tests.cards import H100
 from tests.synthetic import gpu_of, make_run, numbers, scaled, with_links
 from warpmeter.cli.session import Session
-from warpmeter.devices import SWITCH, Board
+from warpmeter.hardware.devices import SWITCH, Board
 from warpmeter.kernels.interconnect.gpu import nvlinks_between
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.views.families import family_sections
@@ -125,7 +125,7 @@ def rounds(cores=16, gpus=NODE.gpus, sustain_cpu=False, sustain_s=0, **changes):
 
 
 def test_only_what_disturbs_no_other_gpu_is_measured_at_once(monkeypatch):
-    monkeypatch.setattr("warpmeter.host.memory_bytes", lambda: (1 << 40, 1 << 40))
+    monkeypatch.setattr("warpmeter.hardware.host.memory_bytes", lambda: (1 << 40, 1 << 40))
     first, last, in_turn = [(1, "node")], [(1, "cpu")], [(1, "alone+device")] * 8
     assert rounds() == [*first, *[(1, "alone")] * 8, (8, "device"), *last]
     assert rounds(cores=6)[-3:-1] == [(6, "device"), (2, "device")]

@@ -9,9 +9,10 @@ import pytest
 from tests.children import python
 from tests.gate_runs import foreign, save
 from warpmeter import cache
-from warpmeter.instrument import machine, sustain
-from warpmeter.instrument.probe import Driver, NoGpu
+from warpmeter.hardware import machine
+from warpmeter.hardware.probe import Driver, NoGpu
 from warpmeter.kernels._cuda import compilers
+from warpmeter.measure import sustain
 
 
 @pytest.mark.parametrize(

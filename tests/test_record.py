@@ -14,8 +14,8 @@ import pytest
 from scipy.stats import binom
 
 from tests.cards import H100
-from warpmeter.devices import Cpu
 from warpmeter.errors import InputError, scrub
+from warpmeter.hardware.devices import Cpu
 from warpmeter.record import Bound, Commit, Result, Run, files, median_interval, read_run, write_run
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.gate.formats import of_run

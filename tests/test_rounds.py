@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from tests.children import python
-from warpmeter.instrument import measurement, rounds, sampling
-from warpmeter.instrument.timers import Sample
+from warpmeter.measure import measurement, rounds, sampling
+from warpmeter.measure.timers import Sample
 from warpmeter.record import Result, median_interval, read_run
 from warpmeter.runner.schedule import Schedule
 from warpmeter.workload import GIB, Workload, expect
@@ -70,7 +70,7 @@ def test_a_large_footprint_is_not_held_while_others_take_theirs(begin):
 
 CRASH = """
 import os
-from warpmeter.instrument.rounds import Rounds
+from warpmeter.measure.rounds import Rounds
 take = Rounds.take
 Rounds.take = lambda self: os._exit(9) if self.taken == 5 and self.declared.name == "call" else take(self)
 """

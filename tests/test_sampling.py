@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from warpmeter.instrument import measurement, sampling
-from warpmeter.instrument.timers import Sample
 from warpmeter.kernels._cuda.timestamps import TIMESTAMP, elapsed
+from warpmeter.measure import measurement, sampling
+from warpmeter.measure.timers import Sample
 from warpmeter.record import Result
 from warpmeter.record.model import UNSCHEDULED
 from warpmeter.workload import Counters, Workload, WrongOutput, expect

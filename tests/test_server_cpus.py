@@ -8,9 +8,9 @@ import pytest
 
 from tests.synthetic import CPU, ON_GPU, make_run, numbers, result, scaled
 from tests.test_cpu_baseline import BENCHMARKS, HERE
-from warpmeter import host
-from warpmeter.instrument import cpu as topology
-from warpmeter.instrument.cpu_team import balanced
+from warpmeter.hardware import cpu as topology
+from warpmeter.hardware import host
+from warpmeter.measure.cpu_team import balanced
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.views import headlines
 from warpmeter.reports.views.cores import cores_in_words

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.cards import H100, card
-from warpmeter.devices import UserDatasheet
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.reports.specs.catalog import find_datasheet, read_table
 from warpmeter.reports.specs.user_csv import MAX_SHEET_BYTES, read_user_datasheets
 

@@ -15,9 +15,9 @@ import pytest
 
 import warpmeter
 from tests.children import ROOT, child_environment, python
-from warpmeter.timer import call
-from warpmeter.timer.limits import dtype_name
-from warpmeter.timer.subject import Options, Subject
+from warpmeter.measure import call
+from warpmeter.measure.limits import dtype_name
+from warpmeter.measure.subject import Options, Subject
 
 NAP_S = 0.002
 
@@ -126,7 +126,7 @@ def test_a_coroutine_inside_a_running_loop_is_refused_with_advice_that_works():
 
 JAX = """
 import jax
-from warpmeter.timer.subject import Options, Subject
+from warpmeter.measure.subject import Options, Subject
 print(Subject(list, Options()).comparable_method, jax._src.xla_bridge.backends_are_initialized())
 x = jax.numpy.ones((400, 400))
 product = jax.jit(lambda x: x @ x @ x @ x)
@@ -242,7 +242,7 @@ def test_compare_samples_in_turn_and_gives_the_speedup_over_the_first(monkeypatc
 
         return function
 
-    monkeypatch.setattr("warpmeter.timer.on_cpu.time", type("Time", (), {"perf_counter": lambda: now[0]}))
+    monkeypatch.setattr("warpmeter.measure.on_cpu.time", type("Time", (), {"perf_counter": lambda: now[0]}))
     table = warpmeter.compare({"base": taking(0.02), "twice": taking(0.01), "half": taking(0.04)}, flop=1e6)
     assert list(table.index) == ["base", "twice", "half"]
     assert list(table.columns[:4]) == ["seconds", "speedup", "low", "high"]
@@ -276,7 +276,7 @@ import pytest, sys
 
 @pytest.fixture
 def measure(): return 3
-def test_theirs(measure): assert measure == 3 and "warpmeter.timer" not in sys.modules
+def test_theirs(measure): assert measure == 3 and "warpmeter.measure" not in sys.modules
 """
 
 

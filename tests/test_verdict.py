@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from tests.cards import H100, card, row, run_of
-from warpmeter.devices import Board, UserDatasheet
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Board, UserDatasheet
 from warpmeter.record import Bound
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.verdict import check_waivers, parse_expectation

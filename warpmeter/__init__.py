@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pandas as pd
 
-    from warpmeter.timer import Timing, bench, compare
+    from warpmeter.measure.bench import Timing, bench, compare
 
 __all__ = ["Timing", "bench", "compare", "load"]
 __version__ = "0.1.0"
@@ -32,9 +32,9 @@ if not TYPE_CHECKING:
         """The timer is imported on first use, so that the command line and pytest start quickly."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from warpmeter import timer
+        from warpmeter.measure import bench
 
-        return getattr(timer, name)
+        return getattr(bench, name)
 
 
 def load(path: str | PathLike[str]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 LEAST_DRAM_BYTES = 256 * MIB  # of a CPU's footprint in DRAM

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import compiler
 from numba.core.registry import cpu_target
 
-from warpmeter import host
+from warpmeter.hardware import host
 from warpmeter.kernels._cpu.abi import ENTRY, Floats, Ints, Memory, Words
 from warpmeter.kernels._cpu.target import Target
 

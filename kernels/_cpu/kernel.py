@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import host
 from warpmeter.cache import cached, digest, source_digest
+from warpmeter.hardware import host
 from warpmeter.kernels._cpu.abi import ENTRY
 from warpmeter.kernels._cpu.audit import CpuClaim, audit
 from warpmeter.kernels._cpu.target import Target

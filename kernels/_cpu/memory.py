@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.kernel import Array
 from warpmeter.workload import LEAST_DRAM_BYTES, MIB, Unsupported
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.abi import Words
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.kernel import CpuKernel, Function, Simd

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.workload import Unsupported
 
 ITEM_BYTES = {"fp16": 2, "bf16": 2, "fp32": 4, "fp64": 8, "int8": 1, "uint8": 1, "int32": 4, "int64": 8}

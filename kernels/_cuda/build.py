@@ -10,8 +10,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
-from warpmeter import host
 from warpmeter.cache import cached, digest, entry, source_digest
+from warpmeter.hardware import host
 from warpmeter.kernels._cuda import compilers
 from warpmeter.kernels._cuda.backends import Backend
 from warpmeter.kernels._cuda.claims import NoSpills, Steps

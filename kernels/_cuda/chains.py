@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.kernel import DTYPES
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import Program

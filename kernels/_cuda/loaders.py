@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from warpmeter import driver
+from warpmeter.hardware import driver
 from warpmeter.kernels._cuda import compilers
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.sass import entry_symbol

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
 from warpmeter.kernels._cuda.backends import CUPY, backend
 from warpmeter.kernels._cuda.build import Build, audit, image_of
 from warpmeter.kernels._cuda.kernel import DTYPES, Kernel

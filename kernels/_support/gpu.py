@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import driver, host
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware import driver, host
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import CANARY, Program

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu import memory
 from warpmeter.kernels._cpu.abi import Memory, Words
 from warpmeter.kernels._cpu.audit import CpuClaim

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.chains import TABLE, Chains
 from warpmeter.kernels._cuda.claims import Branches, Has, Loop, Predicated
 from warpmeter.kernels._cuda.kernel import Kernel

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.abi import Memory
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Steps
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid

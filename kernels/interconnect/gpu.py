@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import driver
-from warpmeter.devices import SWITCH, Gpu
-from warpmeter.driver import call, current
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import SWITCH, Gpu
+from warpmeter.hardware.driver import call, current
 from warpmeter.kernels._support.gpu import require_host_memory
 from warpmeter.kernels.bandwidth.reading import power_of_two_below
 from warpmeter.kernels.interconnect.streams import Stream, context, together

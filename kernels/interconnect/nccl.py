@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
 from warpmeter.kernels.interconnect.streams import Stream, context, together
 from warpmeter.workload import MIB, Frontend, GpuWorkload, Unsupported
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer, Event, call, current
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer, Event, call, current
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD, fit
 from warpmeter.workload import Frontend, GpuWorkload, expect

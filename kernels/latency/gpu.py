@@ -5,8 +5,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.chains import TABLE
 from warpmeter.kernels._cuda.claims import Clocked, Loop
 from warpmeter.kernels._cuda.kernel import Kernel

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.abi import Words
 from warpmeter.kernels._cpu.kernel import CpuKernel, Function, Simd
 from warpmeter.kernels._cpu.pool import ROW, Pool, caller, pool_kernels

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.driver import Buffer, Graph, synchronize
+from warpmeter.hardware.driver import Buffer, Graph, synchronize
 from warpmeter.kernels._cuda.claims import Has
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid

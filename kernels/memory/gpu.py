@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpmeter import driver, host
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware import driver, host
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Loop
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.program import load

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.kernel import CpuKernel
 from warpmeter.kernels._cpu.target import Target
 from warpmeter.kernels.fma.cpu import chain_kernel, chain_workload

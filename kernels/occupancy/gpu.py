@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.chains import Chains
 from warpmeter.kernels._cuda.claims import Has, Loop
 from warpmeter.kernels._cuda.kernel import Kernel

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu import memory
 from warpmeter.kernels._cpu.abi import Memory
 from warpmeter.kernels._cpu.audit import CpuClaim

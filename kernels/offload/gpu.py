@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import driver
-from warpmeter.driver import Buffer
+from warpmeter.hardware import driver
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Has
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid

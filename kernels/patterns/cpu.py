@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu import memory
 from warpmeter.kernels._cpu.abi import Ints, Memory, Words
 from warpmeter.kernels._cpu.audit import CpuClaim

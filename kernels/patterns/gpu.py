@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Has
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid

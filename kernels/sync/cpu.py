@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from warpmeter.devices import Cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu import memory
 from warpmeter.kernels._cpu.abi import Words
 from warpmeter.kernels._cpu.audit import CpuClaim

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Loop
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid

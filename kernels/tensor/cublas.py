@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import FILL, TIMING, TimingKernel, fill_random, fit, rng, same_each_time
 from warpmeter.kernels.tensor import cublaslt, dtypes

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.workload import MIB, Unsupported
 
 CUDA_R_32F, OP_T = 0, 1

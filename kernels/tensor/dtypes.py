@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.workload import Unit, Unsupported
 
 PLAIN_TURING = r"GTX 16\d\d|\bT(400|500|550|600|1000|1200|2000)\b|MX[45]50"  # these have no tensor cores

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpmeter.driver import Buffer
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.chains import TABLE
 from warpmeter.kernels._cuda.claims import Loop, Pipelined
 from warpmeter.kernels._cuda.kernel import Kernel

@@ -10,9 +10,9 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD, fit, require_host_memory, rng
 from warpmeter.workload import MIB, Frontend, GpuWorkload, expect, repeat

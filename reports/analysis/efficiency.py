@@ -5,7 +5,7 @@ measured = datasheet x sm_factor x clock_factor x efficiency
 
 import math
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Bound, Result, Run
 from warpmeter.reports.analysis.energy import power_w
 from warpmeter.reports.analysis.rows import Row

@@ -2,7 +2,7 @@
 
 import math
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
 
 OVERSHOOT = 1.5  # of the power limit: a sensor that reads more is wrong

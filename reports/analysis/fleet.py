@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Run
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.differences import allowance

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import RATES, Result, Run
 from warpmeter.record.model import Evidence
 from warpmeter.reports.format import Estimate, counted, percent, quantity

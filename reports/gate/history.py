@@ -73,7 +73,7 @@ class _Snapshots:
         readers = [
             here / "formats.py",
             here / "snapshot.py",
-            record.with_name("devices.py"),
+            record.with_name("hardware") / "devices.py",
             *record.glob("*.py"),
         ]
         self.key = [cache.source_digest(*sorted(readers)), np.__version__]

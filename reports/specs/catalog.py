@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib.resources import files
 
-from warpmeter.devices import UserDatasheet
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
 from warpmeter.reports.specs.user_csv import RANGES, plain_name
 

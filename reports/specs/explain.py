@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from warpmeter.devices import UserDatasheet
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
 from warpmeter.reports.format import printable
 from warpmeter.reports.specs.catalog import (

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from warpmeter.devices import UserDatasheet
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
 from warpmeter.reports.format import printable
 from warpmeter.reports.specs.catalog import (

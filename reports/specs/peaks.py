@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from warpmeter.devices import Gpu, UserDatasheet
+from warpmeter.hardware.devices import Gpu, UserDatasheet
 from warpmeter.record import Bound
 from warpmeter.reports.specs.catalog import UNITS, dram_gbps, find_architecture, find_datasheet
 

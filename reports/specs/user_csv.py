@@ -10,8 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmeter.devices import UserDatasheet
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
 
 MAX_SHEET_BYTES = 256 << 10

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Json, Result, Run
 from warpmeter.reports.analysis.notices import FLAGS, first_line, throttle_words
 from warpmeter.reports.analysis.rows import Row, Rows, describe, device_name, place_name, source_name

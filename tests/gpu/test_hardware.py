@@ -11,14 +11,14 @@ import pytest
 
 import warpmeter
 from tests.children import child_environment
-from warpmeter import driver
-from warpmeter.instrument import sampling
-from warpmeter.instrument.machine import find_gpus
-from warpmeter.instrument.nvml import Sensors
-from warpmeter.instrument.timers import open_timer
+from warpmeter.hardware import driver
+from warpmeter.hardware.machine import find_gpus
+from warpmeter.hardware.nvml import Sensors
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels.divergence import gpu as divergence
 from warpmeter.kernels.fma import gpu as fma
+from warpmeter.measure import sampling
+from warpmeter.measure.timers import open_timer
 from warpmeter.reports.warps.model import count_warps
 from warpmeter.workload import FRONTENDS, Frontend
 

@@ -8,14 +8,14 @@ import pytest
 import warpmeter
 from tests.gpu.test_hardware import python
 from tools.peers.gpu import rows
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.instrument.machine import usable_driver
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.machine import usable_driver
 from warpmeter.kernels._cuda.program import load, load_bare
 from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD
 from warpmeter.kernels.fma import gpu as fma
+from warpmeter.measure.stopwatch import CONTEXT_EVENTS
 from warpmeter.record import read_run
-from warpmeter.timer.stopwatch import CONTEXT_EVENTS
 from warpmeter.workload import Frontend
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from warpmeter import driver
-from warpmeter.instrument import measurement
+from warpmeter.hardware import driver
+from warpmeter.measure import measurement
 from warpmeter.runner import plugin
 from warpmeter.runner.precompile import builds
 

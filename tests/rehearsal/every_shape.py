@@ -2,10 +2,10 @@
 
 import pytest
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.instrument.machine import find_gpus
-from warpmeter.instrument.timers import open_timer
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.machine import find_gpus
+from warpmeter.measure.timers import open_timer
 from warpmeter.runner import selection
 from warpmeter.workload import MIB, Unsupported, Workload
 

@@ -4,7 +4,7 @@ import time
 from functools import cache
 
 from tests.rehearsal.stub import driver
-from warpmeter.driver import call, current
+from warpmeter.hardware.driver import call, current
 
 SECONDS = {"short": 20e-6, "long": 2.75e-3, "tiny": 3e-6}  # for `Plan.opaque`
 

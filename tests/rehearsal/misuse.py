@@ -8,10 +8,10 @@ from contextlib import suppress
 import numpy as np
 
 from tests.rehearsal.stub import executing
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.driver import Buffer, Event, Graph, call
-from warpmeter.instrument.probe import probe
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.driver import Buffer, Event, Graph, call
+from warpmeter.hardware.probe import probe
 from warpmeter.kernels._cuda import compilers
 from warpmeter.kernels._cuda.backends import CUPY
 from warpmeter.kernels._cuda.build import Build, image_of

@@ -10,7 +10,7 @@ from tests.rehearsal.cards import CAPPED_T4, H100, LAPTOP, MIG, ORIN, UNHEARD_OF
 from tests.rehearsal.stage import ROOT, Stage, needs_tools, once
 from tests.rehearsal.stub.cublas import EFFICIENCY
 from tests.rehearsal.stub.power import DRAWN
-from warpmeter.devices import Board
+from warpmeter.hardware.devices import Board
 from warpmeter.record.model import SHARED_CHECKS
 from warpmeter.reports.analysis import analyse
 

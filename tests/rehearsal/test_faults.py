@@ -13,7 +13,7 @@ import pytest
 
 from tests.rehearsal.cards import MIB, TINY
 from tests.rehearsal.stage import Stage, needs_tools, once
-from warpmeter.devices import Board
+from warpmeter.hardware.devices import Board
 from warpmeter.reports.analysis import analyse
 
 needs_tools()
@@ -136,12 +136,13 @@ def test_in_a_container_sizes_shrink_to_its_limit_or_the_benchmark_is_skipped(tm
         file.write_text(text)
     script = """if True:
         from pathlib import Path
-        from warpmeter import driver, host
-        from warpmeter.instrument.probe import probe
+        from warpmeter.hardware import driver
+        from warpmeter.hardware import host
+        from warpmeter.hardware.probe import probe
         from warpmeter.kernels._support.gpu import fit
         from warpmeter.kernels.transfer.gpu import copy
         from warpmeter.workload import MIB, Frontend, Unsupported
-        from warpmeter.devices import Gpu
+        from warpmeter.hardware.devices import Gpu
 
         host.ROOT = Path("root")
         driver.activate()

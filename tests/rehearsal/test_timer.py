@@ -14,12 +14,12 @@ from tests.repository import commit, write
 LIGHT = ("cupy", "numba.cuda", "numba_cuda", "cuda.core")
 SHORT, LONG, TINY = SECONDS.values()
 # Whichever bindings are installed stand in for those of CUDA 12.
-OLD_BINDINGS = "setattr(warpmeter.instrument.machine.metadata, 'version', lambda name: '12.9')"
+OLD_BINDINGS = "setattr(warpmeter.hardware.machine.metadata, 'version', lambda name: '12.9')"
 SCRIPT = """
 import itertools, json, time, warpmeter
 from tests.rehearsal.framework import *
 from tests.rehearsal.stub import driver
-from warpmeter.timer.subject import Options, Subject
+from warpmeter.measure.subject import Options, Subject
 B = warpmeter.bench
 turn = itertools.count()
 def outcome(expression):

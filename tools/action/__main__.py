@@ -17,7 +17,7 @@ NO_VERDICT = "**Gate UNDECIDED: the job gave no verdict.** Its log has the cause
 
 
 def extras() -> str:
-    probe = runpy.run_path(str(ROOT / "warpmeter/instrument/probe.py"))
+    probe = runpy.run_path(str(ROOT / "warpmeter/hardware/probe.py"))
     try:
         major = probe["probe"]().cuda_major
     except probe["NoGpu"]:

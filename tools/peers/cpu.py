@@ -11,14 +11,14 @@ from llvmlite.binding import get_host_cpu_name
 
 from tools.peers import programs
 from tools.peers.pairing import TURN_S, Missing, Pairs, Row, in_turns, our_side
-from warpmeter import host
 from warpmeter.benchmarks import cache_levels, one_and_all
-from warpmeter.devices import Cpu
-from warpmeter.instrument.cpu import describe_cpu
-from warpmeter.instrument.cpu_team import host_clock_mhz
+from warpmeter.hardware import host
+from warpmeter.hardware.cpu import describe_cpu
+from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels.bandwidth import cpu as bandwidth
 from warpmeter.kernels.fma import cpu as fma
 from warpmeter.kernels.latency import cpu as latency
+from warpmeter.measure.cpu_team import host_clock_mhz
 from warpmeter.workload import KIB, CpuWorkload
 
 # By LLVM's name for the core: fp32 FLOP a cycle, and the cycles of a load from L1.

@@ -14,17 +14,17 @@ from pathlib import Path
 import warpmeter
 from tools.peers import same_kernel, streams
 from tools.peers.pairing import Missing, Pairs, Row, in_turns, our_side
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.instrument.machine import find_gpus
-from warpmeter.instrument.measurement import fastest
-from warpmeter.instrument.probe import NoGpu
-from warpmeter.instrument.timers import open_timer
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.machine import find_gpus
+from warpmeter.hardware.probe import NoGpu
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import FILL
 from warpmeter.kernels.bandwidth import gpu as bandwidth
 from warpmeter.kernels.bandwidth.reading import dram_buffers
 from warpmeter.kernels.fma import gpu as fma
+from warpmeter.measure.measurement import fastest
+from warpmeter.measure.timers import open_timer
 from warpmeter.reports.specs.catalog import find_architecture
 from warpmeter.workload import FRONTENDS, Frontend, GpuWorkload, repeat
 

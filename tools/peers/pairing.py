@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from warpmeter.devices import Cpu, Gpu
-from warpmeter.instrument import sampling
-from warpmeter.instrument.measurement import fastest, seconds_per_unit
-from warpmeter.instrument.timers import open_timer
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.measure import sampling
+from warpmeter.measure.measurement import fastest, seconds_per_unit
+from warpmeter.measure.timers import open_timer
 from warpmeter.record import RATES, median_interval
 from warpmeter.workload import Workload
 

@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 
 from tools.peers.pairing import Missing
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.workload import MIB
 
 # The peers get huge pages as well, and lmbench is spared its search for a timing interval.

@@ -4,9 +4,9 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.instrument.machine import find_gpus
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.machine import find_gpus
 from warpmeter.kernels._cuda.chains import Chains
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels.fma import gpu as fma

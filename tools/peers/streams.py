@@ -5,8 +5,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from warpmeter import driver
-from warpmeter.driver import Buffer
+from warpmeter.hardware import driver
+from warpmeter.hardware.driver import Buffer
 
 SCALE, SCALE_BITS = 0.5, 0x3F000000
 Rivals = dict[str, Callable[[], Any]]

@@ -18,8 +18,8 @@ from tools.selftest import steps
 from tools.selftest.steps import OUT_OF_TIME, ROOT, Failed, NotRun, Work
 from warpmeter.atomic import write_atomically
 from warpmeter.cache import source_digest
-from warpmeter.instrument.machine import find_gpus
-from warpmeter.instrument.probe import NoGpu
+from warpmeter.hardware.machine import find_gpus
+from warpmeter.hardware.probe import NoGpu
 from warpmeter.record import Json
 
 STATE = "steps.json"

@@ -16,8 +16,8 @@ from xml.etree import ElementTree
 
 import psutil
 
-from warpmeter.devices import Gpu
 from warpmeter.errors import scrub
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import read_run
 from warpmeter.reports.analysis import analyse
 

@@ -8,8 +8,8 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from warpmeter.devices import Gpu
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record.files import JOURNAL_FILE, RUN_FILE
 from warpmeter.runner.job import Chosen
 
@@ -56,7 +56,7 @@ def device_words(texts: list[str]) -> list[str]:
 
 def _by_uuid(word: str, known: list[Gpu]) -> Gpu:
     """The GPU whose UUID begins so. A MIG instance that CUDA did not list joins `known`."""
-    from warpmeter.instrument.machine import hidden_slice
+    from warpmeter.hardware.machine import hidden_slice
 
     found = [gpu for gpu in known if gpu.uuid[3:].startswith(word[3:])]
     if not found and word.startswith("MIG") and (hidden := hidden_slice(word, f"gpu{len(known)}")):

@@ -27,7 +27,7 @@ def _compare(
 ) -> tuple["Outcome", "Comment"]:
     from rich.console import Console
 
-    from warpmeter.instrument.machine import git_commit
+    from warpmeter.hardware.machine import git_commit
     from warpmeter.paired import trees
     from warpmeter.paired.session import Session
     from warpmeter.reports.gate.pairs import as_benchmark

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from warpmeter.devices import Gpu
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Run
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ KeywordOption = Annotated[
 def _survey(run: Run, words: list[str], require_gpu: bool, suite: bool) -> tuple[Run, dict[str, str]]:
     """The run with its devices filled in, and a warning for each that something else is using."""
     from warpmeter.cli import choices
-    from warpmeter.instrument import machine
-    from warpmeter.instrument.probe import NoGpu
+    from warpmeter.hardware import machine
+    from warpmeter.hardware.probe import NoGpu
 
     if require_gpu and set(words) == {"cpu"}:
         raise InputError("--device cpu leaves out the GPU that is required; add --device 0")
@@ -136,8 +136,8 @@ def run(
     """Measure, then report."""
     from warpmeter.cli import choices, gate
     from warpmeter.cli.session import Session, measure
-    from warpmeter.instrument.cpu import describe_cpu
-    from warpmeter.instrument.machine import git_commit
+    from warpmeter.hardware.cpu import describe_cpu
+    from warpmeter.hardware.machine import git_commit
     from warpmeter.reports.specs.user_csv import read_user_datasheets
     from warpmeter.runner.job import Chosen
     from warpmeter.runner.supervisor import timeout_s

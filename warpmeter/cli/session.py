@@ -11,11 +11,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from warpmeter import host
 from warpmeter.cli.choices import INTERCONNECT, MEMORY, SUITE, SUSTAIN, keyword_family
 from warpmeter.errors import InputError
-from warpmeter.instrument import machine
-from warpmeter.instrument.health import HealthWatch
+from warpmeter.hardware import host, machine
+from warpmeter.hardware.health import HealthWatch
 from warpmeter.record import Result, Run, write_run
 from warpmeter.record.files import JOURNAL_FILE, RUN_FILE, append_journal
 from warpmeter.runner.job import ALONE, ARGUMENTS, DEVICE, NODE, PARTS, Chosen, Job, own_job

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 from warpmeter.errors import InputError
-from warpmeter.instrument.cpu import describe_cpu
+from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.paired.side import Side
 from warpmeter.paired.strays import Strays
 from warpmeter.paired.trees import Tree

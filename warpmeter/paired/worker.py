@@ -15,16 +15,16 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from warpmeter import host
-from warpmeter.instrument.probe import contexts
+from warpmeter.hardware import host
+from warpmeter.hardware.probe import contexts
+from warpmeter.measure.turns import Turns
 from warpmeter.paired import wire
 from warpmeter.record import Result
 from warpmeter.runner.job import POISONED
 from warpmeter.runner.plugin import INSTRUMENT, RESULT, Instrument
-from warpmeter.timer.turns import Turns
 
 if TYPE_CHECKING:
-    from warpmeter.timer.subject import Subject
+    from warpmeter.measure.subject import Subject
 
 
 class Served(Instrument):

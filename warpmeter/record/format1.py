@@ -7,7 +7,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cache
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record.model import Bound, Json, Result
 
 _HOPPER, _BEYOND_MMA = "9.0", ("10.0", "10.3", "11.0")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypedDict, cast
 
 from msgspec import Meta
 
-from warpmeter.devices import Count, Cpu, Gpu, Reading, UserDatasheet
+from warpmeter.hardware.devices import Count, Cpu, Gpu, Reading, UserDatasheet
 
 FORMAT = 2
 RATES = ("GFLOP/s", "GOP/s", "GB/s")
@@ -236,7 +236,7 @@ class Commit:
 
 @dataclass(frozen=True)
 class Health:
-    """The counters and states that NVML gave for one GPU, under the names of `instrument/health.py`."""
+    """The counters and states that NVML gave for one GPU, under the names of `hardware/health.py`."""
 
     before: dict[str, int]
     after: dict[str, int] | None = None  # None if the run was killed

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmeter.devices import Cpu, Gpu
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Cpu, Gpu
 
 POISONED = 75  # a worker's exit status when its context has faulted, and a fresh process should go on
 DISK_FULL = 174  # and when it cannot write its journal

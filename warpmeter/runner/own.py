@@ -12,12 +12,12 @@ import pytest
 import warpmeter
 from warpmeter.errors import scrub
 from warpmeter.kernels._cuda.compilers import restore_row_stack
+from warpmeter.measure.bench import Timing, timing_of
+from warpmeter.measure.subject import Options, Subject
 from warpmeter.record import Result
 from warpmeter.runner import reaper
 from warpmeter.runner.naming import name_all
 from warpmeter.runner.plugin import INSTRUMENT, MAX_REASON, RESULT, require_unmeasured
-from warpmeter.timer import Timing, timing_of
-from warpmeter.timer.subject import Options, Subject
 
 _imported: list[Any] = []  # the modules of the user's benchmarks
 _unloaded: dict[str, Path] = {}  # by the key of the result that says so

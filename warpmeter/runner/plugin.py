@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from warpmeter import driver
-from warpmeter.devices import Cpu, Gpu
 from warpmeter.errors import scrub
-from warpmeter.instrument import measurement, sustain
-from warpmeter.instrument.cpu import describe_cpu
-from warpmeter.instrument.machine import find_gpus
-from warpmeter.instrument.probe import NoGpu
-from warpmeter.instrument.rounds import Rounds
+from warpmeter.hardware import driver
+from warpmeter.hardware.cpu import describe_cpu
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.hardware.machine import find_gpus
+from warpmeter.hardware.probe import NoGpu
+from warpmeter.measure import measurement, sustain
+from warpmeter.measure.rounds import Rounds
 from warpmeter.record import Result
 from warpmeter.record.files import append_journal, extra_info
 from warpmeter.record.model import WRONG_OUTPUT
@@ -32,7 +32,7 @@ from warpmeter.runner.selection import Devices
 from warpmeter.workload import BadTiming, DamagedData, Unsupported, Workload, WrongOutput
 
 if TYPE_CHECKING:
-    from warpmeter.timer.subject import Subject
+    from warpmeter.measure.subject import Subject
 
 RESULT = pytest.StashKey[Result]()
 MAX_REASON = 400

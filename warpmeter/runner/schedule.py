@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from warpmeter.instrument.rounds import Rounds
+from warpmeter.measure.rounds import Rounds
 from warpmeter.record import Result
 
 

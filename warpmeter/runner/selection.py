@@ -6,9 +6,9 @@ from typing import Any
 
 import pytest
 
-from warpmeter.devices import Cpu, Gpu
 from warpmeter.errors import validated
-from warpmeter.instrument import sampling
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.measure import sampling
 from warpmeter.record import Bound, Result
 from warpmeter.record.model import SHARED_CHECKS, Param
 from warpmeter.runner.fixture import VERSION_MARK

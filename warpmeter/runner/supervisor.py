@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import warpmeter
-from warpmeter.devices import Gpu
 from warpmeter.errors import InputError, scrub
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
 from warpmeter.record.files import journal_events
 from warpmeter.runner import reaper

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
 from warpmeter.reports.analysis.verdict.check import Check
 from warpmeter.reports.format import counted, number

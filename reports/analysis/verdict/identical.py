@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.reports.analysis.rows import Row
 from warpmeter.reports.analysis.verdict.check import Check
 from warpmeter.reports.analysis.verdict.health import contention, fault

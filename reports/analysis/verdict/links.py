@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from warpmeter.devices import SWITCH
+from warpmeter.hardware.devices import SWITCH
 from warpmeter.record import Result
 from warpmeter.record.model import WRONG_OUTPUT
 from warpmeter.reports.analysis.links import COLLECTIVE, HOST_LINKS, LINKS, PEER_LINK, pair_in_words

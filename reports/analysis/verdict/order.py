@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from warpmeter.devices import Gpu
 from warpmeter.errors import InputError
+from warpmeter.hardware.devices import Gpu
 from warpmeter.reports.analysis.verdict.check import Check
 from warpmeter.reports.format import counted, listed
 from warpmeter.reports.specs.catalog import datasheets_meant

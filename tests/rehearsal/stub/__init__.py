@@ -168,8 +168,8 @@ def install():
     sys.meta_path[:0] = [
         _AfterImport("_pytest.assertion.rewrite", _leave_the_product_to_us),
         _AfterImport("warpmeter.workload", _execute_when_verifying),
-        _AfterImport("warpmeter.timer.call", _execute_first_calls),
-        _AfterImport("warpmeter.instrument.settling", _rest_on_the_mocks_clock),
+        _AfterImport("warpmeter.measure.call", _execute_first_calls),
+        _AfterImport("warpmeter.measure.settling", _rest_on_the_mocks_clock),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),
         _AfterImport("cupy", lambda module: patches().watch_arguments(module)),
     ]

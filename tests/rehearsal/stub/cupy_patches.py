@@ -14,7 +14,7 @@ import numpy as np
 
 from tests.rehearsal.stub import driver, plan, status_of
 from tests.rehearsal.stub.driver import CONTEXT, WORD
-from warpmeter.instrument import timers
+from warpmeter.measure import timers
 
 TO_DEVICE = {1: True, 2: False, 3: True}  # by cudaMemcpyKind
 DEFAULT_KIND, DEVICE_MEMORY = 4, 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from tests.rehearsal.native import gxx, library
 from warpmeter.cache import source_digest
-from warpmeter.host import cpuinfo
+from warpmeter.hardware.host import cpuinfo
 from warpmeter.kernels._cuda.compilers import HEADERS
 from warpmeter.kernels.instructions import table
 from warpmeter.kernels.sync import gpu as sync

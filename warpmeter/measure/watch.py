@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from warpmeter.devices import Cpu, Gpu
-from warpmeter.instrument.nvml import Sensors
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.hardware.nvml import Sensors
 
 POWER_LAG_S = 0.2  # NVML takes a reading every 0.1 s, over up to 0.1 s
 LOWERED = 0.98  # of the highest clock known

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import host
+from warpmeter.hardware import host
 
 CHAINS = 8  # after each sample. An interrupt only ever slows one, so the fastest is right
 ADDS_PER_ITERATION, CHAIN_ITERATIONS = 64, 1024

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from warpmeter import driver
-from warpmeter.devices import Cpu, Gpu
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.workload import CpuWorkload, GpuWorkload, HostWorkload, Workload
 
 
@@ -91,7 +91,7 @@ def open_timer(
     elif isinstance(workload, HostWorkload) and isinstance(device, Gpu):
         yield partial(_time_host, workload, lambda: math.nan)
     else:
-        from warpmeter.instrument.cpu_team import Team, host_clock_mhz
+        from warpmeter.measure.cpu_team import Team, host_clock_mhz
 
         if isinstance(workload, HostWorkload):
             yield partial(_time_host, workload, host_clock_mhz)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from warpmeter.instrument.timers import Sample
+from warpmeter.measure.call import Call
+from warpmeter.measure.stopwatch import Overhead, Span, Stopwatch
+from warpmeter.measure.timers import Sample
 from warpmeter.record.model import HOST_BOUND, SIDE_STREAMS, WAITS
-from warpmeter.timer.call import Call
-from warpmeter.timer.stopwatch import Overhead, Span, Stopwatch
 from warpmeter.workload import BadTiming
 
 BATCH = 256  # calls queued at once; far more would fill the driver's queue, and block the host

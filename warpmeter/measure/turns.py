@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-from warpmeter.instrument import measurement, sampling
-from warpmeter.instrument.timers import Sample
-from warpmeter.instrument.watch import Watch
+from warpmeter.measure import measurement, sampling
+from warpmeter.measure.call import Function
+from warpmeter.measure.subject import Options, Subject
+from warpmeter.measure.timers import Sample
+from warpmeter.measure.watch import Watch
 from warpmeter.record import Result, median_interval
-from warpmeter.timer.call import Function
-from warpmeter.timer.subject import Options, Subject
 
 # Short samples put those of one round close in time, so that all meet the same noise.
 IN_TURN = sampling.StoppingRule(0.005, 21, 0.01, 0.5, 0.02)

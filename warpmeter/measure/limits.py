@@ -4,7 +4,7 @@ import math
 import os
 import re
 
-from warpmeter.devices import Gpu
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Bound, Result
 from warpmeter.record.model import ABOVE_PEAK, WARM_L2
 from warpmeter.reports.analysis.efficiency import IMPOSSIBLE, row_of

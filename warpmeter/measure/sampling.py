@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 
-from warpmeter.instrument.timers import Sample, Timer
+from warpmeter.measure.timers import Sample, Timer
 from warpmeter.record import median_interval
 from warpmeter.workload import Workload
 

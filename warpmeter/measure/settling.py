@@ -4,9 +4,9 @@ import statistics
 from time import sleep
 from typing import NamedTuple
 
-from warpmeter.instrument.sampling import MAX_SAMPLES
-from warpmeter.instrument.timers import Sample, Timer
-from warpmeter.instrument.watch import Watch
+from warpmeter.measure.sampling import MAX_SAMPLES
+from warpmeter.measure.timers import Sample, Timer
+from warpmeter.measure.watch import Watch
 
 REST_S, BURST_S = 0.25, 0.04
 LEAST_WINDOWS, MOST_WINDOWS = 4, 6

@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from warpmeter import driver
-from warpmeter.devices import Cpu, Gpu
-from warpmeter.instrument.cpu import describe_cpu
-from warpmeter.instrument.machine import usable_driver
-from warpmeter.instrument.probe import NoGpu, contexts
-from warpmeter.instrument.timers import TimedWorkload
+from warpmeter.hardware import driver
+from warpmeter.hardware.cpu import describe_cpu
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.hardware.machine import usable_driver
+from warpmeter.hardware.probe import NoGpu, contexts
+from warpmeter.measure import limits, on_cpu
+from warpmeter.measure.call import Function, first_call, run_awaitable
+from warpmeter.measure.on_gpu import GpuCall, locate
+from warpmeter.measure.stopwatch import stopwatches
+from warpmeter.measure.timers import TimedWorkload
 from warpmeter.record import Result
-from warpmeter.timer import limits, on_cpu
-from warpmeter.timer.call import Function, first_call, run_awaitable
-from warpmeter.timer.on_gpu import GpuCall, locate
-from warpmeter.timer.stopwatch import stopwatches
 from warpmeter.workload import BadTiming, Unsupported, WrongOutput
 
 # Raise this when some functions get another time, and say which in `Subject.comparable_method`.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from warpmeter.devices import Cpu, Gpu
-from warpmeter.instrument import sampling, settling
-from warpmeter.instrument.timers import Sample, open_timer
-from warpmeter.instrument.watch import POWER_LAG_S, Watch
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.measure import sampling, settling
+from warpmeter.measure.timers import Sample, open_timer
+from warpmeter.measure.watch import POWER_LAG_S, Watch
 from warpmeter.record import RATES, Result, median_interval
 from warpmeter.record.model import UNSCHEDULED, UNSETTLED
 from warpmeter.workload import CpuWorkload, HostWorkload, Workload

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from warpmeter.instrument.cpu_team import host_clock_mhz
-from warpmeter.instrument.timers import Sample
-from warpmeter.timer.call import Call
+from warpmeter.measure.call import Call
+from warpmeter.measure.cpu_team import host_clock_mhz
+from warpmeter.measure.timers import Sample
 from warpmeter.workload import repeat
 
 SAMPLE_WITH_SETUP_S = 0.01

@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter import host
-from warpmeter.devices import Cpu
-from warpmeter.instrument.cpu_timer import Stopwatch, chain_mhz
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
+from warpmeter.measure.cpu_timer import Stopwatch, chain_mhz
 from warpmeter.workload import CpuWorkload, NativeCall
 
 Task = Callable[[int], object]  # takes the thread's index

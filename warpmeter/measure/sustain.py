@@ -11,11 +11,11 @@ from typing import Any
 
 import psutil
 
-from warpmeter.devices import Cpu, Gpu
-from warpmeter.instrument import sampling
-from warpmeter.instrument.measurement import energy, fastest, seconds_per_unit, to_result
-from warpmeter.instrument.timers import Sample, open_timer
-from warpmeter.instrument.watch import Watch
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.measure import sampling
+from warpmeter.measure.measurement import energy, fastest, seconds_per_unit, to_result
+from warpmeter.measure.timers import Sample, open_timer
+from warpmeter.measure.watch import Watch
 from warpmeter.record import Result
 from warpmeter.workload import Workload
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import pynvml
 
-from warpmeter.devices import SWITCH
+from warpmeter.hardware.devices import SWITCH
 
 THROTTLES = {
     "application_clocks": 0x02,

@@ -8,8 +8,8 @@ from typing import Any
 
 import pynvml
 
-from warpmeter.devices import Gpu
-from warpmeter.instrument.nvml import UNANSWERED, Queries, Sensors, field, nvlinks_up
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.nvml import UNANSWERED, Queries, Sensors, field, nvlinks_up
 from warpmeter.record.model import Health
 
 MOST_XIDS = 1000

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from warpmeter import host
-from warpmeter.devices import Cpu
-from warpmeter.instrument import measurement, sampling
-from warpmeter.instrument.timers import Sample, open_timer
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
+from warpmeter.measure import measurement, sampling
+from warpmeter.measure.timers import Sample, open_timer
 from warpmeter.record import Result
 from warpmeter.workload import LEAST_DRAM_BYTES, Workload
 

@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from warpmeter.instrument import measurement, sampling
+from warpmeter.measure import measurement, sampling
+from warpmeter.measure.subject import Options, Subject
+from warpmeter.measure.turns import in_turn
 from warpmeter.record import RATES, Result
 from warpmeter.record.model import HOST_BOUND
 from warpmeter.reports.analysis.efficiency import row_of
 from warpmeter.reports.analysis.rows import share_in_words
 from warpmeter.reports.format import Estimate, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
-from warpmeter.timer.subject import Options, Subject
-from warpmeter.timer.turns import in_turn
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from warpmeter import host
-from warpmeter.devices import Cpu
+from warpmeter.hardware import host
+from warpmeter.hardware.devices import Cpu
 from warpmeter.workload import KIB
 
 EFFICIENT = 0.85  # of the largest capacity; favoured cores of one kind differ by less

@@ -16,10 +16,10 @@ from pathlib import Path
 import psutil
 
 from warpmeter import __version__
-from warpmeter.devices import Board, Cpu, Gpu
-from warpmeter.instrument import probe as probe_module
-from warpmeter.instrument.nvml import Sensors, driver_version
-from warpmeter.instrument.probe import Driver, NoGpu, probe
+from warpmeter.hardware import probe as probe_module
+from warpmeter.hardware.devices import Board, Cpu, Gpu
+from warpmeter.hardware.nvml import Sensors, driver_version
+from warpmeter.hardware.probe import Driver, NoGpu, probe
 from warpmeter.record import Commit
 
 NO_GPU_WHEELS = (3, 15)  # as the markers of the extras in pyproject.toml have it

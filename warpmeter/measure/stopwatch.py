@@ -9,10 +9,10 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from warpmeter import driver
-from warpmeter.devices import Gpu
-from warpmeter.instrument.machine import usable_driver
-from warpmeter.instrument.probe import NoGpu, contexts
+from warpmeter.hardware import driver
+from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.machine import usable_driver
+from warpmeter.hardware.probe import NoGpu, contexts
 from warpmeter.kernels._cuda.program import Program, load_bare
 from warpmeter.kernels._support.gpu import BLOCKING, FILL, ONE_THREAD, TIMING, TimingKernel, fill_random, fit
 from warpmeter.workload import MIB, BadTiming

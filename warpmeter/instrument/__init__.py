@@ -1,1 +1,0 @@
-"""How it is measured: devices, timers, sampling and sensors. Nothing here needs pytest."""

@@ -1,0 +1,1 @@
+"""How it is measured: timers, the sampler and its stopping rules. Nothing here needs pytest."""

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import warpmeter
-from tests.children import child_environment
+from tests.support.children import child_environment
 from warpmeter.hardware import driver
 from warpmeter.hardware.machine import find_gpus
 from warpmeter.hardware.nvml import Sensors

@@ -1,0 +1,115 @@
+"""The devices that the mock driver plays: real cards' attributes, with synthetic speeds."""
+
+from dataclasses import dataclass, field, replace
+
+KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+POWER_CAP, THERMAL = 0x04, 0x20  # NVML's throttle reasons
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    cc: tuple[int, int]
+    sms: int
+    clock_mhz: int  # as the driver reports it
+    memory_clock_mhz: int
+    bus_bits: int
+    memory_bytes: int
+    l2_bytes: int
+    threads_per_sm: int
+    shared_bytes_per_sm: int
+    rates: dict[str, int]  # FMAs a clock on each SM
+    held_mhz: float  # the clock that it really runs at
+    efficiency: float  # the share of `rates` that it reaches
+    dram_gbps: float
+    link_gbps: float = 12.0
+    latency_cycles: dict[str, int] = field(
+        default_factory=lambda: {"fma": 4, "shared": 23, "L1": 33, "L2": 260, "DRAM": 700}
+    )
+    timer_tick_ns: int = 1024
+    integrated: bool = False
+    used_bytes: int = 300 * MIB
+    # What NVML says.
+    power_limit_w: int = 70
+    capped_mhz: float = 0  # what the power limit leaves the tensor cores on random operands; 0 for all
+    throttles: int = 0
+    pcie: tuple[int, int] = (3, 16)
+    busy_percent: int = 0
+    unsupported: str = "$^"  # a pattern for the queries that it does not support
+    board_generation: int = 0  # of PCIe, where that is below the GPU's, which is then 5
+    display: bool = False
+    counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # in `mock/nvml.py`: before and after
+    xids: tuple[int, ...] = ()
+    serial: int = 0  # the cards of two nodes need different ones
+    # Between cards. Every NVLink leads to a switch.
+    nvlinks: int = 0
+    dead_nvlinks: int = 0
+    peer_access: bool = True
+    slow_to: dict[int, float] = field(default_factory=dict)  # by the other card's index; 0 is a hang
+    damages_copies: bool = False
+    stuck_word: int | None = None  # its index, in every allocation that is long enough
+
+    @property
+    def arch(self):
+        return 10 * self.cc[0] + self.cc[1]
+
+    @property
+    def reserved_shared_bytes(self):
+        return KIB if self.arch >= 80 else 0
+
+    @property
+    def nvlinks_up(self):
+        return self.nvlinks - self.dead_nvlinks
+
+    def peer_gbps(self, other, access):
+        links = min(self.nvlinks_up, other.nvlinks_up)
+        return (22 * links or 0.95 * self.link_gbps) if access else 0.45 * self.link_gbps
+
+    def gflops(self, dtype):
+        return 2 * self.rates[dtype] * self.sms * self.held_mhz * self.efficiency / 1e3
+
+
+def _rates(fp32, fp64, fp16, tensor):
+    scalar = {"fp32": fp32, "fp64": fp64, "fp16": fp16, "bf16": fp16, "int32": 64}
+    tensors = {"fp16": tensor, "bf16": tensor, "tf32": tensor // 2, "int8": 2 * tensor}
+    tensors |= {"fp8": 2 * tensor, "fp4": 4 * tensor, "fp64": 2 * fp64}
+    return scalar | {f"tensor_{dtype}": rate for dtype, rate in tensors.items()}
+
+
+H100 = Card(
+    "NVIDIA H100 80GB HBM3", (9, 0), 132, 1980, 2619, 5120, 80 * GIB, 50 * MIB, 2048, 228 * KIB,
+    _rates(128, 64, 256, 2048), held_mhz=1965, efficiency=0.985, dram_gbps=3100, link_gbps=55,
+    timer_tick_ns=32, power_limit_w=700, capped_mhz=1400, pcie=(5, 16),
+)  # fmt: skip
+MIG = Card(
+    "NVIDIA A100 80GB PCIe MIG 1g.10gb", (8, 0), 14, 1410, 1512, 640, 9728 * MIB, 5 * MIB, 2048, 164 * KIB,
+    _rates(64, 32, 256, 1024), held_mhz=1410, efficiency=0.99, dram_gbps=215, link_gbps=24,
+    power_limit_w=300, pcie=(4, 16), unsupported="Utilization|Ecc",
+)  # fmt: skip
+CAPPED_T4 = Card(
+    "Tesla T4", (7, 5), 40, 1590, 5001, 256, 15 * GIB, 4 * MIB, 1024, 64 * KIB,
+    _rates(64, 2, 128, 512), held_mhz=1110, efficiency=0.97, dram_gbps=275, throttles=POWER_CAP,
+)  # fmt: skip
+LAPTOP = Card(
+    "NVIDIA GeForce RTX 3060 Laptop GPU", (8, 6), 30, 1425, 7001, 192, 6 * GIB, 3 * MIB, 1536, 100 * KIB,
+    _rates(128, 2, 128, 512), held_mhz=1837, efficiency=0.98, dram_gbps=310, pcie=(4, 8),
+    used_bytes=5 * GIB, unsupported="Ecc|Mig|PowerManagement",
+)  # fmt: skip
+ORIN = Card(
+    "Orin", (8, 7), 16, 1300, 1300, 128, 30 * GIB, 4 * MIB, 1536, 164 * KIB,
+    _rates(128, 2, 256, 1024), held_mhz=1300, efficiency=0.96, dram_gbps=180,
+    integrated=True, unsupported="",
+)  # fmt: skip
+UNHEARD_OF = Card(
+    "NVIDIA X9000", (19, 0), 10, 3000, 5000, 512, 48 * GIB, 8 * MIB, 2048, 228 * KIB,
+    _rates(256, 16, 512, 4096), held_mhz=2900, efficiency=0.95, dram_gbps=600,
+)  # fmt: skip
+
+# No such cards exist. Their grids and buffers are small, so kernels run quickly on the host.
+TINY = replace(
+    H100, name="Tiny Hopper", sms=2, l2_bytes=MIB, memory_bytes=4 * GIB, bus_bits=128, dram_gbps=75
+)
+TINY_TURING = replace(CAPPED_T4, name="Tiny Turing", sms=2)
+TINY_AMPERE = replace(MIG, name="Tiny Ampere", sms=2)
+TINY_BLACKWELL = replace(LAPTOP, name="Tiny Blackwell", cc=(12, 0), sms=2, used_bytes=0)
+LINKED = replace(TINY, nvlinks=12, memory_bytes=128 * MIB, used_bytes=0)

@@ -1,0 +1,163 @@
+"""NVML. It sees every card, whatever CUDA_VISIBLE_DEVICES says, and counts them the other way round."""
+
+import ctypes
+import re
+from functools import cache
+
+import pynvml
+
+from tests.mock_driver.cards import POWER_CAP
+from tests.mock_driver.mock import Refusal, driver, plan, power, put, put_bytes
+from tests.mock_driver.mock.driver import WORD, pci_address
+
+UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED = 1, 2, 3
+LINK_ERRORS = {
+    pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: "NvLinkReplay",
+    pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: "NvLinkRecovery",
+    pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC: "NvLinkCrc",
+}
+TEMPERATURE_C, GPU_SENSOR, MEMORY_CLOCK = 61, 0, 2
+
+
+class Nvml:
+    def __init__(self):
+        self.initialised, self.events = False, []
+
+    def _card(self, handle, query):
+        card = plan().cards[-handle]
+        if re.search(card.unsupported, query):
+            raise Refusal(NOT_SUPPORTED)
+        return card
+
+    def nvmlInitWithFlags(self, flags: int):
+        self.initialised = True
+
+    def nvmlSystemGetDriverVersion(self, out, length: int):
+        put_bytes(out, b"580.0.0\0")
+
+    def nvmlDeviceGetHandleByPciBusId(self, address, out):
+        if not self.initialised:
+            raise Refusal(UNINITIALIZED, "nvmlInit has not been called")
+        known = [pci_address(index) for index in range(len(plan().cards))]
+        put(out, len(known) - known.index(ctypes.string_at(address).decode()), WORD)
+
+    def nvmlDeviceGetEnforcedPowerLimit(self, handle, out):
+        put(out, 1000 * self._card(handle, "EnforcedPowerLimit").power_limit_w)
+
+    def nvmlDeviceGetPowerManagementDefaultLimit(self, handle, out):
+        put(out, 1000 * self._card(handle, "PowerManagementDefaultLimit").power_limit_w)
+
+    def _count(self, handle, name, query=""):
+        """What `Card.counts` has: the second value once a kernel has run."""
+        return self._card(handle, query or name).counts.get(name, (0, 0))[bool(plan().log.stat().st_size)]
+
+    def _link(self, handle, link):
+        """Whether it is up."""
+        card = self._card(handle, "NvLink")
+        if link >= card.nvlinks:
+            raise Refusal(INVALID_ARGUMENT if card.nvlinks else NOT_SUPPORTED)
+        return link < card.nvlinks_up
+
+    def _field(self, handle, number, scope):
+        if number == pynvml.NVML_FI_DEV_POWER_INSTANT and not scope:
+            card = self._card(handle, "PowerInstant")
+            return round(1000 * power.of(card).watts(driver.instance().clocks.host_ns))
+        if number == pynvml.NVML_FI_DEV_NVLINK_GET_STATE:
+            return self._link(handle, scope)
+        if number in LINK_ERRORS:
+            return self._link(handle, scope) and not scope and self._count(handle, LINK_ERRORS[number])
+        raise Refusal(NOT_SUPPORTED)
+
+    def nvmlDeviceGetFieldValues(self, handle, count: int, address):
+        """The call succeeds, and each field has a status of its own."""
+        for field in (pynvml.c_nvmlFieldValue_t * count).from_address(address):
+            try:
+                field.value.uiVal = self._field(handle, field.fieldId, field.scopeId)
+                field.valueType, field.nvmlReturn = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT, 0
+            except Refusal as refusal:
+                field.nvmlReturn = refusal.status
+
+    def nvmlDeviceGetNvLinkState(self, handle, link: int, out):
+        put(out, self._link(handle, link))
+
+    def nvmlDeviceGetNvLinkRemoteDeviceType(self, handle, link: int, out):
+        put(out, self._link(handle, link) and pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH)
+
+    def nvmlDeviceGetRemappedRows(self, handle, corrected, uncorrected, pending, failed):
+        for out, name in ((corrected, ""), (uncorrected, "rows"), (pending, "pending"), (failed, "failed")):
+            put(out, self._count(handle, name, "EccRemappedRows"))
+
+    def nvmlDeviceGetPcieReplayCounter(self, handle, out):
+        put(out, self._count(handle, "PcieReplay"))
+
+    def _unsupported(self):
+        raise Refusal(NOT_SUPPORTED)
+
+    nvmlDeviceGetRetiredPages = nvmlDeviceGetRetiredPagesPendingStatus = _unsupported
+    nvmlDeviceGetSramEccErrorStatus = _unsupported
+
+    def nvmlDeviceGetDisplayActive(self, handle, out):
+        put(out, self._card(handle, "DisplayActive").display)
+
+    def nvmlDeviceGetVbiosVersion(self, handle, out, length: int):
+        put_bytes(out, self._card(handle, "VbiosVersion") and b"96.00.00.00.01\0")
+
+    def nvmlDeviceGetSerial(self, handle, out, length: int):
+        put_bytes(out, b"16500%04d%04d\0" % (self._card(handle, "Serial").serial, len(plan().cards) - handle))
+
+    def nvmlEventSetCreate(self, out):
+        self.events.append([])
+        put(out, len(self.events), WORD)
+
+    def nvmlDeviceRegisterEvents(self, handle, kinds, events):
+        card = self._card(handle, "RegisterEvents")
+        self.events[events - 1] += card.xids if kinds & pynvml.nvmlEventTypeXidCriticalError else ()
+
+    def nvmlEventSetWait(self, events, out, timeout_ms: int):
+        if not self.events[events - 1]:
+            raise Refusal(pynvml.NVML_ERROR_TIMEOUT)
+        pynvml.c_nvmlEventData_t.from_address(out).eventData = self.events[events - 1].pop(0)
+
+    def nvmlDeviceGetPowerUsage(self, handle, out):
+        card = self._card(handle, "PowerUsage")
+        put(out, round(1000 * power.of(card).watts(driver.instance().clocks.host_ns)))
+
+    def nvmlDeviceGetCurrPcieLinkGeneration(self, handle, out):
+        put(out, self._card(handle, "PcieLinkGeneration").pcie[0])
+
+    def nvmlDeviceGetCurrPcieLinkWidth(self, handle, out):
+        put(out, self._card(handle, "PcieLinkWidth").pcie[1])
+
+    def nvmlDeviceGetGpuMaxPcieLinkGeneration(self, handle, out):
+        card = self._card(handle, "PcieLinkGeneration")
+        put(out, 5 if card.board_generation else card.pcie[0])
+
+    def nvmlDeviceGetMaxPcieLinkGeneration(self, handle, out):
+        card = self._card(handle, "PcieLinkGeneration")
+        put(out, card.board_generation or card.pcie[0])
+
+    nvmlDeviceGetMaxPcieLinkWidth = nvmlDeviceGetCurrPcieLinkWidth
+
+    def nvmlDeviceGetMigMode(self, handle, current, pending):
+        for out in (current, pending):
+            put(out, " MIG " in self._card(handle, "MigMode").name)
+
+    def nvmlDeviceGetTotalEccErrors(self, handle, kind: int, counter: int, out):
+        put(out, self._count(handle, {(1, 0): "Ecc", (1, 1): "EccEver"}[kind, counter]), WORD)
+
+    def nvmlDeviceGetUtilizationRates(self, handle, out):
+        put(out, self._card(handle, "UtilizationRates").busy_percent)
+
+    def nvmlDeviceGetTemperature(self, handle, sensor: int, out):
+        put(out, self._card(handle, "Temperature") and {GPU_SENSOR: TEMPERATURE_C}[sensor])
+
+    def nvmlDeviceGetClockInfo(self, handle, clock: int, out):
+        put(out, {MEMORY_CLOCK: self._card(handle, "ClockInfo").memory_clock_mhz}[clock])
+
+    def nvmlDeviceGetCurrentClocksThrottleReasons(self, handle, out):
+        card = self._card(handle, "ThrottleReasons")
+        capped = driver.instance().clocks.host_ns < power.of(card).capped_until_ns
+        put(out, card.throttles | POWER_CAP * capped, WORD)
+
+
+instance = cache(Nvml)

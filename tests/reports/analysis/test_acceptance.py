@@ -1,0 +1,185 @@
+"""`warpmeter report --expect` on made-up clusters. Nothing here was measured."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.synthetic import REFERENCE, gpu_of, make_run, saved, scaled, with_links
+from warpmeter.cli import app
+from warpmeter.errors import InputError
+from warpmeter.reports.analysis.verdict import parse_expectation, refuse_ambiguous
+from warpmeter.reports.specs.catalog import all_datasheets
+
+EXPECT = "--expect=2x H100 SXM"
+TWO = with_links(make_run(gpus=2, cpu=False, quick=True))
+
+
+def node(number, **changes):
+    gpus = tuple(gpu_of(2 * number + at, device=f"gpu{at}") for at in range(2))
+    return replace(TWO, **{"label": f"node{number}", "gpus": gpus} | changes)
+
+
+def slow_dram(run, device=("gpu0", "gpu1")):
+    return scaled(run, 0.585, lambda row: row.family == "bandwidth" and row.device in device)
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(runs, *words):
+        paths = [saved(r, Path(f"run{at}")) if not isinstance(r, Path) else r for at, r in enumerate(runs)]
+        done = CliRunner().invoke(app, ["report", *map(str, paths), *words], catch_exceptions=False)
+        out = Path(done.output.rpartition("Report: ")[2].strip()).parent
+        verdict = json.loads(file.read_text()) if (file := out / "verdict.json").exists() else None
+        page = (out / "report.md").read_text()
+        return SimpleNamespace(status=done.exit_code, output=done.output, verdict=verdict, page=page, out=out)
+
+    return run
+
+
+def standing(done):
+    assert done.verdict["accepted"] == (done.status == 0)
+    return {each["label"]: each["accepted"] for each in done.verdict["nodes"]}
+
+
+def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
+    runs = [
+        node(0),
+        slow_dram(node(1), "gpu1"),
+        node(2, complete=False),
+        node(3, gpus=node(3).gpus[:1], results=()),
+    ]
+    done = report([*runs, node(4)], EXPECT, "--nodes=5")
+    assert done.status == 1 and [label for label, fine in standing(done).items() if fine] == [
+        "node0",
+        "node4",
+    ]
+    assert done.page.startswith("# Return these 3 nodes\n") and done.output.startswith(
+        "Return these 3 nodes: node1,"
+    )
+    uuid = runs[1].gpus[1].uuid
+    assert (
+        f"| node1 | gpu1 | {uuid} | dram | 1,843 GB/s | 3,350 GB/s by the datasheet | unexplained |"
+        in done.page
+    )
+    order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "How was it", "rank?")]
+    assert order == sorted(order) and (done.out / "fleet.csv").exists()
+    failing = [c for each in done.verdict["nodes"] for c in each["checks"] if c["status"] == "low"]
+    assert all(check["measured"] and check["expected"] and check["cause"] for check in failing)
+
+
+def test_nodes_that_are_all_equally_slow_are_all_named(report):
+    runs = [slow_dram(node(number)) for number in range(5)]
+    done = report(runs)
+    assert done.status == 0 and done.output.startswith("Failed their own verdict: node0, node1, node2")
+    assert done.page.index("What is wrong with them?") < done.page.index("stand out")
+    assert not any(standing(report([Path(f"run{at}") for at in range(5)], EXPECT)).values())
+
+
+@pytest.mark.parametrize(
+    ("words", "status"), [((), 0), (("--nodes=2",), 0), (("--nodes=3",), 1), (("--nodes=1",), 1)]
+)
+def test_there_must_be_as_many_as_were_rented(report, words, status):
+    done = report([node(0), node(1)], EXPECT, *words)
+    assert (done.status, standing(done)) == (status, {"node0": True, "node1": True})
+    assert done.page.startswith("# Not accepted" if status else "# All 2 nodes are accepted")
+
+
+def test_a_folder_without_a_readable_run_is_a_failed_node(report, tmp_path):
+    for name in ("empty.example", "cut", "binary"):
+        Path(name).mkdir()
+    Path("cut/run.json").write_text('{"benchmarks": [')
+    Path("binary/run.json").write_bytes(b"\xff\x00\xfe")
+    folders = [tmp_path / name for name in ("empty.example", "cut", "binary", "absent.example")]
+    done = report([node(0), *folders], EXPECT)
+    assert standing(done) == {"node0": True} | {folder.name: False for folder in folders}
+    assert str(tmp_path) not in done.page and "truncated" in done.page
+    assert standing(report(folders[:1], EXPECT)) == {"empty.example": False}
+
+
+def test_runs_that_share_a_gpu_are_one_node_and_a_second_try_hides_nothing(report):
+    bridge = node(9, gpus=(node(0).gpus[0], node(1).gpus[1]))
+    done = report([node(0), node(1), bridge, slow_dram(node(2)), node(2, label="again")], EXPECT, "--nodes=5")
+    assert (
+        standing(done) == {"node0": True, "node2": False}
+        and "2 nodes, and 5 expected" in done.verdict["summary"]
+    )
+
+
+def test_only_the_judges_own_expectation_and_waivers_count(report):
+    lenient = slow_dram(node(0, expect="2x H200", waived=("dram",)))
+    assert report([lenient], EXPECT).status == 1
+    done = report([Path("run0")], EXPECT, "--waive=dram")
+    assert done.status == 0 and "waived" in done.page and not Path("run0/verdict.json").exists()
+
+
+def test_an_earlier_releases_run_is_judged_on_what_it_measured(report):
+    done = report([Path(__file__).parents[2] / "record/format1/h100"], "--expect=H100 SXM")
+    (only,) = done.verdict["nodes"]
+    assert [(c["name"], c["cause"]) for c in only["checks"] if c["cause"] == "not checked"] == [
+        ("memory", "not checked")
+    ]
+    assert standing(report([REFERENCE / "amd-epyc-zen5"], EXPECT)) == {"amd-epyc-zen5": False}
+
+
+def test_a_label_stays_text(report):
+    done = report([slow_dram(node(0, label="<script>|[a](b)"))], EXPECT)
+    assert "<script>" not in done.page + (done.out / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["--nodes=2"], "give --expect"),
+        (["--waive=pcie"], "give --expect"),
+        (["--expect="], "give the count"),
+        (["--expect=2x H100"], "ambiguous"),
+        ([EXPECT, "--waive=pci"], "names no check"),
+        ([EXPECT, "--out=run0"], "holds a run"),
+        (["fleet", EXPECT, "--out=fleet"], "among the runs"),
+    ],
+)
+def test_bad_input_is_refused(report, words, said):
+    with pytest.raises(InputError, match=said):
+        report([node(0)], *words)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        *((text, "NVIDIA H100 80GB HBM3") for text in ("H100 SXM", "h100-sxm5", "NVIDIA H100 SXM 80 GB")),
+        ("H100 PCIe 80GB", "NVIDIA H100 PCIe"),
+        ("H200", "NVIDIA H200"),
+        ("H200 SXM", "NVIDIA H200"),
+        ("A100 SXM 80GB", "NVIDIA A100-SXM4-80GB"),
+        ("A100 40GB PCIe", "NVIDIA A100-PCIE-40GB"),
+        ("4090", "NVIDIA GeForce RTX 4090"),
+        ("B300", "NVIDIA B300 SXM6 AC"),
+        ("GTX 1080", None),
+        ("L400", None),
+    ],
+)
+def test_a_models_usual_names_mean_that_model_and_no_other(text, name):
+    (order,) = parse_expectation(f"8x {text}")
+    refuse_ambiguous(f"8x {text}", [])
+    assert {sheet.name for sheet in all_datasheets() if order.covers(sheet.name)} == {name} - {None}
+
+
+@pytest.mark.parametrize("text", ["8x H100", "A100 SXM", "1x T4, 2x A100 80GB"])
+def test_an_ambiguous_model_is_refused_before_anything_is_measured(tmp_path, text):
+    with pytest.raises(InputError, match=r"ambiguous; give one of: NVIDIA [AH]100.*; NVIDIA"):
+        CliRunner().invoke(
+            app, ["run", f"--expect={text}", f"--out={tmp_path / 'run'}"], catch_exceptions=False
+        )
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_drivers_own_name_is_never_ambiguous():
+    refuse_ambiguous("RTX 6000", [gpu_of(name="NVIDIA RTX 6000")])
+    with pytest.raises(InputError, match="ambiguous"):
+        refuse_ambiguous("RTX 6000", [gpu_of()])

@@ -1,0 +1,211 @@
+"""A GPU's health on made-up nodes: its counters, its power, its heat and its link. Nothing was measured."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.reports.analysis.test_verdict import (
+    CAPPED,
+    ONE,
+    amiss,
+    copies,
+    cublas,
+    fp32,
+    node,
+    unmeasured,
+    verdict_of,
+)
+from tests.support.cards import H100, card, row, run_of
+from tests.support.synthetic import ON_GPU, sustained
+from warpmeter.hardware.devices import Board
+from warpmeter.kernels.memory.gpu import testable_bytes as bytes_to_test
+from warpmeter.record import Bound
+from warpmeter.record.model import Health
+from warpmeter.reports.analysis.verdict.counters import WANTED
+from warpmeter.reports.specs.catalog import all_datasheets
+
+GIB = 1 << 30
+CLEAN = {name: 0 for names in WANTED.values() for name in names} | {"nvlinks_up": 18}
+BOARD = {"vbios": "96.00"}
+
+
+def watched(before=(), after=(), xids=(), count=2, others=(), **more):
+    """Healthy cards, of which the last has these readings."""
+    run, usual = node(count=count, board=BOARD, **more), CLEAN | dict(others)
+    health = {gpu.device: Health(usual, usual, (), 60) for gpu in run.gpus}
+    before = usual | dict(before)
+    return replace(run, health=health | {run.gpus[-1].device: Health(before, before | dict(after), xids, 60)})
+
+
+def text_of(run, name):
+    return [check.text for check in verdict_of(run).checks if check.name == name][-1]
+
+
+@pytest.mark.parametrize(
+    ("run", "found"),
+    [
+        (watched(), {}),
+        (watched(after={"ecc_uncorrected": 1}), {"ecc": "low"}),
+        (watched({"ecc_uncorrected_ever": 3}), {"ecc": "warning"}),
+        (watched({"ecc_uncorrected_ever": 3}, {"ecc_uncorrected_ever": 4}), {"ecc": "low"}),
+        (watched({"sram_over_threshold": 1}), {"ecc": "low"}),
+        (watched({"rows_uncorrected": 9}), {}),
+        (watched({"rows_uncorrected": 512}), {"repairs": "low"}),
+        (watched({"rows_failed": 1}), {"repairs": "low"}),
+        (watched({"rows_pending": 0}, {"rows_pending": 1}), {"repairs": "low"}),
+        (watched({"pages_pending": 1}), {"repairs": "low"}),
+        (watched({"pages_retired": 63}), {"repairs": "low"}),
+        (watched({"nvlink_replays": 900, "pcie_replays": 5000}), {}),
+        (watched({"nvlink_crc": 0}, {"nvlink_crc": 6000, "pcie_replays": 110}), {}),
+        (watched({"nvlink_crc": 0}, {"nvlink_crc": 6001}), {"link_errors": "low"}),
+        (watched(after={"pcie_replays": 111}), {"link_errors": "low"}),
+        (watched(xids=(13, 31)), {"xid": "warning"}),
+        (watched(xids=(13, 79)), {"xid": "low"}),
+        (watched(after={"recovery_action": 1}), {"xid": "low"}),
+        (watched(xids=None), {"unread": "unknown"}),
+        (watched({"nvlinks_up": 16}), {"nvlink": "low"}),
+        (watched({"nvlinks_up": 0}), {"nvlink": "low"}),
+        (watched(after={"nvlinks_up": 17}, count=1), {"nvlink": "low"}),
+        # A virtual machine with part of a board has fewer links, and a whole board has them all.
+        (watched(others={"nvlinks_up": 6}, count=4), {}),
+        (watched(others={"nvlinks_up": 0}, count=1), {}),
+        (watched(others={"nvlinks_up": 0}, count=4), {"nvlink": "warning"}),
+        (watched(others={"nvlinks_up": 12}, count=8), {"nvlink": "low"}),
+        (
+            watched(
+                {"nvlinks_up": 0}, others={"nvlinks_up": 12}, count=3, gpu=replace(H100, name="In a slot")
+            ),
+            {},
+        ),
+    ],
+)
+def test_each_reading_is_held_to_its_limit(run, found):
+    assert {name: status for name, (status, _) in amiss(run).items()} == found
+    assert verdict_of(run).accepted == ("low" not in found.values())
+
+
+def test_a_gpu_that_stopped_answering_fails_and_one_that_never_did_is_listed():
+    run = watched(count=1)
+    assert amiss(replace(run, health={"gpu0": Health(CLEAN, {}, ())}))["xid"] == ("low", "GPU fault")
+    silent = replace(run, health={"gpu0": Health({}, {})})
+    assert amiss(silent) == {"unread": ("unknown", "not checked")} and verdict_of(silent).accepted
+    assert all(
+        what in text_of(silent, "unread") for what in ("ECC errors", "remapped rows", "NVLink state", "Xid")
+    )
+
+
+def a100(limit_w, mhz):
+    board = Board(power_limit_w=limit_w, default_power_limit_w=limit_w)
+    gpu = card("NVIDIA A100-SXM4-40GB", "8.0", 108, 1410, 1215, 5120, board=board)
+    peak = row("fma/peak", 108 * 128 * mhz / 1e3 * 0.99, mhz, dtype="fp32", sensors=CAPPED)
+    return {name: found for name, found in amiss(run_of([gpu], [peak])).items() if name in ("fp32", "power")}
+
+
+def test_a_low_default_limit_fails_only_beside_a_low_rate():
+    assert a100(240, 795) == {"fp32": ("low", "power cap"), "power": ("warning", "power cap")}
+    assert a100(240, 1400) == {"power": ("warning", "power cap")}
+    assert a100(400, 795) == {}
+
+
+def test_every_model_in_a_slot_or_on_a_board_has_its_rated_power():
+    lacking = {sheet.name for sheet in all_datasheets() if not sheet.power_w}
+    assert lacking == {"Jetson AGX Orin 64GB", "NVIDIA GB10", "NVIDIA GH200 480GB", "NVIDIA GH200 144G HBM3e"}
+
+
+def slowed(make=fp32, samples=1, celsius=38, **more):
+    sensors = {"throttle": ["hardware_slowdown"], "throttled_samples": samples, "temperature_c": celsius}
+    return make(sensors=sensors | more)
+
+
+@pytest.mark.parametrize(
+    ("rows", "found"),
+    [
+        ([slowed()], set()),
+        ([slowed(samples=9, slowdown_samples=1, throttle=["hardware_slowdown", "power_cap"])], set()),
+        ([slowed(samples=2)], {"heat"}),
+        ([slowed(celsius=86)], {"heat"}),
+        ([slowed(throttle=["hardware_slowdown", "thermal"])], {"heat"}),
+        ([slowed(lambda **more: fp32(900, **more))], {"fp32"}),
+        ([slowed(lambda at=at, **more: row(f"latency/level{at}", 1, **more)) for at in range(3)], {"heat"}),
+    ],
+)
+def test_one_sample_of_a_hardware_slowdown_on_a_cool_gpu_is_no_fault(rows, found):
+    assert amiss(node(*rows)).keys() == found
+
+
+@pytest.mark.parametrize(
+    ("board", "generation", "width", "gbps", "found"),
+    [
+        (4, 4, 16, 27, None),
+        (4, 4, 16, 12, ("low", "host")),
+        (4, 3, 16, 13, ("low", "narrow link")),
+        (4, 4, 8, 13, ("low", "narrow link")),
+        (5, 4, 16, 27, ("low", "narrow link")),
+        (1, 1, 16, 3.3, ("low", "narrow link")),
+        (None, 4, 16, 27, ("unknown", "narrow link")),
+        (None, 1, 16, 3.3, ("low", "narrow link")),
+    ],
+)
+def test_a_link_is_held_to_what_the_board_allows(board, generation, width, gbps, found):
+    run = node(*copies(gbps, generation, width), board={"pcie_board_generation": board})
+    assert amiss(run).get("pcie") == found
+    assert ("--waive pcie" in text_of(run, "pcie")) == (found == ("low", "narrow link"))
+
+
+def test_uneven_copies_are_a_warning():
+    assert amiss(ON_GPU)["pcie"] == ("warning", "uneven") and verdict_of(ON_GPU).accepted
+    assert "Warning: pcie" in verdict_of(ON_GPU).summary and not amiss(node(copies(48)[0]))
+
+
+def load(late=1.0, dram_gbps=3050):
+    """Sixty seconds of cuBLAS, the last twenty at `late` times the clock."""
+    trace = sustained().evidence["trace"] | {"dram_gbps": [3050] * 400 + [dram_gbps] * 200}
+    shares = [1] * 400 + [late] * 200
+    return replace(
+        cublas(1), family="sustain", name="load", params={"kernel": "cublas"}, label="", check="sustain",
+        samples_s=tuple(1 / (690e3 * share) for share in shares), clocks_mhz=tuple(1390 * s for s in shares),
+        evidence={"trace": trace},
+    )  # fmt: skip
+
+
+def test_a_sustained_load_is_judged_by_its_end_and_by_dram_too():
+    assert not amiss(node(load())) and "It drew 700 W of its limit of 700 W" in text_of(
+        node(load()), "sustain"
+    )
+    assert amiss(node(load(late=0.5))) == {"sustain": ("low", "power cap")}
+    assert amiss(node(load(dram_gbps=1900))) == {"sustain": ("low", "unexplained")}
+    for impossible in (None, 9000):
+        assert amiss(node(load(dram_gbps=impossible))) == {"sustain": ("unknown", "unmeasured")}
+
+
+def test_one_front_ends_wrong_output_refuses_the_node_although_the_other_is_fine():
+    run = node(replace(unmeasured(fp32(), "failed"), frontend="numba"), expect=ONE)
+    assert amiss(run)["errors"] == ("low", "failed") and not verdict_of(run).accepted
+
+
+@pytest.mark.parametrize(
+    ("status", "experimental", "found"),
+    [("failed", "", "low"), ("failed", "it", "unknown"), ("skipped", "it", "unknown"), ("ok", "it", None)],
+)
+def test_the_memory_is_never_called_sound_untested(status, experimental, found):
+    test = replace(
+        row("memory/patterns", 900), bound=Bound("memory_test"), status=status, experimental=experimental
+    )
+    assert amiss(node(test, expect=ONE), untested=True).get("memory", [None])[0] == found
+
+
+@pytest.mark.parametrize(
+    ("gpu", "release", "most"),
+    [
+        (H100, "6.8.0", 4 * GIB - (256 << 20)),
+        (H100, "5.15.153.1-microsoft-standard-WSL2", 2 * GIB),
+        (replace(H100, integrated=True), "6.8.0", GIB),
+        (replace(H100, board=Board(display=True)), "6.8.0", 2 * GIB),
+        (replace(H100, board=Board(utilisation_percent=80)), "6.8.0", 2 * GIB),
+    ],
+)
+def test_the_memory_test_leaves_half_where_others_need_it(monkeypatch, gpu, release, most):
+    monkeypatch.setattr("platform.release", lambda: release)
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("warpmeter.hardware.host.memory_bytes", lambda: (8 * GIB, 2 * GIB))
+    assert bytes_to_test(gpu, 4 * GIB) == most

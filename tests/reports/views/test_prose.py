@@ -1,0 +1,152 @@
+"""What every page owes its reader: short answers, captions, readable plots, and a summary that fits."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.synthetic import (
+    ON_CPU,
+    ON_GPU,
+    gpu_of,
+    make_run,
+    metered,
+    numbers,
+    result,
+    saved,
+    scaled,
+    sustained,
+    with_fine_detail,
+    with_links,
+    with_todays_tensors,
+)
+from warpmeter.cli import app
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.render.document import Page, Section, sentences, text_table
+from warpmeter.reports.render.markdown import markdown
+from warpmeter.reports.render.terminal import plain
+from warpmeter.reports.views import verdict
+from warpmeter.reports.views.run import run_page
+from warpmeter.reports.views.several import several_page
+from warpmeter.reports.views.summary import summary
+
+QUICK = make_run(quick=True)
+WHOLE = with_fine_detail(with_todays_tensors(make_run(), metered(sustained(), 700)))
+RUNS = {
+    "the H100": ON_GPU,
+    "the Zen 5": ON_CPU,
+    "every family": WHOLE,
+    "a slow node": scaled(with_links(make_run(gpus=8, quick=True)), 0.6, lambda row: row.device != "gpu0"),
+}
+
+
+@pytest.fixture(scope="module", params=[*RUNS, "two runs"])
+def page(request):
+    if request.param in RUNS:
+        return run_page(analyse(RUNS[request.param]))
+    return several_page({"old": analyse(QUICK), "new": analyse(scaled(QUICK, 0.7))})[0]
+
+
+def count(sentence):
+    """A date, a version, an address or a part of a name is no number to hold in mind."""
+    return len(re.findall(r"(?<![\w.:,=-])\d[\d,]*(?:\.\d+)?(?![\d:]|\.\d)", sentence))
+
+
+def test_the_count_of_numbers():
+    assert (
+        count("fp32 on gpu1 at 0000:18:00.0 is 1,830.5 of 66.9, or 7.1x, in L1 with driver 580.178.04.") == 3
+    )
+
+
+def test_a_page_reads_well(page):
+    prose = [sentence for paragraph in page.prose for sentence in sentences(paragraph)]
+    assert [sentence for sentence in prose if count(sentence) > 6 or re.search(r"\b1/\d", sentence)] == []
+    assert len(markdown(page).splitlines()) <= 60
+    for section in (*page.glance, *page.sections):
+        assert not section.details or all(len(sentences(answer)) <= 2 for answer in section.answer)
+        for figure in section.figures:
+            assert figure.get_label().endswith("."), figure.get_suptitle()
+            lines = [line for line in figure.axes[0].lines if len(line.get_xdata()) > 1]
+            named = [line for line in lines if line.get_marker() != "None" and line.get_label()[:1] != "_"]
+            looks = {(line.get_marker(), line.get_linestyle(), line.get_linewidth()) for line in named}
+            assert len(looks) == len(named), figure.get_suptitle()
+            if named and figure.axes[0].get_ylabel():
+                assert figure.axes[0].get_yticks()[-1] >= max(max(line.get_ydata()) for line in lines)
+
+
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_the_terminal_has_room_for_the_verdict(run):
+    shown, analysis = plain(summary(analyse(run))), analyse(run)
+    assert len(shown.splitlines()) < 30
+    assert not run.gpus or analysis.verdict.summary in " ".join(shown.splitlines())
+
+
+def test_the_first_screen_draws_the_largest_gap():
+    page = run_page(analyse(replace(ON_GPU, results=tuple(row for row in ON_GPU.results if row.headline))))
+    _, gap, _ = page.glance
+    assert numbers(*gap.answer) == {690, 989, 1830, 1390} and "power limit" in gap.answer[0]
+    assert [text.get_text() for text in gap.figures[0].axes[0].texts] == [
+        "989",
+        "0%",
+        "-24%",
+        "-7.8%",
+        "690",
+    ]
+    words = page.sections[-1].table["Word"].tolist()
+    assert {"SM", "warp", "triad", "datasheet, spec", "peak"} <= {*words}
+
+
+def test_the_tensor_plots_mark_the_datasheet_that_the_text_speaks_of():
+    run = replace(ON_GPU, results=tuple(row for row in ON_GPU.results if row.params.get("dtype") == "fp16"))
+    (section,) = (section for section in run_page(analyse(run)).sections if section.name == "tensor")
+    assert section.figures[1].axes[0].lines[-1].get_xdata() == pytest.approx([989.4] * 2)
+
+
+@pytest.mark.parametrize(
+    ("change", "answer"),
+    [
+        (lambda run: scaled(run, 0.5), "Something is wrong"),
+        (lambda run: replace(scaled(run, 0.5, lambda row: row.check == "dram"), waived=("dram",)), "waived"),
+        (lambda run: replace(run, results=tuple(r for r in run.results if r.check != "dram")), "not all"),
+        (lambda run: replace(run, gpus=(gpu_of(name="New card", cc="19.0"),)), "not all"),
+        (lambda run: run, "is healthy"),
+    ],
+)
+def test_only_a_gpu_that_passed_every_check_is_called_healthy(change, answer):
+    at_boost = tuple(replace(row, clocks_mhz=(1900.0,) * len(row.clocks_mhz)) for row in QUICK.results)
+    assert answer in verdict.health(analyse(change(replace(QUICK, results=at_boost))))[0]
+
+
+def test_own_benchmarks_get_their_times_and_no_verdict():
+    own = result("gpu0/bench_a.py/saxpy/cupy", 400, "GFLOP/s", evidence={"work_per_call": 1e8})
+    analysis = analyse(run := replace(QUICK, results=(own,)))
+    for text in (plain(summary(analysis)), markdown(run_page(analysis))):
+        assert "250 us" in text and not re.search("Verdict|check|Not measured", text)
+    assert not analysis.verdict.accepted and verdict.health(analyse(replace(run, expect="1x H100 SXM")))
+
+
+def test_a_laptop_is_told_that_it_has_no_one_datasheet():
+    run = replace(QUICK, gpus=(gpu_of(name="NVIDIA GeForce RTX 4090 Laptop GPU"),))
+    assert "no one datasheet" in run_page(analyse(run)).glance[0].note
+
+
+@pytest.mark.parametrize("rows", range(40, 64))
+def test_markdown_says_how_much_it_left_out(rows):
+    table = text_table([{"What": f"row{at}"} for at in range(rows)])
+    long = [Section("a", "A?", ["Yes."], table=table, open_rows=99), Section("b", "B?", ["line"] * rows)]
+    for section in long:
+        text = markdown(Page(title="T", subtitle="S", lead=[], sections=[section], command="warpmeter run"))
+        left_out = sum(map(int, re.findall(r"and (\d+) more", text)))
+        assert len(text.splitlines()) <= 60 and len(re.findall(r"row\d|- line", text)) + left_out == rows
+
+
+def test_a_comparison_shows_both_values_and_the_rate_per_watt(tmp_path):
+    def at(watts, factor):
+        run = scaled(replace(QUICK, results=tuple(r for r in QUICK.results if r.label == "fp32")), factor)
+        return replace(run, results=tuple(metered(r, watts) if r.device != "cpu" else r for r in run.results))
+
+    folders = [str(saved(run, tmp_path / name)) for name, run in {"a": at(600, 1), "b": at(200, 0.5)}.items()]
+    shown = CliRunner().invoke(app, ["report", *folders, "--out", str(tmp_path / "out")]).output
+    assert re.search(r"GPU fp32 +60.2 TFLOP/s +30.1 TFLOP/s +2.00x slower", shown)
+    assert re.search(r"GPU fp32 per watt +100 GFLOP/J +151 GFLOP/J +150%", shown)

@@ -1,0 +1,136 @@
+"""The gate as `warpmeter run --history` calls it, and what it writes for people."""
+
+import errno
+import json
+import shutil
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.gate_runs import DRAM, STRIDE, SUITE, Project, ours, save, warpmeter
+from warpmeter.cli.gate import gate_run, prepare_history
+from warpmeter.errors import InputError
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.publish import publish
+from warpmeter.reports.views import gate_plot
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    project = Project(tmp_path, monkeypatch)
+    project.add(map(ours, range(8)))
+    return project
+
+
+def gate(project, run, *repeats, record=True):
+    """Each of `repeats` has the arguments of `ours` for one more measurement."""
+    asked = []
+
+    def remeasure(ids):
+        asked.append(set(ids))
+        return ours(100 + len(asked), ids=ids, **repeats[len(asked) - 1])
+
+    out = save(run, project.root / "out")
+    outcome = gate_run(run, out, project.history, remeasure, record)
+    status, section = outcome.status, gate_plot.section(gate_plot.stored(outcome))
+    rows = json.loads((out / "gate.json").read_text())
+    return (
+        status,
+        asked,
+        {row["id"]: row["verdict"] for row in rows if row["verdict"] != "unchanged"},
+        section,
+    )
+
+
+SLOW = {"slow": {DRAM: 1.3, STRIDE: 1.3}}
+CRASH = {"rows": {DRAM: {"status": "failed", "reason": "the worker died"}}}
+
+
+@pytest.mark.parametrize(
+    ("repeats", "status", "verdicts"),
+    [
+        ([{}], 0, {DRAM: "inconclusive", STRIDE: "inconclusive"}),
+        ([SLOW, {}], 0, {DRAM: "inconclusive", STRIDE: "regressed"}),
+        ([SLOW, SLOW], 1, {DRAM: "regressed", STRIDE: "regressed"}),
+        ([CRASH], 1, {DRAM: "missing", STRIDE: "inconclusive"}),
+    ],
+)
+def test_suspects_are_measured_again_before_the_gate_fails(project, repeats, status, verdicts):
+    outcome = gate(project, ours(8, **SLOW), *repeats)
+    assert outcome[:3] == (status, [{DRAM, STRIDE}, {DRAM}][: len(repeats)], verdicts)
+    assert (DRAM in outcome[3].answer[0]) == bool(status)
+    out = project.root / "out"
+    (added,) = project.history.glob("*.json")
+    assert added.read_bytes() == (out / "run.json").read_bytes()
+    recheck = warpmeter("check", out, *sorted(out.glob("again-*.json")), "--history", project.history)
+    assert recheck.status == status
+
+
+def test_the_run_is_kept_when_measuring_again_is_refused(project):
+    def refuse(_ids):
+        raise InputError("no GPU")
+
+    run = ours(8, **SLOW)
+    with pytest.raises(InputError):
+        gate_run(run, save(run, project.root / "out"), project.history, refuse)
+    assert len(list(project.history.glob("*.json"))) == 1
+
+
+def test_a_pull_requests_job_measures_again_and_adds_nothing(project):
+    before = set(project.history.rglob("*"))
+    status, asked, *_ = gate(project, ours(8, **SLOW), SLOW, SLOW, record=False)
+    assert (status, len(asked), set(project.history.rglob("*"))) == (1, 2, before)
+
+
+@pytest.mark.parametrize(("more", "status"), [({}, 0), (SLOW, 1)])
+def test_a_full_history_still_gives_the_verdict(project, monkeypatch, capsys, more, status):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("warpmeter.reports.gate.store.write_atomically", full)
+    prepare_history(project.history)
+    assert gate(project, ours(8, **more), SLOW, SLOW)[0] == status
+    assert "No space left" in " ".join(capsys.readouterr().out.split())
+
+
+def test_the_report_has_each_series_in_its_band_with_the_changes_marked(project):
+    project.accept(ours(8, {DRAM: 1.2}))
+    *_, section = gate(project, ours(9, {DRAM: 0.8}))
+    (figure,) = section.figures
+    assert {text.get_text() for text in figure.axes[0].texts} >= set(SUITE)
+    legend = {text.get_text() for text in figure.legends[0].texts}
+    assert legend == {"noise band", "faster than the band", "accepted"}
+    assert list(section.table["verdict"]) == ["improved", *["unchanged"] * 5]
+
+
+def test_anyones_text_stays_text(project, capsys):
+    reason = "<img src=x> | [a](b) *c* `d` &amp; \\"
+    gate(project, ours(8, rows={DRAM: {"status": "failed", "reason": f"{reason}\x1b[2J\n" + "word " * 40}}))
+    tokens = MarkdownIt("commonmark").enable("table").parse((project.root / "out" / "gate.md").read_text())
+    (cell,) = (token for token in tokens if "img" in token.content)
+    assert [(child.type, reason in child.content) for child in cell.children] == [("text", True)]
+    printed = capsys.readouterr().out
+    assert "\x1b" not in printed
+    assert max(map(len, printed.splitlines())) <= 80
+
+
+def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
+    run = ours(8, **SLOW)
+    out = save(run, project.root / "out")
+    outcome = gate_run(run, out, project.history, lambda ids: ours(9, ids=ids, **SLOW))
+    publish(analyse(run), out, gate_plot.stored(outcome))
+    shutil.rmtree(project.history)
+
+    def rebuilt(name):
+        folder = project.root / name
+        assert warpmeter("report", out, "--out", folder).status == 0
+        return (folder / "report.md").read_text(), (folder / "plots/history.png").exists()
+
+    text, plotted = rebuilt("again")
+    assert "Gate FAILED" in text and plotted and text == (out / "report.md").read_text()
+    (out / gate_plot.FILE).write_text("{")
+    refused = warpmeter("report", out)
+    assert refused.status == 2 and gate_plot.FILE in refused.err
+    (out / gate_plot.FILE).unlink()  # as in a run of format 1
+    text, plotted = rebuilt("old")
+    assert "Gate FAILED" in text and DRAM in text.replace("\\", "") and not plotted

@@ -7,8 +7,6 @@ from dataclasses import KW_ONLY, dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
-_FIGURE = re.compile(r"[-+]?[\d,./]+( to -?[\d,.]+|%\*?|x( slower)?| [\w/]+)?")
-
 
 @dataclass(frozen=True)
 class Section:
@@ -61,9 +59,3 @@ def text_table(records: Sequence[dict[str, str]]) -> pd.DataFrame:
 
 def sentences(paragraph: str) -> list[str]:
     return re.split(r"(?<=\.) ", paragraph)
-
-
-def is_figures(cells: "pd.Series[str]") -> bool:
-    """Whether a column reads best flush right."""
-    filled = [str(cell) for cell in cells if cell]
-    return 2 * sum(bool(_FIGURE.fullmatch(cell)) for cell in filled) > len(filled)

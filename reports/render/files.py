@@ -16,8 +16,9 @@ from matplotlib.figure import Figure
 
 from warpmeter.errors import InputError
 from warpmeter.reports.format import printable
-from warpmeter.reports.render.document import Page, Section, is_figures
+from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.render.markdown import markdown
+from warpmeter.reports.render.tables import is_figures
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import pandas as pd
 
 from warpmeter.reports.format import markdown_text, printable
-from warpmeter.reports.render.document import Page, Section, is_figures
+from warpmeter.reports.render.document import Page, Section
+from warpmeter.reports.render.tables import markdown_table
 
 MOST_LINES = 60
 FEWEST_ROWS = 3  # of a table that is cut
@@ -14,9 +15,7 @@ def _paragraph(*lines: str) -> list[str]:
 
 
 def _table(frame: pd.DataFrame, room: int) -> list[str]:
-    rows = [tuple(frame.columns), *frame.itertuples(index=False, name=None)]
-    head, *body = (f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
-    rule = "|" + "".join(f" {'--:' if is_figures(cells) else '---'} |" for _, cells in frame.items())
+    head, rule, *body = markdown_table(list(frame.columns), frame.to_numpy().tolist())
     if (kept := room - 3) < len(body):
         body[max(kept - 1, 0) :] = [f"| and {len(body) - kept + 1} more |"]
     return _paragraph(head, rule, *body) if len(body) == len(frame) <= kept or kept > FEWEST_ROWS else []

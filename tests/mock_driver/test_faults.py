@@ -31,6 +31,7 @@ def wait_until(condition, what, limit_s=600):
 @pytest.fixture
 def sabotaged(tmp_path_factory):
     """Three of the four benchmarks end badly, each in its own way. NVML is absent too."""
+    from tests import emulation
     from warpmeter.kernels.fma.gpu import PEAK
 
     def run(folder):

@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from tests import emulation
 from tests.mock_driver.mock import Refusal, plan
 from warpmeter.cache import entry
 from warpmeter.kernels._cuda import build

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tests import emulation
 from tests.mock_driver.mock import Refusal, log, plan, power, speeds
 from warpmeter.kernels._cuda.timestamps import TIMED_BLOCKS
 

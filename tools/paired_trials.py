@@ -15,7 +15,7 @@ from typing import Annotated
 
 import typer
 
-from warpmeter.paired.trees import git
+from warpmeter.git import git
 
 BENCHMARKS = 10
 # `work` multiplies what a call does. The five kinds are the interpreter, vector arithmetic, a stream through
@@ -52,10 +52,11 @@ def bench_trial(measure, index):
     out, steps = cupy.empty(1024 * 256, "f4"), np.int32(8000 * (index + 1) * WORK[index])
     measure(lambda: CHAIN((1024,), (256,), (out, steps)), device="gpu")
 """
+GPU_SETTINGS = '[tool.warpmeter.gate]\n"*" = { threshold_percent = 0.5 }'
 
 
 def trial(folder: Path, percents: list[float]) -> tuple[int, list[str], float]:
-    """The exit status, each benchmark's verdict, and the seconds that the job took."""
+    """Run one job. Give the exit status, each benchmark's verdict, and the seconds that the job took."""
     (folder / "work.py").write_text(f"WORK = {[1 + percent / 100 for percent in percents]}")
     command = [sys.executable, "-m", "warpmeter", "compare", "bench_trial.py", "--base=HEAD", "--json"]
     began = time.monotonic()
@@ -74,24 +75,26 @@ def main(
     """Count false alarms and caught slowdowns. The exit status is 1 if a target is missed."""
     small, large = (1.0, 2.0) if gpu else (5.0, 8.0)
     counts: dict[float, Counter[str]] = {0: Counter(), small: Counter(), large: Counter()}
-    red, times_s = 0, []
+    red = 0
+    times_s = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "bench_trial.py").write_text(GPU if gpu else CPU)
         (folder / "work.py").write_text(f"WORK = {[1.0] * BENCHMARKS}")
-        (folder / "pyproject.toml").write_text(
-            '[tool.warpmeter.gate]\n"*" = { threshold_percent = 0.5 }' * gpu
-        )
+        (folder / "pyproject.toml").write_text(GPU_SETTINGS if gpu else "")
         git(folder, "init")
         git(folder, "add", ".")
         git(folder, "-c", "user.name=trial", "-c", "user.email=", "commit", "-m", "The base")
         for number in range(same + slowed):
             percents = [0.0] * BENCHMARKS
             # The slowed jobs are spread among the others, and take each benchmark in turn.
-            if (turn := (number + 1) * slowed // (same + slowed)) > number * slowed // (same + slowed):
-                percents[turn % BENCHMARKS], percents[(turn + 3) % BENCHMARKS] = small, large
+            turn = (number + 1) * slowed // (same + slowed)
+            if turn > number * slowed // (same + slowed):
+                percents[turn % BENCHMARKS] = small
+                percents[(turn + 3) % BENCHMARKS] = large
             status, verdicts, seconds = trial(folder, percents)
-            red += bool(status) and not any(percents)
+            if status and not any(percents):
+                red += 1
             times_s.append(seconds)
             for percent, verdict in zip(percents, verdicts, strict=True):
                 counts[percent][verdict] += 1

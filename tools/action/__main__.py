@@ -10,13 +10,15 @@ from importlib import metadata
 from pathlib import Path
 
 from tools.action import comment, history, job
-from tools.action.job import Refusal, annotate, append, event, git, given
+from tools.action.job import CHECKOUT, Refusal, annotate, append, event, given
+from warpmeter.git import GitError, git
 
 ROOT = Path(__file__).resolve().parents[2]
-NO_VERDICT = "**Gate UNDECIDED: the job gave no verdict.** Its log has the cause.\n"
+NO_VERDICT = "**Not decided: the job gave no verdict.** Its log has the cause.\n"
 
 
 def extras() -> str:
+    """The extras to install for this runner's GPU, in brackets."""
     probe = runpy.run_path(str(ROOT / "warpmeter/hardware/probe.py"))
     try:
         major = probe["probe"]().cuda_major
@@ -42,13 +44,15 @@ def _base() -> str:
     """The first parent of the pull request's merge. The base that the event names may be older."""
     if not (request := event().get("pull_request")):
         raise Refusal("there is no base outside a pull request; use `against: history`")
-    header = git("cat-file", "commit", "HEAD").partition("\n\n")[0]  # a shallow clone hides them elsewhere
+    header = git(CHECKOUT, "cat-file", "commit", "HEAD").partition("\n\n")[
+        0
+    ]  # a shallow clone hides them elsewhere
     parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
     if parents[1:] != [request["head"]["sha"]]:
         raise Refusal("what is checked out is not this pull request's merge; give actions/checkout no `ref`")
     try:
-        git("cat-file", "-e", f"{parents[0]}^{{tree}}")
-    except Refusal:
+        git(CHECKOUT, "cat-file", "-e", f"{parents[0]}^{{tree}}")
+    except GitError:
         job.fetch(parents[0])
     return parents[0]
 
@@ -59,21 +63,25 @@ def _against_base(out: Path) -> int:
 
 
 def _against_history(out: Path) -> int:
-    """Only the default branch adds to the history, and it does so also when the gate fails."""
-    folder, branch = out.with_name("history"), given("HISTORY_BRANCH")
+    """Gate on the history's branch. Only the default branch adds to it, and also when the gate fails."""
+    folder = out.with_name("history")
+    branch = given("HISTORY_BRANCH")
     default = f"refs/heads/{event().get('repository', {}).get('default_branch')}"
     # Other events, such as a comment, run on the default branch whatever code they check out.
     name = os.environ["GITHUB_EVENT_NAME"]
     records = name == "schedule" or (
         name in ("push", "workflow_dispatch") and os.environ["GITHUB_REF"] == default
     )
-    if records and git("rev-parse", "HEAD") != os.environ["GITHUB_SHA"]:
+    if records and git(CHECKOUT, "rev-parse", "HEAD") != os.environ["GITHUB_SHA"]:
         annotate("warning", "Another commit than the event's is checked out, so this run is not kept.")
         records = False
-    if (accept := given("ACCEPT") == "true") and not records:
+    accept = given("ACCEPT") == "true"
+    if accept and not records:
         raise Refusal("only the default branch can accept a run")
     history.fetch(branch, folder)
-    options = f"--history={folder}", f"--out={out}", *["--no-record"] * (not records)
+    options = [f"--history={folder}", f"--out={out}"]
+    if not records:
+        options.append("--no-record")
     status = job.warpmeter("run", *options, *_words("ARGUMENTS"), "--", *_words("PATHS"))
     if accept and (out / "gate.json").exists():
         status = job.warpmeter("accept", str(out), f"--history={folder}")
@@ -114,7 +122,7 @@ def main(step: str) -> int:
     os.chdir(os.environ["GITHUB_WORKSPACE"])
     try:
         return {"install": install, "gate": gate, "report": report}[step]()
-    except Refusal as reason:
+    except (Refusal, GitError) as reason:
         annotate("error", f"warpmeter: {reason}")
         return 2
 

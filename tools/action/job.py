@@ -8,12 +8,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from warpmeter.git import git
+
+CHECKOUT = Path()  # each step works in the job's workspace
+
 
 class Refusal(Exception):
     """The job cannot be judged, for this reason."""
 
 
 def given(name: str) -> str:
+    """One of the action's inputs."""
     return os.environ.get(f"INPUT_{name}", "").strip()
 
 
@@ -22,7 +27,7 @@ def event() -> dict[str, Any]:
 
 
 def append(variable: str, text: str) -> None:
-    """To the file that GitHub names in this variable."""
+    """Add a line to the file that GitHub names in this variable."""
     with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
         file.write(f"{text}\n")
 
@@ -31,21 +36,16 @@ def annotate(level: str, text: str) -> None:
     print(f"::{level}::{' '.join(text.split()).replace('%', '%25')}", flush=True)
 
 
-def git(*arguments: str, **variables: str) -> str:
-    done = subprocess.run(["git", *arguments], env=os.environ | variables, capture_output=True)
-    if done.returncode:
-        raise Refusal(f"git failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode(errors="replace").strip()
-
-
 def fetch(revision: str) -> None:
-    """A whole clone stays whole, for the steps that follow."""
-    shallow = git("rev-parse", "--is-shallow-repository") == "true"
-    git("fetch", *["--depth=1"] * shallow, "origin", revision)
+    """Fetch one revision. A whole clone stays whole, for the steps that follow."""
+    if git(CHECKOUT, "rev-parse", "--is-shallow-repository") == "true":
+        git(CHECKOUT, "fetch", "--depth=1", "origin", revision)
+    else:
+        git(CHECKOUT, "fetch", "origin", revision)
 
 
 def warpmeter(*arguments: str) -> int:
-    """Its exit status. The runner takes lines of the log for commands, so it is told not to meanwhile."""
+    """Run warpmeter, and give its exit status. Meanwhile the runner takes no line of the log for a command."""
     resume = secrets.token_hex(16)
     print(f"::stop-commands::{resume}", flush=True)
     try:

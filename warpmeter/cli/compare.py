@@ -98,7 +98,7 @@ def compare(
         outcome, said = _compare(paths, keyword, base, build, budget, require_gpu)
     except KeyboardInterrupt:
         raise InputError("interrupted, so nothing was judged") from None
-    except InputError as error:
+    except (InputError, OSError) as error:
         undecided(scrub(str(error)))
         raise
     findings = json.dumps([finding.as_json() for finding in outcome.findings], indent=1)

@@ -13,13 +13,18 @@ from warpmeter.hardware.nvml import UNANSWERED, Queries, Sensors, field, nvlinks
 from warpmeter.record.model import Health
 
 MOST_XIDS = 1000
-RECOVERY_ACTION, UNCORRECTED, SINCE_DRIVER, LIFETIME = 230, 1, 0, 1
+RECOVERY_ACTION = 230  # a field
+UNCORRECTED = 1  # a type of memory error
+SINCE_DRIVER = 0  # these two are kinds of counter
+LIFETIME = 1
 # A link's counters, as fields. NVLink 5 has the second of each, and none for replays.
-_REPLAYS, _RECOVERIES, _CRC = (161,), (162, 215), (163,)
+_REPLAYS = (161,)
+_RECOVERIES = (162, 215)
+_CRC = (163,)
 
 
 def _link_errors(handle: object, fields: Sequence[int], counter: int) -> int:
-    """Over all links, by the first way that answers. Before Hopper that is a call of its own."""
+    """Sum one counter over all NVLinks, by the first of `fields` that answers. Before Hopper none does."""
     links = nvlinks_up(handle)
     for number in fields:
         with suppress(*UNANSWERED):
@@ -52,10 +57,12 @@ def _sram_status(handle: object) -> Any:
 
 
 class HealthWatch:
-    """One GPU's, from now on. NVML keeps the Xid events until they are asked for."""
+    """Watches one GPU's counters from now on. NVML keeps the Xid events until they are asked for."""
 
     def __init__(self, gpu: Gpu) -> None:
-        self.sensors, self.events, self.began = Sensors(gpu.pci_bus_id), None, time.monotonic()
+        self.sensors = Sensors(gpu.pci_bus_id)
+        self.events = None
+        self.began = time.monotonic()
         if self.sensors.handle is not None:
             with suppress(*UNANSWERED):
                 events = pynvml.nvmlEventSetCreate()
@@ -69,6 +76,7 @@ class HealthWatch:
         return {name: int(value) for name, value in self.sensors.read(_READINGS).items()}
 
     def _xids(self) -> tuple[int, ...] | None:
+        """The Xid errors so far; None if they could not be watched."""
         if self.events is None:
             return None
         xids: list[int] = []
@@ -81,5 +89,6 @@ class HealthWatch:
         return tuple(dict.fromkeys(xids))
 
     def end(self) -> Health:
+        """Read the counters again, and give both readings."""
         seconds = round(time.monotonic() - self.began, 1)
         return replace(self.health, after=self._readings(), xids=self._xids(), seconds=seconds)

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from warpmeter import __version__
+from warpmeter.git import git
 from warpmeter.hardware import probe as probe_module
 from warpmeter.hardware.devices import Board, Cpu, Gpu
 from warpmeter.hardware.nvml import Sensors, driver_version
@@ -41,13 +42,16 @@ _WHEELS = {
 
 
 def usable_driver(suite: bool = True) -> Driver:
-    """The driver, if it has a GPU and we have what it takes to use it. Raises `NoGpu`.
+    """Give the driver, if it has a GPU and we have what it takes to use it. Raises `NoGpu`.
 
     Timing a user's function takes fewer libraries than our `suite` does.
     """
     driver = probe()
     extra = f"{'cu' if suite else 'timer'}{driver.cuda_major}"
-    if not all(map(find_spec, ("cuda", "cuda.bindings", *["cuda.core"] * suite))):
+    modules = ["cuda", "cuda.bindings"]
+    if suite:
+        modules.append("cuda.core")
+    if not all(map(find_spec, modules)):
         if suite and sys.version_info >= NO_GPU_WHEELS:
             raise NoGpu("cupy and numba-cuda have no wheels for Python 3.15 or later; use 3.11 to 3.14")
         how = "; use `nox -s bench`, or" if suite else f", nor the lighter {extra};"
@@ -66,17 +70,19 @@ def find_gpus() -> list[Gpu]:
 
 
 def hidden_slice(uuid: str, device: str) -> Gpu | None:
-    """A MIG instance that we may use and CUDA did not list: before R570 it shows a process only one."""
+    """Describe a MIG instance that CUDA did not list. Before R570 it shows a process only one."""
     if uuid.lower() not in os.environ.get("CUDA_VISIBLE_DEVICES", uuid).lower().split(","):
         return None
-    command, environment = [sys.executable, "-P", probe_module.__file__], {"CUDA_VISIBLE_DEVICES": uuid}
-    done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, timeout=120, check=False
-    )
-    return None if done.returncode else Gpu(**json.loads(done.stdout)[0] | {"device": device})
+    command = [sys.executable, "-P", probe_module.__file__]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": uuid}
+    done = subprocess.run(command, env=environment, capture_output=True, timeout=120, check=False)
+    if done.returncode:
+        return None
+    return Gpu(**json.loads(done.stdout)[0] | {"device": device})
 
 
 def versions(driver: Driver | None) -> dict[str, str]:
+    """The versions of the software that can change a result."""
     found = {"warpmeter": __version__, "python": platform.python_version()}
     for name, wheels in _WHEELS.items():
         if installed := [wheel for known in wheels for wheel in metadata.distributions(name=known)]:
@@ -93,21 +99,23 @@ def system() -> str:
 
 
 def git_commit(folder: Path) -> Commit:
-    """The commit that is checked out at `folder`. Asking leaves the repository's index untouched."""
-    command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
-    with suppress(OSError, subprocess.SubprocessError):
-        output = subprocess.run(command, cwd=folder, capture_output=True, check=True, timeout=30).stdout
-        lines = output.decode(errors="replace").splitlines()
-        head = {line.split()[1]: line.split()[2] for line in lines if line.startswith("# ")}
-        if head["branch.oid"] != "(initial)":
-            return Commit(head["branch.oid"], head["branch.head"], dirty=len(lines) > len(head))
-    return Commit()
+    """The commit that is checked out at `folder`. It is empty outside a repository."""
+    try:
+        status = git(folder, "status", "--porcelain=v2", "--branch", "--untracked-files=no", timeout_s=30)
+    except OSError:
+        return Commit()
+    lines = status.splitlines()
+    headers = dict(line.split()[1:3] for line in lines if line.startswith("# "))
+    if headers["branch.oid"] == "(initial)":
+        return Commit()
+    return Commit(headers["branch.oid"], headers["branch.head"], dirty=len(lines) > len(headers))
 
 
 def with_board(gpu: Gpu, serial: bool = False) -> Gpu:
     """The GPU with what NVML says of its board. Take it before making a context, which counts as use."""
     sensors = Sensors(gpu.pci_bus_id)
-    if ((board := Board(**sensors.board(serial))).utilisation_percent or 0) > BUSY_GPU_PERCENT:
+    board = Board(**sensors.board(serial))
+    if (board.utilisation_percent or 0) > BUSY_GPU_PERCENT:
         time.sleep(1)  # the reading is a mean over up to a second, and may be of a job that has just ended
         board = Board(**sensors.board(serial))
     return replace(gpu, board=board)
@@ -115,15 +123,17 @@ def with_board(gpu: Gpu, serial: bool = False) -> Gpu:
 
 def others_at_work(cpu: Cpu | None, gpus: Sequence[Gpu]) -> dict[str, str]:
     """A warning for each device that something else is using."""
-    warnings = {
-        gpu.device: f"Another process is using {gpu.device} ({busy}% busy), so its results are flagged."
-        for gpu in gpus
-        if (busy := gpu.board.utilisation_percent or 0) > BUSY_GPU_PERCENT
-    }
+    warnings = {}
+    for gpu in gpus:
+        busy = gpu.board.utilisation_percent or 0
+        if busy > BUSY_GPU_PERCENT:
+            said = f"Another process is using {gpu.device} ({busy}% busy), so its results are flagged."
+            warnings[gpu.device] = said
     if cpu:
         loads = psutil.cpu_percent(0.2, percpu=True)
         ours = [loads[thread] for thread in cpu.hardware_threads if thread < len(loads)] or loads
-        if (percent := sum(ours) / len(ours)) > BUSY_CPU_PERCENT:
+        percent = sum(ours) / len(ours)
+        if percent > BUSY_CPU_PERCENT:
             warnings["cpu"] = f"The CPU is loaded ({percent:.0f}% busy), so its results are flagged."
     return warnings
 

@@ -11,26 +11,13 @@ from pathlib import Path
 
 import warpmeter
 from warpmeter.errors import InputError
+from warpmeter.git import GitError, git
 from warpmeter.paired import redirect
 from warpmeter.paired.strays import Strays, installed_copies, project_names
 from warpmeter.record import Json
 
 SIDES = ("base", "head")  # of one length, since a path's length moves a process's stack
-_GIT = ("git", "--no-optional-locks", "-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false")
 _SUBMODULE = "160000"
-
-
-def git(folder: Path, *arguments: str, failure: str = "", **variables: str) -> str:
-    try:
-        done = subprocess.run(
-            [*_GIT, *arguments], cwd=folder, env=os.environ | variables, capture_output=True
-        )
-    except FileNotFoundError:
-        raise InputError("git is not installed, and `compare` needs it") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise InputError(failure or f"git {arguments[0]} failed in {folder}: {said}")
-    return os.fsdecode(done.stdout).removesuffix("\n")
 
 
 def root_of(path: Path) -> Path:
@@ -38,8 +25,10 @@ def root_of(path: Path) -> Path:
 
 
 def commit_of(root: Path, revision: str, advice: str = "") -> str:
-    failure = f"{revision!r} is no commit of {root}{advice}"
-    return git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}", failure=failure)
+    try:
+        return git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    except GitError:
+        raise InputError(f"{revision!r} is no commit of {root}{advice}") from None
 
 
 def worktrees(root: Path) -> set[Path]:

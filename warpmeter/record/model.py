@@ -4,12 +4,13 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Annotated, Any, Literal, TypedDict, cast
 
 from msgspec import Meta
 
 from warpmeter.hardware.devices import Count, Cpu, Gpu, Reading, UserDatasheet
+from warpmeter.stats import median_interval
 
 FORMAT = 2
 RATES = ("GFLOP/s", "GOP/s", "GB/s")
@@ -27,32 +28,6 @@ LONG_LAUNCH_S = 1e-3  # a host that takes longer for a call is doing work of its
 Param = str | int | float
 Json = dict[str, Any]
 Positive = Annotated[float, Meta(gt=0)]
-
-
-@cache
-def _interval_rank(count: int) -> int:
-    """How many samples can go from each end, with 95% confidence still that the median is inside."""
-    tail, term = 0, 1
-    for rank in range(count):
-        tail += term
-        if tail * 40 > 1 << count:
-            return max(rank - 1, 0)
-        term = term * (count - rank) // (rank + 1)
-    return 0
-
-
-def median_interval(values: Sequence[float], rounds: int = 1) -> tuple[float, float, float]:
-    """The median between the ends of its 95% interval, which assumes no distribution.
-
-    Samples of one round share their noise, so the interval also covers that of the rounds' own medians.
-    """
-    ordered = sorted(values)
-    rank = _interval_rank(len(ordered))
-    low, high = ordered[rank], ordered[-1 - rank]
-    if rounds > 1 and (size := len(values) // rounds):
-        between = median_interval([statistics.median(values[at * size :][:size]) for at in range(rounds)])
-        low, high = min(low, between[0]), max(high, between[2])
-    return low, statistics.median(ordered), high
 
 
 @dataclass(frozen=True)

@@ -190,6 +190,12 @@ class Result:
         return self.interval(values) if values else (math.nan, math.nan, math.nan)
 
     @property
+    def cost(self) -> tuple[float, float, float]:
+        """Low, median and high of the time for a fixed amount of work. It is in cycles if `unit` is."""
+        costs = self.samples_cycles if self.unit == "cycles" else self.samples_s
+        return self.interval(costs) if costs else (math.nan, math.nan, math.nan)
+
+    @property
     def call_seconds(self) -> tuple[float, float, float]:
         """Of a user's function: low, median and high of one call's time."""
         work = self.evidence.get("work_per_call", 1) / (1e9 if self.unit in RATES else 1)

@@ -1,0 +1,100 @@
+"""What a judge says of each benchmark, and the exit status that follows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from warpmeter.record import Json
+from warpmeter.reports.compare.change import Change, Direction
+
+
+class State(StrEnum):
+    """What became of an item that a judge must account for."""
+
+    PASSED = "passed"  # it was measured, and it holds
+    FAILED = "failed"  # it was measured, and it does not
+    UNCHECKED = "unchecked"  # it was not measured, or the measurement cannot be trusted
+    WAIVED = "waived"  # the user said so, by name
+
+
+def as_share(ratio: float) -> float | None:
+    """A ratio as the JSON files have it: 1.25 becomes 0.25, and what is unknown None."""
+    return round(ratio - 1, 5) if 0 < ratio < math.inf else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One benchmark's verdict."""
+
+    id: str
+    name: str  # as people read it
+    verdict: str  # the judge's own word, which its JSON documents
+    state: State | None  # None for what the judge only reports, such as a new benchmark
+    gates: bool = True  # whether a slowdown of this benchmark would fail
+    change: Change | None = None
+    before: float | None = None  # these two are in `unit`
+    after: float | None = None
+    unit: str = "ns"
+    cause: str = ""  # what else has changed
+    note: str = ""
+    details: Json = field(default_factory=dict)  # the keys that only this judge's JSON has
+
+    @property
+    def fails(self) -> bool:
+        return self.state is State.FAILED
+
+    def as_json(self) -> Json:
+        return {
+            "id": self.id,
+            "verdict": self.verdict,
+            "state": self.state,
+            "change": as_share(self.change.ratio.value) if self.change else None,
+            **self.details,
+            "fails": self.fails,
+            "note": self.note or None,
+        }
+
+
+_STATES = {
+    Direction.SLOWER: State.FAILED,
+    Direction.FASTER: State.PASSED,
+    Direction.WITHIN_NOISE: State.PASSED,
+    Direction.UNCLEAR: State.UNCHECKED,
+}
+
+
+def finding_of(name: str, change: Change, *, before: float, after: float, unit: str) -> Finding:
+    """The finding of a judge that has nothing to add to a change, and whose verdict is its direction."""
+    return Finding(
+        id=name,
+        name=name,
+        verdict=change.direction,
+        state=_STATES[change.direction],
+        change=change,
+        before=before,
+        after=after,
+        unit=unit,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """All that a gate found."""
+
+    findings: Sequence[Finding]  # the worst first
+    obstacle: str = ""  # why the job as a whole shows nothing, if so
+    subject: str = ""  # a sentence on what was set against what
+    notes: Sequence[str] = ()
+
+    def with_state(self, state: State) -> list[Finding]:
+        return [finding for finding in self.findings if finding.state is state]
+
+    @property
+    def status(self) -> int:
+        """The exit status. A failure outranks an unchecked item."""
+        if self.with_state(State.FAILED):
+            return 1
+        if self.obstacle or self.with_state(State.UNCHECKED):
+            return 2
+        return 0

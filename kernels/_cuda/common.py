@@ -13,8 +13,12 @@ from numba.cuda.extending import intrinsic
 
 from warpmeter.kernels._cuda import ptx
 
-TIMED_BLOCKS, TABLE = 4096, 1024
-BEGIN, END = 0, 1
+TIMED_BLOCKS = 4096  # the first blocks of a grid, which write timestamps
+TABLE = 1024  # entries in a table of starting values
+
+# The two moments of a timestamp.
+BEGIN = 0
+END = 1
 
 Pointer = Any  # a numba CPointer, which indexes like an array
 Function = Callable[..., None]
@@ -22,7 +26,7 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def device(function: _F) -> _F:
-    """`cuda.jit(device=True)`, keeping the function's type for mypy."""
+    """Make a device function, as `cuda.jit(device=True)` does, but keep its type for mypy."""
     return cast(_F, cuda.jit(function, device=True))
 
 
@@ -38,11 +42,13 @@ def thread_count() -> Any:
 
 @device
 def rotate(bits: Any) -> Any:
+    """Rotate 32 bits to the right by one."""
     return uint32(uint32(bits >> 1) | uint32(bits << 31))
 
 
 @device
 def timestamp(timestamps: Pointer, moment: int) -> None:
+    """Have a block's first thread store the cycle counter, the nanosecond timer and its SM."""
     if cuda.threadIdx.x == 0 and cuda.blockIdx.x < TIMED_BLOCKS:
         cycles, ns = ptx.read_clock(), ptx.read_timer()
         own = 3 * (2 * cuda.blockIdx.x + moment)
@@ -51,15 +57,15 @@ def timestamp(timestamps: Pointer, moment: int) -> None:
 
 
 def starter(count: int) -> Any:
-    """`start(starts, index)`: `count` chains from the table, at `index` and on."""
+    """Make `start(starts, index)`, which loads `count` chains from the table, from `index` on."""
 
     def typer(_: Any, starts: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             table, first = arguments
-            places = (
-                builder.urem(builder.add(first, first.type(c)), first.type(TABLE)) for c in range(count)
-            )
-            values = [builder.load(builder.gep(table, [place])) for place in places]
+            values = []
+            for chain in range(count):
+                place = builder.urem(builder.add(first, first.type(chain)), first.type(TABLE))
+                values.append(builder.load(builder.gep(table, [place])))
             return context.make_tuple(builder, signature.return_type, values)
 
         return types.UniTuple(starts.dtype, count)(starts, uint32), emit
@@ -68,18 +74,20 @@ def starter(count: int) -> Any:
 
 
 def emit_steps(builder: Any, dtype: str, steps: int, values: list[Any], a: Any, b: Any) -> list[Any]:
+    """Emit `steps` of x * a + b for each of `values`, and return the results."""
     for _ in range(steps):
         values = [ptx.emit_mad(builder, dtype, x, a, b) for x in values]
     return values
 
 
 def stepper(dtype: str, steps: int) -> Any:
-    """`advance(chains, a)`: each chain after `steps` of x * a + 1."""
-    one = {"fp16": 0x3C003C00, "bf16": 0x3F803F80}.get(dtype, 1)
+    """Make `advance(chains, a)`, which returns each chain after `steps` of x * a + 1."""
+    one = {"fp16": 0x3C003C00, "bf16": 0x3F803F80}.get(dtype, 1)  # a 16-bit type has it in both halves
 
     def typer(_: Any, chains: Any, a: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            values, factor = cgutils.unpack_tuple(builder, arguments[0]), arguments[1]
+            values = cgutils.unpack_tuple(builder, arguments[0])
+            factor = arguments[1]
             values = emit_steps(builder, dtype, steps, values, factor, factor.type(one))
             return context.make_tuple(builder, chains, values)
 
@@ -89,6 +97,8 @@ def stepper(dtype: str, steps: int) -> Any:
 
 
 def _store_chains(_: Any, out: Any, index: Any, stride: Any, chains: Any) -> Any:
+    """Define `store_chains(out, index, stride, chains)`, which stores the chains `stride` apart."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, place, step, packed = arguments
         for value in cgutils.unpack_tuple(builder, packed):
@@ -104,15 +114,20 @@ store_chains = intrinsic(_store_chains)
 
 @device
 def keep(out: Pointer, chains: Any, first: int) -> None:
+    """Store every chain, so that each can be checked and the compiler drops none as dead code."""
     store_chains(out, first * thread_count() + thread_index(), thread_count(), chains)
 
 
 def loader(count: int, width: int, policy: str) -> Any:
-    """`load(data, index, step)`: `count` vectors of `width` floats, `step` floats apart, as one tuple."""
+    """Make `load(data, index, step)`, which returns `count` vectors, `step` floats apart, as one tuple.
+
+    A vector has `width` floats.
+    """
 
     def typer(_: Any, data: Any, index: Any, step: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pointer, values = builder.gep(arguments[0], [arguments[1]]), []
+            pointer = builder.gep(arguments[0], [arguments[1]])
+            values = []
             for _ in range(count):
                 values += ptx.emit_load_floats(builder, width, policy, pointer)
                 pointer = builder.gep(pointer, [arguments[2]])
@@ -124,7 +139,7 @@ def loader(count: int, width: int, policy: str) -> Any:
 
 
 def storer(policy: str) -> Any:
-    """`store(data, index, step, values)`: vectors of 4 floats, `step` floats apart."""
+    """Make `store(data, index, step, values)`, which stores vectors of 4 floats, `step` floats apart."""
 
     def typer(_: Any, data: Any, index: Any, step: Any, values: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -141,18 +156,18 @@ def storer(policy: str) -> Any:
 
 
 def _multiply_add(_: Any, x: Any, a: Any, y: Any) -> Any:
+    """Define `multiply_add(x, a, y)`: x[i] * a + y[i], going round a shorter x as often as it takes."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = cgutils.unpack_tuple(builder, arguments[0])
         for i, term in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
-            values[i % len(values)] = ptx.emit_mad(
-                builder, "fp32", values[i % len(values)], arguments[1], term
-            )
+            place = i % len(values)
+            values[place] = ptx.emit_mad(builder, "fp32", values[place], arguments[1], term)
         return context.make_tuple(builder, x, values)
 
     return x(x, types.float32, y), emit
 
 
-# `multiply_add(x, a, y)`: x[i] * a + y[i], going round a shorter x as often as it takes.
 multiply_add = intrinsic(_multiply_add)
 
 store_quads = storer("cg")

@@ -1,4 +1,4 @@
-"""Source to machine code for any architecture, with no GPU or driver."""
+"""Compiles source to machine code for any architecture, with no GPU or driver."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,11 +14,19 @@ import numpy as np
 from warpmeter.kernels._cuda.kernel import DTYPES, Kernel, Target
 
 HEADERS = Path(__file__).parent
-_TOOLS = ("numba", "numba-cuda", "nvidia-cuda-nvrtc", "nvidia-nvvm", "nvidia-cuda-nvcc", "nvidia-nvjitlink")
+_COMPILER_WHEELS = (
+    "numba",
+    "numba-cuda",
+    "nvidia-cuda-nvrtc",
+    "nvidia-nvvm",
+    "nvidia-cuda-nvcc",
+    "nvidia-nvjitlink",
+)
 
 
 @cache
 def supported_archs() -> list[int]:
+    """The architectures that the installed NVRTC compiles for, oldest first."""
     from cuda.bindings import nvrtc
 
     return sorted(nvrtc.nvrtcGetSupportedArchs()[1])
@@ -26,38 +34,46 @@ def supported_archs() -> list[int]:
 
 @cache
 def toolchain() -> str:
-    """The versions that decide what code comes out."""
+    """The versions of the installed compilers, as a part of a cache key."""
     from cuda.bindings import nvrtc
 
-    wheels = [
-        found for name in _TOOLS for tag in ("", "-cu12") for found in metadata.distributions(name=name + tag)
-    ]
-    return repr([nvrtc.nvrtcVersion()[1:], *(wheel.version for wheel in wheels)])
+    versions = [nvrtc.nvrtcVersion()[1:]]
+    for name in _COMPILER_WHEELS:
+        for suffix in ("", "-cu12"):
+            versions += [wheel.version for wheel in metadata.distributions(name=name + suffix)]
+    return repr(versions)
 
 
 def restore_row_stack() -> None:
-    """numba-cuda 0.30 cannot compile without this alias, which NumPy 2.5 dropped."""
+    """Put back `np.row_stack`, which NumPy 2.5 dropped. numba-cuda 0.30 cannot compile without it."""
     vars(np).setdefault("row_stack", np.vstack)
+
+
+def _major_and_minor(wheel: str) -> tuple[int, int]:
+    major, minor = metadata.version(wheel).split(".")[:2]
+    return int(major), int(minor)
 
 
 @cache
 def _require_matching_linker() -> None:
-    """Installing another package can leave an nvJitLink that cannot read the PTX of a newer NVVM."""
-    for extra, *wheels in (
-        ("cu12", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"),
-        ("cu13", "nvidia-nvvm", "nvidia-nvjitlink"),
+    """Raise if nvJitLink is too old to read NVVM's PTX. Installing another package can leave it so."""
+    for cuda_major, nvvm_wheel, linker_wheel in (
+        ("12", "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"),
+        ("13", "nvidia-nvvm", "nvidia-nvjitlink"),
     ):
         with suppress(metadata.PackageNotFoundError):
-            nvvm, linker = ([*map(int, metadata.version(wheel).split(".")[:2])] for wheel in wheels)
-            if linker < nvvm and metadata.version("cuda-bindings").startswith(extra[2:]):
+            nvvm = _major_and_minor(nvvm_wheel)
+            linker = _major_and_minor(linker_wheel)
+            if linker < nvvm and metadata.version("cuda-bindings").startswith(cuda_major):
                 raise RuntimeError(
-                    "nvJitLink {}.{} is older than NVVM {}.{}; ".format(*linker, *nvvm)
-                    + f"install warpmeter's extra {extra} again, in one command with your other CUDA packages"
+                    f"nvJitLink {linker[0]}.{linker[1]} is older than NVVM {nvvm[0]}.{nvvm[1]}; "
+                    f"install warpmeter's extra cu{cuda_major} again, "
+                    "in one command with your other CUDA packages"
                 )
 
 
 def numba_cuda() -> Any:
-    """The module `numba.cuda`, fit to compile."""
+    """Import `numba.cuda`, after making sure that it can compile."""
     restore_row_stack()
     _require_matching_linker()
     return import_module("numba.cuda")
@@ -71,13 +87,22 @@ def numba_source(kernel: Kernel) -> tuple[Callable[..., None], tuple[Any, ...]]:
     signature = []
     for parameter in kernel.parameters:
         item = from_dtype(DTYPES[parameter.rstrip("*[]")])
-        signature.append({"*": types.CPointer(item), "]": item[::1]}.get(parameter[-1], item))
+        if parameter.endswith("*"):
+            signature.append(types.CPointer(item))
+        elif parameter.endswith("[]"):
+            signature.append(item[::1])
+        else:
+            signature.append(item)
     module = import_module(f"warpmeter.kernels.{kernel.family}.numba_cuda")
-    return getattr(module, kernel.name)(*kernel.template), tuple(signature)
+    make_function = getattr(module, kernel.name)
+    return make_function(*kernel.template), tuple(signature)
 
 
 def compile_cpp(source: str, expression: str, target: Target, output: str = "cubin") -> bytes:
-    """One template instance, by NVRTC alone. cupy's compiler needs a device, and would add `-ftz=true`."""
+    """Compile the template instance `expression` with NVRTC.
+
+    cupy's compiler needs a device, and would add `-ftz=true`.
+    """
     from cuda.bindings import nvrtc
 
     def fetch(what: str) -> bytes:
@@ -92,7 +117,8 @@ def compile_cpp(source: str, expression: str, target: Target, output: str = "cub
         nvrtc.nvrtcAddNameExpression(program, expression.encode())
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         if status:
-            raise RuntimeError(f"{status.name}: {fetch('ProgramLog')[:-1].decode(errors='replace')}")
+            log = fetch("ProgramLog")[:-1].decode(errors="replace")
+            raise RuntimeError(f"{status.name}: {log}")
         return fetch(output.upper())
     finally:
         nvrtc.nvrtcDestroyProgram(program)
@@ -101,14 +127,16 @@ def compile_cpp(source: str, expression: str, target: Target, output: str = "cub
 def compile_numba(
     function: Callable[..., None], signature: tuple[Any, ...], target: Target, output: str = "cubin"
 ) -> bytes:
-    """The steps that numba's dispatcher takes with `lto=False`."""
+    """Compile a numba kernel by the steps that numba's dispatcher takes with `lto=False`."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
-    cuda, cc = numba_cuda(), (*divmod(target.arch, 10), *target.suffix)
+    cuda = numba_cuda()
+    cc = (*divmod(target.arch, 10), *target.suffix)  # as (9, 0), or (9, 0, "a")
     # Even under `compile_ptx`, numba-cuda asks for the current device to compile a device function.
     device = SimpleNamespace(compute_capability=cc[:2])
     with patch("numba.cuda.dispatcher.get_current_device", return_value=device):
         ptx: bytes = cuda.compile_ptx(function, signature, cc=cc)[0].encode()
     if output == "ptx":
         return ptx
-    return bytes(Linker(ObjectCode.from_ptx(ptx), options=LinkerOptions(arch=str(target))).link("cubin").code)
+    linker = Linker(ObjectCode.from_ptx(ptx), options=LinkerOptions(arch=str(target)))
+    return bytes(linker.link("cubin").code)

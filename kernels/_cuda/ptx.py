@@ -11,8 +11,10 @@ from numba import types
 from numba.cuda.extending import intrinsic
 
 _CONSTRAINTS = {"i32": "r", "i64": "l", "float": "f"}
-_I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
-_MAD = {
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
+_F32 = ir.FloatType()
+_MAD = {  # the instruction for each type, and the constraint of its registers
     "fp32": ("fma.rn.f32", "f"),
     "fp64": ("fma.rn.f64", "d"),
     "fp16": ("fma.rn.f16x2", "r"),
@@ -22,18 +24,25 @@ _MAD = {
 
 
 def _emit(builder: Any, text: str, outputs: Sequence[Any], inputs: Sequence[Any] = ()) -> list[Any]:
-    """Volatile PTX. Its operands are numbered outputs first."""
+    """Emit volatile PTX, and return its outputs. Its operands are numbered with the outputs first."""
     constraints = [f"={_CONSTRAINTS[str(kind)]}" for kind in outputs]
     constraints += [_CONSTRAINTS[str(value.type)] for value in inputs]
-    returned = ir.LiteralStructType(outputs) if len(outputs) > 1 else outputs[0] if outputs else ir.VoidType()
+    if len(outputs) > 1:
+        returned = ir.LiteralStructType(outputs)
+    elif outputs:
+        returned = outputs[0]
+    else:
+        returned = ir.VoidType()
     function = ir.FunctionType(returned, [value.type for value in inputs])
     assembly = ir.InlineAsm(function, text, ",".join([*constraints, "~{memory}"]), side_effect=True)
     result = builder.call(assembly, inputs, attrs=["convergent"])
-    return [builder.extract_value(result, i) for i in range(len(outputs))] if len(outputs) > 1 else [result]
+    if len(outputs) > 1:
+        return [builder.extract_value(result, i) for i in range(len(outputs))]
+    return [result]
 
 
 def _primitive(text: str, signature: Any) -> Any:
-    """An intrinsic of scalars that is just this PTX."""
+    """Make an intrinsic that takes scalars and consists of this PTX alone."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         void = signature.return_type == types.void
@@ -41,6 +50,7 @@ def _primitive(text: str, signature: Any) -> Any:
         (result,) = _emit(builder, text, outputs, arguments)
         return context.get_dummy_value() if void else result
 
+    # numba reads the number of arguments from the typer's own signature.
     typers: list[Callable[..., Any]] = [
         lambda context: (signature, emit),
         lambda context, first: (signature, emit),
@@ -49,7 +59,8 @@ def _primitive(text: str, signature: Any) -> Any:
     return intrinsic(typers[len(signature.args)])
 
 
-_u32, _u64 = types.uint32, types.uint64
+_u32 = types.uint32
+_u64 = types.uint64
 _ACTIVE_MASK = "activemask.b32 $0;"
 _COUNT_DOWN = r".pragma \22nounroll\22; sub.s32 $0, $1, 1;"  # llvmlite does not escape quotes
 
@@ -82,6 +93,7 @@ def emit_count_down(builder: Any, count: Any) -> Any:
 
 
 def emit_mad(builder: Any, dtype: str, x: Any, a: Any, b: Any) -> Any:
+    """Emit x * a + b as one instruction."""
     instruction, register = _MAD[dtype]
     function = ir.FunctionType(x.type, [x.type] * 3)
     constraints = "=" + ",".join(register * 4)
@@ -89,6 +101,7 @@ def emit_mad(builder: Any, dtype: str, x: Any, a: Any, b: Any) -> Any:
 
 
 def emit_mad_either(builder: Any, taken: Any, x: Any, a: Any, b: Any, c: Any) -> Any:
+    """Emit x * a + b if `taken`, else x + a * c, both under a predicate."""
     text = (
         "{ .reg .pred p; setp.ne.u32 p, $1, 0; @p fma.rn.f32 $0, $0, $3, $4; @!p fma.rn.f32 $0, $3, $5, $0; }"
     )
@@ -97,6 +110,7 @@ def emit_mad_either(builder: Any, taken: Any, x: Any, a: Any, b: Any, c: Any) ->
 
 
 def emit_load_floats(builder: Any, width: int, policy: str, pointer: Any) -> list[Any]:
+    """Emit a load of `width` floats. There is no 12-byte load, so three are loaded one by one."""
     address = builder.ptrtoint(pointer, _I64)
     if width in (2, 4):
         registers = ", ".join(f"${i}" for i in range(width))
@@ -107,5 +121,7 @@ def emit_load_floats(builder: Any, width: int, policy: str, pointer: Any) -> lis
 
 
 def emit_store_quad(builder: Any, policy: str, pointer: Any, values: Sequence[Any]) -> None:
-    text = f"st.global{'.cs' * (policy == 'cs')}.v4.f32 [$0], {{$1, $2, $3, $4}};"
+    """Emit a store of four floats. The policy "cs" marks them to be evicted first."""
+    store = "st.global.cs" if policy == "cs" else "st.global"
+    text = f"{store}.v4.f32 [$0], {{$1, $2, $3, $4}};"
     _emit(builder, text, [], [builder.ptrtoint(pointer, _I64), *values])

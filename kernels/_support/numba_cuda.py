@@ -7,6 +7,8 @@ from warpmeter.kernels._cuda.ptx import read_timer
 
 
 def blocking() -> Function:
+    """Keep the stream busy for `ns` nanoseconds."""
+
     def kernel(ns: int) -> None:
         until = read_timer() + ns
         while read_timer() < until:
@@ -16,6 +18,8 @@ def blocking() -> Function:
 
 
 def fill() -> Function:
+    """Fill a buffer with words that look random."""
+
     def kernel(out: Pointer, count: int, wrap: int, odd: int, shift: int, kept: int, bits: int) -> None:
         i = thread_index()
         while i < count:
@@ -30,6 +34,8 @@ def fill() -> Function:
 
 
 def link_nodes() -> Function:
+    """Point the first word of each 128-byte node at the node that follows it."""
+
     def kernel(nodes: Pointer, base: int, following: Pointer, count: int) -> None:
         i = thread_index()
         while i < count:

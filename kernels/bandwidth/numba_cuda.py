@@ -19,7 +19,10 @@ from warpmeter.kernels._cuda.ptx import count_down, load_shared, shared_pool, st
 
 
 def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
-    load, advance, zeros = loader(loads, width, policy), stepper("fp32", steps - 1), (np.float32(0),) * width
+    """Read tiles of `loads` vectors a thread, and take each float through `steps` FMAs."""
+    load = loader(loads, width, policy)
+    advance = stepper("fp32", steps - 1)
+    zeros = (np.float32(0),) * width
 
     def kernel(
         sums: Pointer,
@@ -48,8 +51,11 @@ def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
 
 
 def stream(op: str, loads: int, policy: str) -> Function:
-    write_only, triad = op == "write_only", op == "triad"
-    load, store = loader(loads, 4, "ca" if write_only else policy), storer(policy)
+    """Write, copy or triad, a tile at a time."""
+    write_only = op == "write_only"
+    triad = op == "triad"
+    load = loader(loads, 4, "ca" if write_only else policy)
+    store = storer(policy)
 
     def kernel(out: Pointer, x: Pointer, y: Pointer, scale: float, tiles: int, timestamps: Pointer) -> None:
         step, tile = 4 * cuda.blockDim.x, uint32(cuda.blockIdx.x)
@@ -67,6 +73,7 @@ def stream(op: str, loads: int, policy: str) -> Function:
 
 
 def read_shared(width: int, loads: int) -> Function:
+    """Read `width` words of shared memory a lane, `loads` times per iteration."""
     read = sum_shared_quad if width == 4 else load_shared
 
     def kernel(sums: Pointer, pitch: int, iterations: int, timestamps: Pointer) -> None:

@@ -25,14 +25,17 @@ from warpmeter.kernels._cuda.ptx import active_mask, converge, count_down
 
 
 def switcher(steps: int) -> Any:
-    """`follow(path, chains, a, iterations)`: the chains and the active lanes after that path's own loop."""
+    """Make `follow(path, chains, a, iterations)`, which returns the chains and the active lanes.
+
+    Each of the 32 paths has a loop of its own, or the compiler would merge them into one body.
+    """
 
     def typer(_: Any, path: Any, chains: Any, a: Any, iterations: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             chosen, packed, factor, count = arguments
-            state, left, mask = (
-                cgutils.alloca_once_value(builder, v) for v in (packed, count, chosen.type(0))
-            )
+            state = cgutils.alloca_once_value(builder, packed)
+            left = cgutils.alloca_once_value(builder, count)
+            mask = cgutils.alloca_once_value(builder, chosen.type(0))
             end = builder.append_basic_block()
             switch = builder.switch(chosen, end)
             for case in range(32):
@@ -58,7 +61,9 @@ def switcher(steps: int) -> Any:
 
 
 def paths(count: int, steps: int) -> Function:
-    start, follow = starter(count), switcher(steps)
+    """Send each thread down one of 32 paths of equal work."""
+    start = starter(count)
+    follow = switcher(steps)
 
     def kernel(
         out: Pointer,
@@ -81,6 +86,8 @@ def paths(count: int, steps: int) -> Function:
 
 
 def select_sum(steps: int) -> Function:
+    """Add or subtract `b`, by a condition of its own for each step."""
+
     def kernel(
         out: Pointer,
         starts: Pointer,
@@ -105,7 +112,7 @@ def select_sum(steps: int) -> Function:
 
 
 def arm_writer(steps: int, both: bool) -> Any:
-    """`write(taken, chains, a)`: both branch bodies under predicates, or the else branch body alone."""
+    """Make `write(taken, chains, a)`, which runs the else body, or with `both`, both under predicates."""
 
     def typer(_: Any, taken: Any, chains: Any, a: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -124,8 +131,11 @@ def arm_writer(steps: int, both: bool) -> Any:
 
 
 def arms(form: str, steps: int) -> Function:
+    """Run an if-else with 2 x `steps` FMAs in each body, under predicates or as a real branch."""
     predicated = form == "predicated"
-    start, advance, write = starter(2), stepper("fp32", steps), arm_writer(steps, predicated)
+    start = starter(2)
+    advance = stepper("fp32", steps)
+    write = arm_writer(steps, predicated)
 
     def kernel(
         out: Pointer,
@@ -153,7 +163,9 @@ def arms(form: str, steps: int) -> Function:
 
 
 def loops(count: int, steps: int) -> Function:
-    start, advance = starter(count), stepper("fp32", steps)
+    """Run loops whose iteration count differs by lane."""
+    start = starter(count)
+    advance = stepper("fp32", steps)
 
     def kernel(
         out: Pointer, starts: Pointer, a: float, rounds: int, timestamps: Pointer, counts: Pointer

@@ -15,7 +15,9 @@ from warpmeter.kernels._cuda.ptx import count_down
 
 
 def chains(dtype: str, count: int, steps: int) -> Function:
-    start, advance = starter(count), stepper(dtype, steps)
+    """Run `count` independent chains of FMAs, with `steps` in each per iteration."""
+    start = starter(count)
+    advance = stepper(dtype, steps)
 
     def kernel(out: Pointer, starts: Pointer, a: float, iterations: int, timestamps: Pointer) -> None:
         x = start(starts, thread_index())

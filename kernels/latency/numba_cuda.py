@@ -7,6 +7,8 @@ from warpmeter.kernels._cuda.ptx import count_down, load_pointer, load_shared, s
 
 
 def chase(loads: int) -> Function:
+    """Chase pointers through global memory, `loads` per iteration."""
+
     def kernel(position: Pointer, iterations: int, timestamps: Pointer) -> None:
         pointer = position[0]
         timestamp(timestamps, BEGIN)
@@ -21,6 +23,8 @@ def chase(loads: int) -> Function:
 
 
 def chase_shared(loads: int) -> Function:
+    """Chase pointers through shared memory, `loads` per iteration."""
+
     def kernel(position: Pointer, following: Pointer, iterations: int, timestamps: Pointer) -> None:
         pool = shared_pool()
         node = int32(TABLE)

@@ -39,5 +39,6 @@ def touch_16(
 
 
 def touch(*dtypes: str) -> Function:
+    """Pick the kernel with that many arrays. It does nothing with one thread; a second counts the launch."""
     kernels: dict[int, Function] = {1: touch_1, 4: touch_4, 16: touch_16}
     return kernels[len(dtypes)]

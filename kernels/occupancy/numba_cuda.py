@@ -26,7 +26,9 @@ from warpmeter.kernels._cuda.ptx import (
 
 
 def steady(count: int, steps: int) -> Function:
-    start, advance = starter(count), stepper("fp32", steps)
+    """Run chains of FMAs in threads that take tickets for their block's work, until none is left."""
+    start = starter(count)
+    advance = stepper("fp32", steps)
 
     def kernel(
         out: Pointer, starts: Pointer, a: float, tickets: int, timestamps: Pointer, iterations: int
@@ -47,6 +49,7 @@ def steady(count: int, steps: int) -> Function:
 
 
 def walk(count: int) -> Function:
+    """Chase pointers in each warp, while every thread keeps `count` other values in registers."""
     load = loader(count, 1, "ca")
 
     def kernel(

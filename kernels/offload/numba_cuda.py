@@ -8,6 +8,7 @@ from warpmeter.kernels._cuda.common import Function, Pointer, loader, stepper, s
 
 
 def update(op: str) -> Function:
+    """Multiply or xor four elements a thread, in place."""
     apply = operator.mul if op == "multiply" else operator.xor
 
     def kernel(data: Pointer, v: int) -> None:
@@ -21,7 +22,9 @@ def update(op: str) -> Function:
 
 
 def heavy(steps: int) -> Function:
-    load, advance = loader(1, 4, "cg"), stepper("fp32", steps)
+    """Take four elements a thread through `steps` FMAs, in place."""
+    load = loader(1, 4, "cg")
+    advance = stepper("fp32", steps)
 
     def kernel(data: Pointer, a: float) -> None:
         own = 4 * thread_index()

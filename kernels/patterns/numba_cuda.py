@@ -28,6 +28,7 @@ PASSES: dict[str, Callable[[Any], Any]] = {
 
 
 def to_floats(name: str) -> Function:
+    """Apply one of `PASSES` to four floats a thread."""
     apply = device(PASSES[name])
 
     def kernel(out: Pointer, x: Pointer, timestamps: Pointer) -> None:
@@ -40,6 +41,7 @@ def to_floats(name: str) -> Function:
 
 
 def to_mask(name: str) -> Function:
+    """Apply one of `PASSES` to four floats a thread, and store a byte for each: 1 if it is positive."""
     apply = device(PASSES[name])
 
     def kernel(mask: Pointer, x: Pointer, timestamps: Pointer) -> None:
@@ -54,6 +56,8 @@ def to_mask(name: str) -> Function:
 
 
 def any_set() -> Function:
+    """Set `found` if any byte of the mask is set."""
+
     def kernel(found: Pointer, mask: Pointer, timestamps: Pointer) -> None:
         timestamp(timestamps, BEGIN)
         packed = uint64(0)
@@ -67,6 +71,7 @@ def any_set() -> Function:
 
 
 def permute(direction: str) -> Function:
+    """Gather or scatter four elements a thread."""
     gather = direction == "gather"
 
     def kernel(out: Pointer, x: Pointer, index: Pointer, timestamps: Pointer) -> None:

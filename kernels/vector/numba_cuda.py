@@ -15,7 +15,9 @@ from warpmeter.kernels._cuda.ptx import count_down
 
 
 def vectors(width: int, steps: int) -> Function:
-    start, advance = starter(width), stepper("fp32", steps)
+    """Run FMAs on four vectors of `width` components."""
+    start = starter(width)
+    advance = stepper("fp32", steps)
 
     def kernel(out: Pointer, starts: Pointer, a: float, iterations: int, timestamps: Pointer) -> None:
         first = thread_index()

@@ -3,9 +3,10 @@
 #include <ptx.cuh>
 
 #define UNROLLED _Pragma("unroll")
-// The audit counts the work of one iteration, so a loop of iterations must stay as it is written.
+// Keeps the compiler from unrolling a loop. The audit counts the work of one iteration as it is written.
 #define ROLLED _Pragma("unroll 1")
 
+// How many of a grid's first blocks write timestamps, and the entries in a table of starting values.
 constexpr u32 TIMED_BLOCKS = 4096, TABLE = 1024;
 enum Moment { BEGIN, END };
 
@@ -13,7 +14,7 @@ DEVICE u32 thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 DEVICE u32 thread_count() { return gridDim.x * blockDim.x; }
 DEVICE u32 rotate(u32 bits) { return bits >> 1 | bits << 31; }
 
-// Note both clocks and the SM. They go straight to memory, so that they hold no registers meanwhile.
+// Record both clocks and the SM. They go straight to memory, or they would hold registers through the timed loop.
 DEVICE void timestamp(u64* timestamps, Moment moment) {
   if (threadIdx.x == 0 && blockIdx.x < TIMED_BLOCKS) {
     const u64 cycles = read_clock(), ns = read_timer();
@@ -33,14 +34,14 @@ template <> DEVICE bf16 one() { return {0x3F803F80}; }
 template <typename T, int N> struct Chains {
   T at[N];
 
-  // Start from a table of TABLE values, which the compiler cannot see into.
+  // Start from a table of TABLE values in memory. The compiler could fold a chain that started from a constant.
   DEVICE Chains(const T* starts, int first = 0) {
     UNROLLED for (int c = 0; c < N; c++) at[c] = starts[(thread_index() + first + c) % TABLE];
   }
   template <int STEPS> DEVICE void advance(T a, T b = one<T>()) {
     UNROLLED for (int i = 0; i < STEPS * N; i++) at[i % N] = mad(at[i % N], a, b);
   }
-  // Every chain is kept, so that each one can be checked and none is dead code.
+  // Store every chain, so that each can be checked. The compiler would drop the others as dead code.
   DEVICE void keep(T* out, int first = 0) const {
     UNROLLED for (int c = 0; c < N; c++) out[(first + c) * thread_count() + thread_index()] = at[c];
   }

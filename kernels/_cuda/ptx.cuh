@@ -37,7 +37,7 @@ DEVICE bf16 mad(bf16 x, bf16 a, bf16 b) {
   asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(x.pair) : "r"(a.pair), "r"(b.pair));
   return x;
 }
-// In plain C the compiler spends many seconds trying to fold a long chain of these.
+// Written in PTX, since in plain C the compiler spends many seconds trying to fold a long chain of these.
 DEVICE int32 mad(int32 x, int32 a, int32 b) {
   asm("mad.lo.s32 %0, %0, %1, %2;" : "+r"(x) : "r"(a), "r"(b));
   return x;
@@ -50,7 +50,7 @@ DEVICE fp32 mad_either(u32 taken, fp32 x, fp32 a, fp32 b, fp32 c) {
   return x;
 }
 
-// In plain C this would be a generic LD, which first works out the address space.
+// Load the pointer at an address. In plain C this would be a generic LD, which first works out the address space.
 DEVICE u64 load_pointer(u64 address) {
   asm volatile("ld.global.ca.u64 %0, [%0];" : "+l"(address) :: "memory");
   return address;
@@ -93,7 +93,7 @@ DEVICE u32 load_shared(u32 address) {
   asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(v) : "r"(address) : "memory");
   return v;
 }
-// Gives what was there before.
+// Add atomically, and return what was there before.
 DEVICE u32 add_shared(u32 address, u32 v) {
   asm volatile("atom.shared.add.u32 %0, [%1], %0;" : "+r"(v) : "r"(address) : "memory");
   return v;
@@ -118,7 +118,7 @@ DEVICE void mma(fp4, u32* d, const u32* a, const u32* b) {
   MMA("m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X.f32.e2m1.e2m1.f32.ue4m3", "r",
       ", {%10}, {0, 0}, {%10}, {0, 0}");
 }
-#if __CUDA_ARCH__ >= 900  // where the smaller shape gives only half of the peak
+#if __CUDA_ARCH__ >= 900  // where the smaller m8n8k4 gives only half of the peak
 DEVICE void mma(fp64, fp64* d, const fp64* a, const fp64* b) { MMA("m16n8k8.row.col.f64.f64.f64.f64", "d"); }
 #else
 DEVICE void mma(fp64, fp64* d, const fp64* a, const fp64* b) {
@@ -148,12 +148,12 @@ template <int WORDS> DEVICE u32 shared_tiles() {
   __shared__ __align__(1024) u32 tiles[WORDS];
   return __cvta_generic_to_shared(tiles);
 }
-// `wgmma` reads shared memory by another path than stores take, and sees them only after this.
+// Make earlier stores to shared memory visible to `wgmma`, which reads it by another path than they take.
 DEVICE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 DEVICE void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int IN_FLIGHT> DEVICE void wgmma_wait() { asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(IN_FLIGHT) : "memory"); }
-// The compiler does not know that `wgmma` goes on using its registers. It moves no use of one across this.
+// Keep the compiler from moving a use of `value` across this point. It does not know that `wgmma` goes on using it.
 DEVICE void pin(u32& value) { asm volatile("" : "+r"(value) :: "memory"); }
 
 // Four warps add the product of a 64 x 32-byte and a 32-byte x 256 matrix to their sums, 128 for each thread.
@@ -183,7 +183,7 @@ WGMMA(tf32, "k8.f32.tf32.tf32", ", 1, 1", "")
 WGMMA(fp8, "k32.f32.e4m3.e4m3", ", 1, 1", "")
 WGMMA(int8, "k32.s32.s8.s8", "", "")
 
-// One row of a table of instructions, in which %0 is x, %1 is a and %2 is b. Their bits may be of any type.
+// Run the PTX of one instruction of the table, in which %0 is x, %1 is a and %2 is b. Their bits may be of any type.
 #ifdef INSTRUCTION
 template <typename Word> DEVICE void instruction(Word& x, Word a, Word b) {
   if constexpr (sizeof x == 4) asm volatile(INSTRUCTION : "+r"(x) : "r"(a), "r"(b));

@@ -6,10 +6,10 @@ template <int = 0> __global__ void blocking(u64 ns) {
   while (read_timer() < until) {}
 }
 
-// A timestamp from each SM, to take the clock around kernels that are not ours.
+// Write a timestamp from each SM, to measure the clock around kernels that are not ours.
 template <int = 0> __global__ void timing(u64* timestamps, u32 moment) { timestamp(timestamps, Moment(moment)); }
 
-// Words that look random. Each step maps [0, wrap] one to one, so the words can also be a permutation.
+// Fill `out` with words that look random. Each step maps [0, wrap] one to one, so the words can also be a permutation.
 template <int = 0> __global__ void fill(u32* out, u32 count, u32 wrap, u32 odd, u32 shift, u32 kept, u32 set) {
   ROLLED for (u32 i = thread_index(); i < count; i += thread_count()) {
     u32 x = i;

@@ -1,8 +1,9 @@
 #include <common.cuh>
 
-// A block works through tiles. A tile gives each thread LOADS vectors, which are all in flight at once.
+// Read a buffer, tile by tile. A tile gives each thread LOADS vectors, which are all in flight at once.
 // Vectors lie `pitch` floats apart, and the tiles go round a buffer of `wrap` + 1 of them.
-// Each float takes STEPS FMAs. Sums above `limit` are not stored: when timed, none is.
+// Each float takes STEPS FMAs. A sum is stored only if it is at most `limit`, which when timed none is.
+// Without that store the compiler would drop the arithmetic.
 template <int WIDTH, Policy POLICY, int LOADS, int STEPS>
 __global__ void read_tiles(fp32* sums, const fp32* data, u32 tiles, u32 wrap, u32 pitch, fp32 a, fp32 limit, u64* timestamps) {
   fp32 sum[WIDTH] = {};

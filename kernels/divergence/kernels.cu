@@ -9,6 +9,7 @@
 #define FOUR_PATHS(p) PATH(p) PATH(p + 1) PATH(p + 2) PATH(p + 3)
 #define SIXTEEN_PATHS(p) FOUR_PATHS(p) FOUR_PATHS(p + 4) FOUR_PATHS(p + 8) FOUR_PATHS(p + 12)
 
+// Each thread takes one of 32 paths of equal work, and reports which lanes were active with it.
 template <int CHAINS, int STEPS>
 __global__ void paths(fp32* out, const fp32* starts, fp32 a, int32 iterations, u64* timestamps, const u32* path, u32* masks) {
   Chains<fp32, CHAINS> x(starts);
@@ -21,7 +22,7 @@ __global__ void paths(fp32* out, const fp32* starts, fp32 a, int32 iterations, u
   timestamp(timestamps, END);
 }
 
-// Each step has a condition of its own, and they move on every iteration, so none can be hoisted.
+// Add or subtract b, by a condition for each step. The conditions rotate, or the compiler would hoist them.
 template <int STEPS>
 __global__ void select_sum(fp32* out, const fp32* starts, fp32 b, int32 iterations, u64* timestamps, const u32* conditions, u32* masks) {
   Chains<fp32, 1> x(starts);
@@ -38,7 +39,7 @@ __global__ void select_sum(fp32* out, const fp32* starts, fp32 b, int32 iteratio
 
 enum Form { predicated, branched };
 
-// An if-else with 2 x STEPS FMAs in each arm. The arms differ in shape, or they would be merged.
+// An if-else with 2 x STEPS FMAs in each body. The bodies differ in form, or the compiler would merge them.
 template <Form FORM, int STEPS>
 __global__ void arms(fp32* out, const fp32* starts, fp32 a, int32 iterations, u64* timestamps, const u32* conditions) {
   Chains<fp32, 2> x(starts);
@@ -58,6 +59,7 @@ __global__ void arms(fp32* out, const fp32* starts, fp32 a, int32 iterations, u6
   timestamp(timestamps, END);
 }
 
+// Loops whose iteration count differs by lane.
 // In each round a warp takes the next 32 counts of the table, so that all warps get the same work in the end.
 template <int CHAINS, int STEPS>
 __global__ void loops(fp32* out, const fp32* starts, fp32 a, int32 rounds, u64* timestamps, const int32* counts) {

@@ -2,8 +2,8 @@
 
 constexpr u32 TILE_QUADS = 4, TILES_PER_LOOK = 8;
 
-// One thread of block 0 chases pointers, and then ends the launch's turn. Until then the other blocks read DRAM,
-// and count their tiles. They look only now and then, or their looks would swamp one slice of L2.
+// One thread of block 0 chases pointers, and then sets `ended` to `turn`, the number of this launch. Until then the
+// other blocks read DRAM, and count their tiles. They poll `ended` only now and then, or they would swamp one slice of L2.
 template <int LOADS>
 __global__ void chase_under_load(u64* position, volatile u32* ended, u32 turn, const fp32* data, u32 wrap,
                                  u32* tiles_read, fp32* sums, int32 iterations, u64* timestamps) {

@@ -20,7 +20,7 @@ DEVICE void chains(Word* out, const Word* starts, int32 iterations, u64* timesta
   timestamp(timestamps, END);
 }
 
-// One step by itself, which shows what the instruction does even where its chain settles; then 1 chain, or 8.
+// Run one step by itself, and then 1 chain or 8. The step shows what the instruction does even where its chain settles.
 template <typename Word, int STEPS, bool LEAPFROG, bool MAY_BE_WIDE>
 __global__ void repeat(Word* out, const Word* starts, u32 wide, int32 iterations, u64* timestamps) {
   const Word* own = starts + threadIdx.x % 32;

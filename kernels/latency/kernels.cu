@@ -1,6 +1,6 @@
 #include <common.cuh>
 
-// A clock read does not wait for a load. The store of the last pointer does, so it comes first.
+// Chase pointers. The last is stored before the closing clock read, which would not otherwise wait for its load.
 template <int LOADS> __global__ void chase(u64* position, int32 iterations, u64* timestamps) {
   u64 pointer = *position;
   timestamp(timestamps, BEGIN);
@@ -11,7 +11,7 @@ template <int LOADS> __global__ void chase(u64* position, int32 iterations, u64*
   timestamp(timestamps, END);
 }
 
-// The nodes hold whole shared-memory addresses, so that each step is one load and no arithmetic.
+// Chase pointers in shared memory. The nodes hold whole addresses, since indices would add arithmetic to each load.
 template <int LOADS> __global__ void chase_shared(u32* position, const u32* next, int32 iterations, u64* timestamps) {
   const u32 pool = shared_pool();
   ROLLED for (u32 node = 0; node < TABLE; node++) store_shared(pool + 4 * node, pool + 4 * next[node]);

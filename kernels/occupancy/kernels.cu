@@ -17,7 +17,7 @@ __global__ void steady(fp32* out, const fp32* starts, fp32 a, u32 tickets, u64* 
 }
 
 // Each warp follows a chase of its own, while every thread keeps LIVE values that the loop never uses.
-// They are loaded first and folded in last, starting from the loop's result, so they cannot be summed early.
+// They are loaded first and folded in last, starting from the loop's result, or the compiler would sum them early.
 template <int LIVE> __global__ void walk(u64* positions, const fp32* values, fp32* out, fp32 a, int32 iterations, u64* timestamps) {
   fp32 live[LIVE];
   UNROLLED for (int i = 0; i < LIVE; i++) live[i] = load_floats<1, ca>(values + i).at[0];

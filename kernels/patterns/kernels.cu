@@ -7,6 +7,7 @@ template <Pass PASS> DEVICE fp32 apply(fp32 x) {
   return PASS == multiply ? x * 10 : PASS == add ? x + 10 : PASS == compare ? fp32(x > 0) : PASS == fused ? x * 10 + 10 : x;
 }
 
+// One pass from floats to floats.
 template <Pass PASS> __global__ void to_floats(fp32* out, const fp32* x, u64* timestamps) {
   timestamp(timestamps, BEGIN);
   Floats<4> v = load_floats<4, cg>(x + 4 * u64(thread_index()));
@@ -15,6 +16,7 @@ template <Pass PASS> __global__ void to_floats(fp32* out, const fp32* x, u64* ti
   timestamp(timestamps, END);
 }
 
+// One pass from floats to a byte each, which is 1 where the result is positive.
 template <Pass PASS> __global__ void to_mask(u32* mask, const fp32* x, u64* timestamps) {
   timestamp(timestamps, BEGIN);
   const Floats<4> v = load_floats<4, cg>(x + 4 * u64(thread_index()));
@@ -24,7 +26,7 @@ template <Pass PASS> __global__ void to_mask(u32* mask, const fp32* x, u64* time
   timestamp(timestamps, END);
 }
 
-// Every thread that finds a byte set stores the same value, so no atomic is needed.
+// Set `found` if any byte is set. Every thread that finds one stores the same value, so no atomic is needed.
 template <int = 0> __global__ void any_set(u32* found, const u64* mask, u64* timestamps) {
   timestamp(timestamps, BEGIN);
   u64 bytes = 0;
@@ -35,7 +37,7 @@ template <int = 0> __global__ void any_set(u32* found, const u64* mask, u64* tim
 
 enum Direction { gather, scatter };
 
-// Four elements a thread, with all their loads in flight before the first store.
+// Gather or scatter four elements a thread, with all their loads in flight before the first store.
 template <Direction DIRECTION> __global__ void permute(u32* out, const u32* x, const u32* index, u64* timestamps) {
   timestamp(timestamps, BEGIN);
   const u32 first = 4 * blockIdx.x * blockDim.x + threadIdx.x;

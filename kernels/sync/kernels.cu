@@ -2,7 +2,7 @@
 
 enum Space { in_shared, in_global };
 
-// Each `sharers` threads add to one word. The compiler would merge a warp's adds if it could see that they share,
+// Groups of `sharers` threads add to one word. The compiler would merge a warp's adds if it could see that they share,
 // and would turn them into reductions if what they return were not used.
 template <Space SPACE, int ADDS>
 __global__ void atomics(u32* totals, u32* seen, u32 sharers, int32 iterations, u64* timestamps) {

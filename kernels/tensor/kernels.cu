@@ -23,16 +23,16 @@ constexpr u32 SLICES = 4, A_WORDS = 64 * 32, TILE_WORDS = A_WORDS + 256 * 32;
 // The sums begin again this often. Grown past 14 bits, fp8's would no longer change, and draw less power.
 constexpr u32 RESTART = 16;
 
-// The address and two strides, in units of 16 bytes; and the swizzle of 128 bytes. With it the first stride is
-// unused, and the second is that of a group of 8 rows.
+// Describe a tile to `wgmma`: its address and two strides, in units of 16 bytes, and the swizzle of 128 bytes.
+// With that swizzle the first stride is unused, and the second is that of a group of 8 rows.
 DEVICE u64 descriptor(u32 address) { return (address & 0x3FFFF) / 16 | 1ull << 16 | 1024ull / 16 << 32 | 1ull << 62; }
 
-// By index: NVRTC does not unroll a range-based loop, and ptxas would then serialize.
+// Pin every value, by index. NVRTC does not unroll a range-based loop, and ptxas would then serialize the products.
 template <int N> DEVICE void pin_all(Chains<u32, N>& values) {
   UNROLLED for (int i = 0; i < N; i++) pin(values.at[i]);
 }
 
-// The same for warpgroups. A larger block would leave too few registers, and ptxas would then serialize.
+// Sums of products by warpgroups. A larger block would leave too few registers, and ptxas would then serialize them.
 template <typename T, Source A, int STEPS>
 __global__ __launch_bounds__(256) void warpgroup_products(u32* out, const u32* operands, int32 iterations, u64* timestamps) {
   const u32 tiles = shared_tiles<TILE_WORDS>();

@@ -25,6 +25,14 @@ DTYPES: dict[str, np.dtype[np.generic]] = {
 }
 
 
+def archs_from(first: int) -> range:
+    """This architecture and every later one."""
+    return range(first, 1000)
+
+
+EVERY_ARCH = archs_from(0)
+
+
 class Target(NamedTuple):
     """What to compile for. With the suffix "a", code may use what only that one architecture has."""
 
@@ -37,7 +45,7 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Kernel:
-    """The template `name` in the family's `kernels.cu`, and the function `name` in its `numba_cuda.py`."""
+    """A kernel: the template `name` in the family's `kernels.cu`, and `name` in its `numba_cuda.py`."""
 
     family: str
     name: str
@@ -45,15 +53,17 @@ class Kernel:
     signature: str  # as "fp32* int32"; "fp32[]" is a pointer to C++, and a whole array to numba
     claims: tuple[Claim, ...] = ()
     frontends: tuple[str, ...] = FRONTENDS
-    archs: Collection[int] = range(1000)
+    archs: Collection[int] = EVERY_ARCH
     arch_specific: bool = False  # whether it needs a target such as sm_90a, as `wgmma` does
     ptx: str = ""  # the text of `instruction()`, for a template that serves a whole table
 
     def target(self, arch: int) -> Target:
-        return Target(arch, "a" * self.arch_specific)
+        """What to compile this kernel for, on a GPU of that architecture."""
+        return Target(arch, "a" if self.arch_specific else "")
 
     @property
     def expression(self) -> str:
+        """The template's instance in C++, as "chains<fp32, 8, 64>"."""
         return f"{self.name}<{', '.join(map(str, self.template))}>"
 
     @property
@@ -65,7 +75,8 @@ class Kernel:
         return self.signature.split()
 
     def __str__(self) -> str:
-        return f"{self.family.lstrip('_')}.{self.expression}" + f" {self.ptx}" * bool(self.ptx)
+        name = f"{self.family.lstrip('_')}.{self.expression}"
+        return f"{name} {self.ptx}" if self.ptx else name
 
 
 def every_kernel(family: str = "*") -> Iterator[Kernel]:

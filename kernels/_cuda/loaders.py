@@ -18,6 +18,8 @@ from warpmeter.kernels._cuda.sass import entry_symbol
 
 @dataclass(frozen=True)
 class Grid:
+    """A launch configuration."""
+
     blocks: int
     block_threads: int
     shared_bytes: int = 0
@@ -37,7 +39,7 @@ class Loaded(Protocol):
         """A call that does nothing but launch. Arguments are NumPy scalars, or buffers for arrays."""
 
 
-class _Stream:
+class _ExternalStream:
     """One of the driver's streams, in the form that cupy takes."""
 
     def __init__(self, handle: int) -> None:
@@ -69,7 +71,7 @@ class RawKernel:
         )
         if not stream:
             return launch
-        current = cupy.cuda.Stream.from_external(_Stream(stream))
+        current = cupy.cuda.Stream.from_external(_ExternalStream(stream))
 
         def launch_on_stream() -> None:
             with current:
@@ -79,7 +81,7 @@ class RawKernel:
 
 
 class NumbaDispatcher:
-    """A numba kernel called as its users call it, for the rows that time the host."""
+    """A numba kernel called as its users call it, for the benchmarks that time the host."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.cuda = compilers.numba_cuda()
@@ -91,9 +93,10 @@ class NumbaDispatcher:
 
     def bind(self, grid: Grid, arguments: Sequence[Any], stream: int) -> Callable[[], None]:
         values = [self.cuda.as_cuda_array(a) if isinstance(a, driver.Buffer) else a for a in arguments]
-        on = self.cuda.external_stream(stream) if stream else 0
+        numba_stream = self.cuda.external_stream(stream) if stream else 0
         with warnings.catch_warnings(action="ignore"):  # numba warns of any grid under 128 blocks
-            return partial(self.kernel[grid.blocks, grid.block_threads, on, grid.shared_bytes], *values)
+            configured = self.kernel[grid.blocks, grid.block_threads, numba_stream, grid.shared_bytes]
+        return partial(configured, *values)
 
 
 class Binary:
@@ -109,7 +112,7 @@ class Binary:
 
         def launch() -> None:
             pointers = np.array([value.ctypes.data for value in values], np.uint64)
-            shape = (grid.blocks, 1, 1, grid.block_threads, 1, 1, grid.shared_bytes)
-            driver.call("cuLaunchKernel", self.handle, *shape, stream, pointers.ctypes.data, 0)
+            config = (grid.blocks, 1, 1, grid.block_threads, 1, 1, grid.shared_bytes)
+            driver.call("cuLaunchKernel", self.handle, *config, stream, pointers.ctypes.data, 0)
 
         return launch

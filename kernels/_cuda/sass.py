@@ -10,28 +10,39 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-_SIZED, _PARAMETER, _REGISTERS = 0x04, 0x17, 0x2F  # EIFMT_SVAL, EIATTR_KPARAM_INFO, EIATTR_REGCOUNT
+_SIZED = 0x04  # EIFMT_SVAL: the form of an attribute that has a payload
+_PARAMETER = 0x17  # EIATTR_KPARAM_INFO
+_REGISTERS = 0x2F  # EIATTR_REGCOUNT
+_INSTRUCTION_BYTES = 16
 ELF = b"\x7fELF"  # how a cubin begins
-_HELPER = "__cuda_"  # the linker adds such functions, for a warp that has diverged
+_HELPER_PREFIX = "__cuda_"  # the linker adds such functions, for a warp that has diverged
 
 
 @dataclass(frozen=True)
 class Cubin:
+    """What a cubin says of its one kernel."""
+
     symbol: str
-    text: bytes
+    text: bytes  # the machine code
     registers: int
     parameter_bytes: list[int]
 
 
 def _sections(image: bytes) -> dict[str, bytes]:
+    """The sections of an ELF file, by name."""
     (table,) = struct.unpack_from("<Q", image, 0x28)
     entry_bytes, count, names_index = struct.unpack_from("<HHH", image, 0x3A)
     headers = [struct.unpack_from("<I20xQQ", image, table + i * entry_bytes) for i in range(count)]
     names = image[headers[names_index][1] :]
-    return {names[name : names.index(0, name)].decode(): image[at : at + size] for name, at, size in headers}
+    sections = {}
+    for name_offset, offset, size_bytes in headers:
+        name = names[name_offset : names.index(0, name_offset)].decode()
+        sections[name] = image[offset : offset + size_bytes]
+    return sections
 
 
 def _attributes(section: bytes, wanted: int) -> Iterator[bytes]:
+    """Yield the payload of each attribute of the kind `wanted` in an `.nv.info` section."""
     at = 0
     while at < len(section):
         form, attribute, value = struct.unpack_from("<BBH", section, at)
@@ -44,26 +55,29 @@ def _attributes(section: bytes, wanted: int) -> Iterator[bytes]:
 def read_cubin(image: bytes) -> Cubin:
     sections = _sections(image)
     functions = [name.removeprefix(".text.") for name in sections if name.startswith(".text.")]
-    (symbol,) = [name for name in functions if not name.startswith(_HELPER)]
-    parameters = [
-        struct.unpack("<4xH2xI", p) for p in _attributes(sections[f".nv.info.{symbol}"], _PARAMETER)
-    ]
+    (symbol,) = [name for name in functions if not name.startswith(_HELPER_PREFIX)]
+    # A parameter's record has its ordinal, and then a word with its size in the upper 14 bits.
+    parameter_records = _attributes(sections[f".nv.info.{symbol}"], _PARAMETER)
+    parameters = [struct.unpack("<4xH2xI", record) for record in parameter_records]
+    register_records = _attributes(sections[".nv.info"], _REGISTERS)
     return Cubin(
         symbol=symbol,
         text=sections[f".text.{symbol}"],
-        registers=max(struct.unpack("<4xI", r)[0] for r in _attributes(sections[".nv.info"], _REGISTERS)),
+        registers=max(struct.unpack("<4xI", record)[0] for record in register_records),
         parameter_bytes=[packed >> 18 for _, packed in sorted(parameters)],
     )
 
 
 def entry_symbol(image: bytes) -> str:
     """The name of the one kernel in a cubin, or in PTX."""
-    return (
-        read_cubin(image).symbol if image.startswith(ELF) else re.findall(r"\.entry (\w+)", image.decode())[0]
-    )
+    if image.startswith(ELF):
+        return read_cubin(image).symbol
+    return str(re.findall(r"\.entry (\w+)", image.decode())[0])
 
 
 class Instruction(NamedTuple):
+    """One instruction of a GPU's machine code."""
+
     predicate: str
     opcode: str  # with its modifiers, as "LDG.E.128"
     operands: str
@@ -73,8 +87,11 @@ class Instruction(NamedTuple):
     def matches(self, pattern: str) -> bool:
         """Whether this is one of "A|B", where "LDG.128" means an LDG that has 128 among its modifiers."""
         name, *modifiers = self.opcode.split(".")
-        choices = (choice.split(".") for choice in pattern.split("|"))
-        return any(name == first and set(rest) <= set(modifiers) for first, *rest in choices)
+        for choice in pattern.split("|"):
+            wanted_name, *wanted_modifiers = choice.split(".")
+            if name == wanted_name and set(wanted_modifiers) <= set(modifiers):
+                return True
+        return False
 
 
 Code = Sequence[Instruction]
@@ -86,32 +103,39 @@ def disassemble(image: bytes, nvdisasm: str) -> list[Instruction]:
         file = Path(folder, "kernel.cubin")
         file.write_bytes(image)
         listing = subprocess.run([nvdisasm, "-json", file], capture_output=True, check=True).stdout
-    (kernel,) = [f for f in json.loads(listing)[1] if not f["function-name"].startswith(_HELPER)]
+    (kernel,) = [f for f in json.loads(listing)[1] if not f["function-name"].startswith(_HELPER_PREFIX)]
     return [
         Instruction(entry.get("predicate", ""), entry["opcode"], entry.get("operands", ""))
         for entry in kernel["sass-instructions"]
     ]
 
 
-def scheduled(code: Code, text: bytes) -> list[Instruction]:
-    """With the control bits of each, which are in its upper 8 bytes and which nvdisasm does not print."""
-    uppers = (upper for _, upper in struct.iter_unpack("<QQ", text))
-    return [
-        each._replace(stall=upper >> 41 & 15, waits=upper >> 46 & 7 != 7)
-        for each, upper in zip(code, uppers, strict=False)
-    ]
+def with_control_bits(code: Code, text: bytes) -> list[Instruction]:
+    """Add `stall` and `waits` to each instruction. They are in its upper 8 bytes; nvdisasm prints neither."""
+    completed = []
+    for instruction, (_, upper) in zip(code, struct.iter_unpack("<QQ", text), strict=False):
+        stall_cycles = (upper >> 41) & 15
+        scoreboard = (upper >> 46) & 7  # 7 means none
+        completed.append(instruction._replace(stall=stall_cycles, waits=scoreboard != 7))
+    return completed
 
 
 def count(code: Code, pattern: str) -> int:
+    """How many instructions match `pattern`."""
     return sum(instruction.matches(pattern) for instruction in code)
 
 
+def _holds_another(span: slice, spans: Sequence[slice]) -> bool:
+    return any(other != span and span.start <= other.start and other.stop <= span.stop for other in spans)
+
+
 def loops(code: Code, pattern: str) -> list[slice]:
-    """The innermost of the loops that hold an instruction like `pattern`."""
+    """The innermost of the loops that hold an instruction like `pattern`. A loop is a backward branch."""
     spans = []
     for index, instruction in enumerate(code):
         if instruction.matches("BRA"):
-            target = int(re.findall(r"0x[0-9a-f]+", instruction.operands)[-1], 16) // 16
+            address = int(re.findall(r"0x[0-9a-f]+", instruction.operands)[-1], 16)
+            target = address // _INSTRUCTION_BYTES
             if target < index and count(code[target:index], pattern):
                 spans.append(slice(target, index + 1))
-    return [s for s in spans if not any(o != s and s.start <= o.start and o.stop <= s.stop for o in spans)]
+    return [span for span in spans if not _holds_another(span, spans)]

@@ -23,34 +23,45 @@ LINK = Kernel("_support", "link_nodes", (), "u64* u64 u32* u32")
 KERNELS = (BLOCKING, TIMING, FILL, LINK)
 
 ONE_THREAD = Grid(1, 1)
-NODE_BYTES = 128
-COMPARED_BYTES = 16 * MIB  # which every SM has had a part in, and which idles the GPU for about 3 ms
-_ODD, _ALL = 0x9E3779B1, 0xFFFFFFFF
+NODE_BYTES = 128  # a node of a pointer chase has a cache line to itself
+COMPARED_BYTES = 16 * MIB  # every SM has had a part in so much output, and reading it takes about 3 ms
+_ODD_FACTOR = 0x9E3779B1
+_ALL_BITS = 0xFFFFFFFF
 
 
 def rng() -> np.random.Generator:
+    """A generator that gives the same numbers in every run."""
     return np.random.default_rng(0)
 
 
 def fit(gpu: Gpu, wanted_bytes: int, least_bytes: int, buffers: float = 1) -> int:
-    """The size of each of `buffers`: as wanted, or halved until all fit in half of the free memory."""
-    free = driver.free_bytes()
+    """The size of each of `buffers`: as wanted, or halved until all fit in half of the free memory.
+
+    Raises `Unsupported` if that takes it below `least_bytes`.
+    """
+    free_bytes = driver.free_bytes()
     if gpu.integrated:
-        free = min(free, host.memory_bytes()[1])
-    size = wanted_bytes
-    while size * buffers > free / 2:
-        size //= 2
-        if size < least_bytes:
-            needed = least_bytes * buffers / MIB
-            raise Unsupported(f"needs {needed:.0f} MiB, more than half of the GPU's free {free // MIB} MiB")
-    return size
+        free_bytes = min(free_bytes, host.memory_bytes()[1])
+    size_bytes = wanted_bytes
+    while size_bytes * buffers > free_bytes / 2:
+        size_bytes //= 2
+        if size_bytes < least_bytes:
+            needed_mib = least_bytes * buffers / MIB
+            raise Unsupported(
+                f"needs {needed_mib:.0f} MiB, more than half of the GPU's free {free_bytes // MIB} MiB"
+            )
+    return size_bytes
 
 
 def require_host_memory(size_bytes: int) -> None:
-    """Skip, where a container's limit would have the process killed."""
-    if size_bytes > (free := host.memory_bytes()[1]) / 2:
+    """Raise `Unsupported` if this is over half of the host's free memory.
+
+    A container's limit would otherwise have the process killed.
+    """
+    free_bytes = host.memory_bytes()[1]
+    if size_bytes > free_bytes / 2:
         raise Unsupported(
-            f"needs {size_bytes // MIB} MiB, more than half of the host's free {free // MIB} MiB"
+            f"needs {size_bytes // MIB} MiB, more than half of the host's free {free_bytes // MIB} MiB"
         )
 
 
@@ -60,12 +71,18 @@ def footprint(gpu: Gpu, size_bytes: int, shrunk: bool = False) -> dict[str, Any]
 
 
 def fill_random(fill: Program, buffer: Buffer, kept: int = 0x807FFFFF, bits: int = 0x3F800000) -> None:
-    """Random words, with the bits `kept` and then `bits` set. By default they are fp32 of size 1 to 2."""
-    fill(fill.full_grid(), buffer, buffer.size_bytes // 4, _ALL, _ODD, 15, kept, bits)
+    """Fill with random words, masked by `kept` and then with `bits` set.
+
+    By default they are fp32 of either sign, and of size 1 to 2.
+    """
+    fill(fill.full_grid(), buffer, buffer.size_bytes // 4, _ALL_BITS, _ODD_FACTOR, 15, kept, bits)
 
 
 def same_each_time(out: Buffer, again: Callable[[], object]) -> Callable[[], None]:
-    """A check that the timed work always leaves the same first `COMPARED_BYTES`. `again` repeats it."""
+    """Make a check that the timed work always leaves the same first `COMPARED_BYTES` in `out`.
+
+    `again` repeats that work.
+    """
     first: list[NDArray[Any]] = []
 
     def words() -> NDArray[Any]:
@@ -81,9 +98,10 @@ def same_each_time(out: Buffer, again: Callable[[], object]) -> Callable[[], Non
 
 
 def fill_indices(fill: Program, buffer: Buffer, count: int, shuffled: bool) -> None:
-    """The numbers below `count`, a power of two, each once."""
-    odd, shift = (_ODD, count.bit_length() // 2) if shuffled else (1, 31)
-    fill(fill.full_grid(), buffer, count, count - 1, odd, shift, _ALL, 0)
+    """Fill with the numbers below `count`, a power of two, each once."""
+    factor = _ODD_FACTOR if shuffled else 1
+    shift = count.bit_length() // 2 if shuffled else 31
+    fill(fill.full_grid(), buffer, count, count - 1, factor, shift, _ALL_BITS, 0)
 
 
 @lru_cache(maxsize=1)
@@ -91,10 +109,10 @@ def _shuffled(count: int) -> NDArray[np.uint32]:
     return rng().permutation(count).astype(np.uint32)
 
 
-def cycles(nodes: int, count: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-    """`count` separate random cycles: their nodes in order, a row each, and the node after each node.
+def random_cycles(nodes: int, count: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
+    """Make `count` separate cycles. Return their nodes in order, a row each, and each node's successor.
 
-    PointerChases that shared one cycle would catch each other up, and then hit the cache.
+    Chases that shared one cycle would catch each other up, and then hit the cache.
     """
     order = _shuffled(nodes)[: nodes - nodes % count].reshape(count, -1)
     following = np.zeros(nodes, np.uint32)
@@ -107,8 +125,9 @@ class PointerChases:
 
     def __init__(self, link: Program, size_bytes: int, count: int = 1) -> None:
         require_host_memory(size_bytes // 4)
-        self.order, following = cycles(size_bytes // NODE_BYTES, count)
-        self.nodes, table = Buffer(size_bytes // 8, np.uint64), Buffer.of(following)
+        self.order, following = random_cycles(size_bytes // NODE_BYTES, count)
+        self.nodes = Buffer(size_bytes // 8, np.uint64)
+        table = Buffer.of(following)
         link(link.full_grid(), self.nodes, self.nodes.address, table, table.count)
         self.positions = Buffer.of(self.after(0))
         driver.synchronize()
@@ -120,20 +139,25 @@ class PointerChases:
 
 
 class TimingKernel:
-    """The mean clock between two points of the stream, for work that cannot timestamp it itself."""
+    """Measures the mean clock between two points of the stream, for work that writes no timestamps."""
 
     def __init__(self, timer: Program) -> None:
-        self.timer, self.grid = timer, Grid(timer.sms, 32)
+        self.timer = timer
+        self.grid = Grid(timer.sms, 32)
         self.timestamps = Timestamps(self.grid)
 
     def open(self) -> None:
+        """Enqueue the first timestamp."""
         self.timer(self.grid, self.timestamps, 0)
 
     def close(self) -> None:
+        """Enqueue the second timestamp."""
         self.timer(self.grid, self.timestamps, 1)
 
     def counters(self) -> Counters:
+        """The cycles and the clock between the two, on the SMs that wrote both."""
         timestamps = self.timestamps.read()
-        begin, end = timestamps[::2], timestamps[1::2]
-        _, first, last = np.intersect1d(begin["sm"], end["sm"], return_indices=True)
-        return elapsed(begin[first], end[last])
+        begin = timestamps[::2]
+        end = timestamps[1::2]
+        _, in_begin, in_end = np.intersect1d(begin["sm"], end["sm"], return_indices=True)
+        return elapsed(begin[in_begin], end[in_end])

@@ -14,45 +14,57 @@ from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import rng
 from warpmeter.workload import Frontend, GpuWorkload, expect
 
-CHAINS, STEPS = 4, 16  # a longer body, 32 times over, would measure the instruction cache
-SELECTS = 16
+CHAINS = 4
+STEPS = 16  # a longer body, 32 times over, would measure the instruction cache
+SELECTS = 16  # per iteration
 ARM_LENGTHS = (8, 16, 32, 64)  # the compiler turns a shorter branch into predicates
-_CHAINS = "fp32* fp32* fp32 int32 u64*"
+_CHAINS_SIGNATURE = "fp32* fp32* fp32 int32 u64*"
 
 
 def _arms_kernel(form: str, length: int) -> Kernel:
+    """An if-else with `length` FMAs in each body, "predicated" or "branched"."""
     branched = form == "branched"
     claims = (
         Loop("FFMA", 2 * length),
         Branches("FFMA", branched),
         Predicated("FFMA", 0 if branched else 2 * length),
     )
-    return Kernel("divergence", "arms", (form, length // 2), f"{_CHAINS} u32*", claims)
+    return Kernel(
+        "divergence",
+        "arms",
+        template=(form, length // 2),
+        signature=f"{_CHAINS_SIGNATURE} u32*",
+        claims=claims,
+    )
 
 
 PATHS = Kernel(
     "divergence",
     "paths",
-    (CHAINS, STEPS),
-    f"{_CHAINS} u32* u32*",
-    (Loop("FFMA", CHAINS * STEPS, 0.9, bodies=32), Has("VOTE|VOTEU", 32)),
+    template=(CHAINS, STEPS),
+    signature=f"{_CHAINS_SIGNATURE} u32* u32*",
+    claims=(Loop("FFMA", CHAINS * STEPS, share=0.9, bodies=32), Has("VOTE|VOTEU", 32)),
 )
 SELECT = Kernel(
     "divergence",
     "select_sum",
-    (SELECTS,),
-    f"{_CHAINS} u32* u32*",
-    (Has("FADD", SELECTS), Branches("FADD", False)),
+    template=(SELECTS,),
+    signature=f"{_CHAINS_SIGNATURE} u32* u32*",
+    claims=(Has("FADD", SELECTS), Branches("FADD", wanted=False)),
 )
 ARMS = {(form, n): _arms_kernel(form, n) for form in ("predicated", "branched") for n in ARM_LENGTHS}
 LOOPS = Kernel(
-    "divergence", "loops", (CHAINS, STEPS), f"{_CHAINS} int32*", (Loop("FFMA", CHAINS * STEPS, 0.9),)
+    "divergence",
+    "loops",
+    template=(CHAINS, STEPS),
+    signature=f"{_CHAINS_SIGNATURE} int32*",
+    claims=(Loop("FFMA", CHAINS * STEPS, share=0.9),),
 )
 KERNELS = (PATHS, SELECT, *ARMS.values(), LOOPS)
 
 
 def _active_lanes(masks: Buffer, wanted: int) -> dict[str, Any]:
-    """The lanes that the hardware had active, as evidence. Any other number than designed is a failure."""
+    """Check that the hardware had `wanted` lanes active, and return their number as evidence."""
     lanes = np.bitwise_count(masks.read())
     expect("the active lanes", lanes, wanted)
     return {"active_lanes": float(lanes.mean())}
@@ -65,80 +77,88 @@ def _conditions(grid: Grid, condition: str) -> NDArray[np.uint32]:
 
 
 def _ones(bits: NDArray[np.uint32], first: int, count: int) -> NDArray[np.int64]:
-    return np.asarray(np.bitwise_count(bits >> first & (1 << count) - 1), np.int64)
+    """How many of the `count` bits from bit `first` on are set, in each word."""
+    mask = (1 << count) - 1
+    return np.asarray(np.bitwise_count((bits >> first) & mask), np.int64)
 
 
 def paths(frontend: Frontend, split: str, count: int) -> GpuWorkload:
+    """Equal work on `count` paths, split by "lane" or by "warp"."""
     (program,) = load(frontend, PATHS)
     grid = program.full_grid()
-    path = np.arange(grid.threads, dtype=np.uint32) // (1 if split == "lane" else 32) % count
+    threads_together = 1 if split == "lane" else 32
+    path = np.arange(grid.threads, dtype=np.uint32) // threads_together % count
     masks = Buffer(grid.threads, np.uint32)
-    run, evidence = Chains(program, grid, "fp32", CHAINS, Buffer.of(path), masks), program.evidence(grid)
+    chains = Chains(program, grid, "fp32", CHAINS, Buffer.of(path), masks)
+    evidence = program.evidence(grid)
 
     def verify() -> None:
-        run.verify(lambda iterations: iterations * STEPS * (path + 1))
+        chains.verify(lambda iterations: iterations * STEPS * (path + 1))
         evidence.update(_active_lanes(masks, 32 // count if split == "lane" else 32))
 
-    return run.workload(2 * CHAINS * STEPS, verify, evidence=evidence)
+    return chains.workload(2 * CHAINS * STEPS, verify, evidence=evidence)
 
 
 def select(frontend: Frontend, condition: str) -> GpuWorkload:
+    """Selects between a sum and a difference, which compile to no branch."""
     (program,) = load(frontend, SELECT)
     grid = program.full_grid()
-    bits, masks = _conditions(grid, condition), Buffer(grid.threads, np.uint32)
-    run, evidence = Chains(program, grid, "fp32", 1, Buffer.of(bits), masks), program.evidence(grid)
+    bits = _conditions(grid, condition)
+    masks = Buffer(grid.threads, np.uint32)
+    chains = Chains(program, grid, "fp32", 1, Buffer.of(bits), masks)
+    evidence = program.evidence(grid)
+
+    def gain(iterations: int) -> NDArray[np.int64]:
+        added = [_ones(bits, first=iteration, count=SELECTS) for iteration in range(iterations)]
+        return np.asarray(2 * np.sum(added, axis=0) - iterations * SELECTS)  # the other steps subtract
 
     def verify() -> None:
-        run.verify(
-            lambda iterations: sum(
-                2 * _ones(bits, iteration, SELECTS) - SELECTS for iteration in range(iterations)
-            )
-        )
+        chains.verify(gain)
         evidence.update(_active_lanes(masks, 32))
 
-    return run.workload(SELECTS, verify, unit="GOP/s", evidence=evidence)
+    return chains.workload(SELECTS, verify, unit="GOP/s", evidence=evidence)
 
 
 def arms(frontend: Frontend, form: str, condition: str, length: int) -> GpuWorkload:
+    """An if-else with `length` FMAs in each body."""
     (program,) = load(frontend, ARMS[form, length])
     grid = program.full_grid()
     bits = _conditions(grid, condition)
-    run = Chains(program, grid, "fp32", 2, Buffer.of(bits))
+    chains = Chains(program, grid, "fp32", 2, Buffer.of(bits))
 
     def gain(iterations: int) -> NDArray[np.int64]:
         taken = _ones(bits, 0, iterations)
-        return length // 2 * (taken + 3 * (iterations - taken))  # the else branch body adds 3 a step
+        return length // 2 * (taken + 3 * (iterations - taken))  # the else body adds 3 a step
 
-    return run.workload(2 * length, lambda: run.verify(gain))
+    return chains.workload(2 * length, lambda: chains.verify(gain))
 
 
 def iteration_counts(pattern: str) -> NDArray[np.int32]:
-    """A table of trip counts, 32 to a warp."""
+    """A table of the lanes' iteration counts, 32 to a warp."""
+    if pattern == "equal":
+        return np.full(TABLE, 32, np.int32)
+    if pattern == "straggler":
+        return np.where(np.arange(TABLE) % 32, 1, 32).astype(np.int32)
     ascending = np.arange(TABLE, dtype=np.int32) // 32 + 1
-    return {
-        "equal": np.full_like(ascending, 32),
-        "straggler": np.where(np.arange(TABLE) % 32, 1, 32).astype(np.int32),
-        "random": rng().permutation(ascending),
-        "sorted": ascending,
-    }[pattern]
+    return rng().permutation(ascending) if pattern == "random" else ascending
 
 
 def loops(frontend: Frontend, pattern: str) -> GpuWorkload:
+    """Loops whose iteration counts differ by lane. One iteration takes every warp once round the table."""
     (program,) = load(frontend, LOOPS)
-    grid, counts, rounds = program.full_grid(), iteration_counts(pattern), TABLE // 32
-    run = Chains(program, grid, "fp32", CHAINS, Buffer.of(counts))
+    grid = program.full_grid()
+    counts = iteration_counts(pattern)
+    rounds_per_iteration = TABLE // 32
+    chains = Chains(program, grid, "fp32", CHAINS, Buffer.of(counts))
     utilisation = counts.mean() / counts.reshape(-1, 32).max(axis=1).mean()
 
-    def gain(turns: int) -> NDArray[np.int32]:
-        return STEPS * np.resize(
-            np.sum([np.roll(counts, -32 * turn) for turn in range(turns)], 0), grid.threads
-        )
+    def gain(rounds: int) -> NDArray[np.int32]:
+        counts_by_round = [np.roll(counts, -32 * number) for number in range(rounds)]
+        return STEPS * np.resize(np.sum(counts_by_round, axis=0), grid.threads)
 
-    return run.workload(
-        2 * CHAINS * STEPS * rounds * float(counts.mean()),
-        lambda: run.verify(gain),
-        enqueue=lambda iterations: run.enqueue(
-            iterations * rounds
-        ),  # per iteration takes every warp once round the table
+    return chains.workload(
+        work_per_thread=2 * CHAINS * STEPS * rounds_per_iteration * float(counts.mean()),
+        verify=lambda: chains.verify(gain),
+        enqueue=lambda iterations: chains.enqueue(iterations * rounds_per_iteration),
         evidence=program.evidence(grid) | {"lane_utilisation": float(utilisation)},
     )

@@ -1,11 +1,12 @@
 """Multiply-add chains on the GPU."""
 
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from warpmeter.kernels._cuda.chains import PAIRED, Chains
 from warpmeter.kernels._cuda.claims import Clocked, Loop
-from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.kernel import Kernel, archs_from
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.workload import Frontend, GpuWorkload
@@ -15,50 +16,57 @@ FIRST_ARCH = {"fp16": 53, "bf16": 80}
 
 
 def chains_kernel(dtype: str, chains: int, steps: int, share: float = 0.99) -> Kernel:
+    """Independent chains with `steps` FMAs each per iteration, which are at least `share` of the loop."""
+    opcode = OPCODES[dtype]
     return Kernel(
         "fma",
         "chains",
-        (dtype, chains, steps),
-        f"{dtype}* {dtype}* {dtype} int32 u64*",
-        (Loop(OPCODES[dtype], chains * steps, share), Clocked(OPCODES[dtype])),
-        archs=range(FIRST_ARCH.get(dtype, 0), 1000),
+        template=(dtype, chains, steps),
+        signature=f"{dtype}* {dtype}* {dtype} int32 u64*",
+        claims=(Loop(opcode, chains * steps, share=share), Clocked(opcode)),
+        archs=archs_from(FIRST_ARCH.get(dtype, 0)),
     )
+
+
+def _peak_kernels(dtype: str) -> list[Kernel]:
+    return [chains_kernel(dtype, chains, steps) for chains, steps in CONFIGS.get(dtype, [(8, 128)])]
 
 
 # Chains and steps for the user's GPU to choose from. bf16 cannot count past 128 steps per iteration.
 CONFIGS = {"fp32": [(8, 64), (8, 128), (4, 256)], "fp64": [(4, 256), (8, 128)]}
-PEAK = {
-    dtype: [chains_kernel(dtype, *config) for config in CONFIGS.get(dtype, [(8, 128)])] for dtype in OPCODES
-}
-LATENCY = {dtype: chains_kernel(dtype, 1, 512, 0.98) for dtype in ("fp32", "fp64")}
-KERNELS = (*(kernel for kernels in PEAK.values() for kernel in kernels), *LATENCY.values())
+PEAK = {dtype: _peak_kernels(dtype) for dtype in OPCODES}
+LATENCY = {dtype: chains_kernel(dtype, chains=1, steps=512, share=0.98) for dtype in ("fp32", "fp64")}
+KERNELS = (*chain.from_iterable(PEAK.values()), *LATENCY.values())
 
 
 def throughput(program: Program, grid: Grid, **evidence: Any) -> tuple[Chains, GpuWorkload]:
-    """The launches of a `chains_kernel` on this grid, and their rate."""
-    dtype, chains, steps = str(program.kernel.template[0]), *map(int, program.kernel.template[1:])
-    run = Chains(program, grid, dtype, chains)
-    return run, run.workload(
-        2 * chains * steps * (2 if dtype in PAIRED else 1),
-        lambda: run.verify(lambda iterations: iterations * steps),
+    """The launches of a `chains_kernel` on this grid, and the workload of their rate."""
+    template = program.kernel.template
+    dtype = str(template[0])
+    chains, steps = map(int, template[1:])
+    lanes = 2 if dtype in PAIRED else 1
+    launches = Chains(program, grid, dtype, chains)
+    workload = launches.workload(
+        work_per_thread=2 * chains * steps * lanes,
+        verify=lambda: launches.verify(lambda iterations: iterations * steps),
         unit="GOP/s" if dtype == "int32" else "GFLOP/s",
         evidence=program.evidence(grid, chains=chains, steps=steps) | evidence,
     )
+    return launches, workload
 
 
 def peak(frontend: Frontend, dtype: str) -> list[GpuWorkload]:
-    programs = load(frontend, *PEAK[dtype])
-    grids = [(p, grid) for p in programs for grid in (p.full_grid(256), Grid(frontend.gpu.sms, 512))]
-    return [throughput(program, grid)[1] for program, grid in grids]
+    """The candidates for the peak: each kernel on a full GPU, and with 512 threads on each SM."""
+    candidates = []
+    for program in load(frontend, *PEAK[dtype]):
+        candidates.append((program, program.full_grid(256)))
+        candidates.append((program, Grid(frontend.gpu.sms, 512)))
+    return [throughput(program, grid)[1] for program, grid in candidates]
 
 
 def latency(frontend: Frontend, dtype: str) -> GpuWorkload:
+    """The cycles of one FMA, from one chain in one warp."""
     (program,) = load(frontend, LATENCY[dtype])
     steps = int(program.kernel.template[-1])
-    return replace(
-        throughput(program, Grid(1, 32))[1],
-        unit="cycles",
-        work_per_iteration=steps,
-        timer="counters",
-        slope=True,
-    )
+    _, workload = throughput(program, Grid(1, 32))
+    return replace(workload, unit="cycles", work_per_iteration=steps, timer="counters", slope=True)

@@ -6,74 +6,97 @@ import numpy as np
 
 from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Steps
-from warpmeter.kernels._cuda.kernel import Kernel
+from warpmeter.kernels._cuda.kernel import Kernel, archs_from
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.kernels._cuda.timestamps import Timestamps
 from warpmeter.kernels._support.gpu import rng
-from warpmeter.kernels.instructions.table import ROWS, Array, Row
+from warpmeter.kernels.instructions.table import ROWS, Array, GpuInstruction
 from warpmeter.workload import Frontend, GpuWorkload, WrongOutput, expect
 
 CHAINS = 8
-LEAST_GROWTH = 3  # of the time, for four times the iterations
+MIN_GROWTH = 3  # of the time, for four times the iterations
 
 
-def kernel_of(row: Row, may_be_wide: bool = True) -> Kernel:
-    word = "u64" if row.word is np.uint64 else "u32"
+def kernel_of(instruction: GpuInstruction, may_be_wide: bool = True) -> Kernel:
+    """The instruction's kernel. It has a loop of one chain, and with `may_be_wide` a second of `CHAINS`."""
+    word = "u64" if instruction.word is np.uint64 else "u32"
+    claim = Steps(instruction.opcode, instruction.steps, instruction.per_step, bodies=2 if may_be_wide else 1)
     return Kernel(
         "instructions",
         "repeat",
-        (word, row.steps, int(row.leapfrog), int(may_be_wide)),
-        f"{word}* {word}* u32 int32 u64*",
-        (Steps(row.opcode, row.steps, row.per_step, 1 + may_be_wide),),
-        ("cupy",),
-        range(row.since, 1000),
-        ptx=row.ptx,
+        template=(word, instruction.steps, int(instruction.leapfrog), int(may_be_wide)),
+        signature=f"{word}* {word}* u32 int32 u64*",
+        claims=(claim,),
+        frontends=("cupy",),
+        archs=archs_from(instruction.since),
+        ptx=instruction.ptx,
     )
 
 
-BY_NAME = {name: kernel_of(row) for name, row in ROWS.items()}
+BY_NAME = {name: kernel_of(instruction) for name, instruction in ROWS.items()}
 KERNELS = tuple(BY_NAME.values())
 
 
-def _starts(row: Row) -> Array:
-    """The 18 rows of 32 words that `chains` reads. Sums of these floats stay exact, even in fp16."""
-    shape = 2 * CHAINS + 2, 32 * np.dtype(row.word).itemsize // np.dtype(row.dtype).itemsize
-    whole = rng().integers(1, 1 << 32, shape)
-    values = (1.5 + whole % 8 / 2 if row.dtype.startswith("f") else whole).astype(row.dtype)
-    values[-2], values[-1] = row.a, 1
-    return values.view(row.word)
+def _starts(instruction: GpuInstruction) -> Array:
+    """The kernel's input, in rows of 32 words: 8 of x, 8 of y, a and b.
+
+    Sums of these floats stay exact, even in fp16.
+    """
+    values_per_word = np.dtype(instruction.word).itemsize // np.dtype(instruction.dtype).itemsize
+    integers = rng().integers(1, 1 << 32, (2 * CHAINS + 2, 32 * values_per_word))
+    if instruction.dtype.startswith("f"):
+        values = (1.5 + integers % 8 / 2).astype(instruction.dtype)
+    else:
+        values = integers.astype(instruction.dtype)
+    values[-2] = instruction.a
+    values[-1] = 1
+    return values.view(instruction.word)
 
 
-def _ends(row: Row, starts: Array, chains: int, iterations: int) -> Array:
-    x, y = starts[:chains].ravel(), starts[CHAINS : CHAINS + chains].ravel()
+def _ends(instruction: GpuInstruction, starts: Array, chains: int, iterations: int) -> Array:
+    """Where the model says that the chains of a warp end."""
+    x = starts[:chains].ravel()
+    y = starts[CHAINS : CHAINS + chains].ravel()
     a, b = np.tile(starts[-2:], chains)
-    for _ in range(iterations * row.steps // chains):
-        x, y = (y, row.apply(x, y, b)) if row.leapfrog else (row.apply(x, a, b), y)
-    return (y if row.leapfrog else x).reshape(chains, 1, 32)
+    for _ in range(iterations * instruction.steps // chains):
+        if instruction.leapfrog:
+            x, y = y, instruction.apply(x, y, b)
+        else:
+            x = instruction.apply(x, a, b)
+    return (y if instruction.leapfrog else x).reshape(chains, 1, 32)
 
 
-def _workload(row: Row, program: Program, grid: Grid, wide: bool, **fields: Any) -> GpuWorkload:
-    starts, chains = _starts(row), CHAINS if wide else 1
-    given, timestamps = Buffer.of(starts), Timestamps(grid)
-    out = Buffer((1 + chains) * grid.threads, row.word)
+def _check_one_step(instruction: GpuInstruction, starts: Array, results: Array) -> None:
+    """Compare the kernel's single step with the model, within the instruction's tolerance."""
+    wanted = instruction.apply(*starts[-3:])
+    if instruction.tolerance:
+        close = abs(results.view("f4") - wanted.view("f4")) <= instruction.tolerance * 2
+        results = np.where(close, wanted, results)
+    expect("the result of one step", results, wanted)
+
+
+def _workload(
+    instruction: GpuInstruction, program: Program, grid: Grid, wide: bool, **fields: Any
+) -> GpuWorkload:
+    """One chain in each thread, or with `wide` `CHAINS` of them. `fields` go to the workload."""
+    starts = _starts(instruction)
+    chains = CHAINS if wide else 1
+    given = Buffer.of(starts)
+    timestamps = Timestamps(grid)
+    out = Buffer((1 + chains) * grid.threads, instruction.word)
 
     def verify() -> None:
         small = Grid(1, min(grid.block_threads, 64))
-        for iterations in (1, 2)[: 1 + row.counts]:
+        lengths = (1, 2) if instruction.counts else (1,)
+        for iterations in lengths:
             out.poison()
             program(small, out, given, wide, iterations, timestamps)
             got = out.read((1 + chains) * small.threads).reshape(1 + chains, -1, 32)
-            if row.counts:
-                expect(
-                    f"the chains after {iterations} iterations",
-                    got[1:],
-                    _ends(row, starts, chains, iterations),
-                )
-        first, wanted = got[0], row.apply(*starts[-3:])
-        if row.tolerance:
-            first = np.where(abs(first.view("f4") - wanted.view("f4")) <= row.tolerance * 2, wanted, first)
-        expect("the result of one step", first, wanted)
+            if instruction.counts:
+                wanted = _ends(instruction, starts, chains, iterations)
+                expect(f"the chains after {iterations} iterations", got[1:], wanted)
+        _check_one_step(instruction, starts, got[0])
 
     def enqueue(iterations: int) -> None:
         program(grid, out, given, wide, iterations, timestamps)
@@ -83,25 +106,54 @@ def _workload(row: Row, program: Program, grid: Grid, wide: bool, **fields: Any)
         return timestamps.counters().cycles
 
     def check() -> None:
-        """Where a chain settles, this and the audit are the proof of its length."""
-        short, long = (min(cycles(iterations) for _ in range(2)) for iterations in (8, 32))
-        if not long >= LEAST_GROWTH * short > 0:
+        """Check that more iterations take longer.
+
+        Where a chain settles, this and the audit are the only proof of its length.
+        """
+        short = min(cycles(8), cycles(8))
+        long = min(cycles(32), cycles(32))
+        if not long >= MIN_GROWTH * short > 0:
             raise WrongOutput(f"four times the iterations took {long:.0f} cycles, against {short:.0f}")
 
     return GpuWorkload(enqueue=enqueue, counters=timestamps.counters, verify=verify, check=check, **fields)
 
 
-def latency(frontend: Frontend, row: Row, kernel: Kernel, block_threads: int = 32) -> GpuWorkload:
-    (program,), grid = load(frontend, kernel), Grid(1, block_threads)
-    timing = {"unit": "cycles", "work_per_iteration": row.steps, "timer": "counters", "slope": True}
-    return _workload(row, program, grid, False, evidence=program.evidence(grid), **timing)
+def latency(
+    frontend: Frontend, instruction: GpuInstruction, kernel: Kernel, block_threads: int = 32
+) -> GpuWorkload:
+    """The cycles of one step, from one chain in one block."""
+    (program,) = load(frontend, kernel)
+    grid = Grid(1, block_threads)
+    return _workload(
+        instruction,
+        program,
+        grid,
+        wide=False,
+        unit="cycles",
+        work_per_iteration=instruction.steps,
+        timer="counters",
+        slope=True,
+        evidence=program.evidence(grid),
+    )
 
 
 def throughput(frontend: Frontend, name: str) -> GpuWorkload:
-    (program,), row, arch = load(frontend, BY_NAME[name]), ROWS[name], frontend.gpu.arch
+    """The rate of an instruction, with 16 warps on every SM."""
+    (program,) = load(frontend, BY_NAME[name])
+    instruction = ROWS[name]
+    arch = frontend.gpu.arch
     grid = Grid(program.sms, 512)
-    evidence = {key: value for key, value in program.evidence(grid).items() if key != "scheduled_cycles"}
-    if documented := row.documented_on(arch):
-        evidence |= {"documented_per_sm_cycle": documented, "documented_unconfirmed": arch in row.unconfirmed}
-    work = row.steps * grid.threads
-    return _workload(row, program, grid, True, unit="GOP/s", work_per_iteration=work, evidence=evidence)
+    evidence = program.evidence(grid)
+    evidence.pop("scheduled_cycles", None)  # which is about the loop with one chain
+    if documented := instruction.documented_on(arch):
+        evidence["documented_per_sm_cycle"] = documented
+        evidence["documented_unconfirmed"] = arch in instruction.unconfirmed
+    return _workload(
+        instruction,
+        program,
+        grid,
+        wide=True,
+        unit="GOP/s",
+        work_per_iteration=instruction.steps * grid.threads,
+        evidence=evidence,
+    )

@@ -9,11 +9,11 @@ import numpy as np
 
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Gpu
-from warpmeter.kernels.interconnect.streams import Stream, context, together
+from warpmeter.kernels.interconnect.streams import GpuStream, context, together
 from warpmeter.workload import MIB, Frontend, GpuWorkload, Unsupported
 
 # NCCL opens sockets even within one process. These keep them on the loopback interface.
-LOCAL = {
+LOOPBACK_SETTINGS = {
     "NCCL_SOCKET_IFNAME": "=lo",
     "NCCL_NET": "Socket",
     "NCCL_NET_PLUGIN": "none",
@@ -24,16 +24,17 @@ LOCAL = {
     "NCCL_RAS_ENABLE": "0",
     "NCCL_MNNVL_ENABLE": "0",
 }
-CUDA_ERROR = 1
+CUDA_ERROR = 1  # NCCL's status for a failed CUDA call
 
 
 @cache
 def _start(count: int) -> tuple[Any, list[Any]] | str:
-    """cupy's binding and a communicator for each GPU, or why there are none."""
+    """Start NCCL on `count` GPUs. Return cupy's binding and a communicator for each, or why it failed."""
     # A job's settings may name another machine, or turn NVLink off.
-    for name in [name for name in os.environ if name.startswith("NCCL_") and "DEBUG" not in name]:
-        del os.environ[name]
-    os.environ.update(LOCAL)
+    for name in list(os.environ):
+        if name.startswith("NCCL_") and "DEBUG" not in name:
+            del os.environ[name]
+    os.environ.update(LOOPBACK_SETTINGS)
     try:
         from cupy_backends.cuda.libs import nccl
     except ImportError:
@@ -48,16 +49,23 @@ def _start(count: int) -> tuple[Any, list[Any]] | str:
 
 
 def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuWorkload:
-    """The work is that of nccl-tests' bus bandwidth: what each GPU's link carries in a ring."""
-    if isinstance(started := _start(len(node)), str):
+    """A sum of fp32 over all GPUs.
+
+    The work is that of nccl-tests' bus bandwidth: what each GPU's link carries in a ring.
+    """
+    started = _start(len(node))
+    if isinstance(started, str):
         raise Unsupported(started)
     nccl, ranks = started
-    streams = [Stream(gpu, at) for at, gpu in enumerate(node)]
+    streams = [GpuStream(gpu, ordinal) for ordinal, gpu in enumerate(node)]
     # Whole numbers, whose sum is exact in any order.
-    blocks = np.random.default_rng(0).integers(1024, size=(len(node), min(size_bytes, 4 * MIB) // 4))
-    blocks, total = blocks.astype(np.float32), blocks.sum(axis=0).astype(np.float32)
-    sent = [stream.buffer(size_bytes, block, True) for stream, block in zip(streams, blocks, strict=True)]
-    sums = [stream.buffer(size_bytes, total, False) for stream in streams]
+    integers = np.random.default_rng(0).integers(1024, size=(len(node), min(size_bytes, 4 * MIB) // 4))
+    blocks = integers.astype(np.float32)
+    total = integers.sum(axis=0).astype(np.float32)
+    sent = [
+        stream.buffer(size_bytes, block, filled=True) for stream, block in zip(streams, blocks, strict=True)
+    ]
+    sums = [stream.buffer(size_bytes, total, filled=False) for stream in streams]
 
     def step() -> None:
         with driver.current(context(0)):  # NCCL changes the device
@@ -78,4 +86,4 @@ def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuW
             stream.expect(f"the sums on {stream.gpu.device}", out, total)
 
     bus_bytes = size_bytes * 2 * (len(node) - 1) / len(node)
-    return together(frontend, streams, step, bus_bytes, check, nccl=nccl.get_version())
+    return together(frontend, streams, step=step, size_bytes=bus_bytes, check=check, nccl=nccl.get_version())

@@ -13,41 +13,48 @@ from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._support.gpu import BLOCKING, ONE_THREAD, fit
 from warpmeter.workload import Frontend, GpuWorkload, expect
 
-QUEUED = 64  # steps in a sample; far more would fill the driver's queues
+MAX_QUEUED_STEPS = 64  # in a sample; far more would fill the driver's queues
 
 
 @cache
 def context(ordinal: int) -> object:
+    """The primary context of the GPU that this process sees as `ordinal`."""
     return call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", ordinal))
 
 
-class Stream:
-    """One that waits for no other, on the GPU that this process sees as `ordinal`."""
+class GpuStream:
+    """A stream that waits for no other, on the GPU that this process sees as `ordinal`."""
 
     def __init__(self, gpu: Gpu, ordinal: int) -> None:
-        self.gpu, self.context = gpu, context(ordinal)
+        self.gpu = gpu
+        self.context = context(ordinal)
         with current(self.context):
             self.handle = call("cuStreamCreate", driver.api().CUstream_flags.CU_STREAM_NON_BLOCKING.value)
             driver.own(self, "cuStreamDestroy", self.handle)
             self.done = Event()
 
     def call(self, function: str, *arguments: object) -> None:
-        """A driver function whose last argument is the stream."""
+        """Call a driver function whose last argument is the stream."""
         with current(self.context):
             call(function, *arguments, self.handle)
 
     def buffer(self, size_bytes: int, block: NDArray[Any], filled: bool) -> Buffer:
-        """`block` over and over, or else poison. It is ready when this returns."""
+        """Allocate a buffer that holds `block` over and over if `filled`, or else poison.
+
+        It is ready when this returns.
+        """
         with current(self.context):
-            made = Buffer(fit(self.gpu, size_bytes, size_bytes) // block.itemsize, block.dtype)
-            for start in range(0, made.count, block.size) if filled else ():
-                made.write(block[: made.count - start], start)
-            if not filled:
-                made.poison()
+            buffer = Buffer(fit(self.gpu, size_bytes, size_bytes) // block.itemsize, block.dtype)
+            if filled:
+                for start in range(0, buffer.count, block.size):
+                    buffer.write(block[: buffer.count - start], start)
+            else:
+                buffer.poison()
             call("cuCtxSynchronize")
-        return made
+        return buffer
 
     def expect(self, what: str, buffer: Buffer, block: NDArray[Any]) -> None:
+        """Raise `WrongOutput` unless the buffer holds `block` over and over."""
         with current(self.context):
             for start in range(0, buffer.count, block.size):
                 words = buffer.read(block.size, start)
@@ -56,14 +63,19 @@ class Stream:
 
 def together(
     frontend: Frontend,
-    streams: Sequence[Stream],
+    streams: Sequence[GpuStream],
     step: Callable[[], None],
     size_bytes: float,
     check: Callable[[], None],
     **evidence: Any,
 ) -> GpuWorkload:
-    """`step` enqueues work on the streams, and `check` looks at what arrived, before the timing and after."""
-    (blocking,), fork = load(frontend, BLOCKING), Event()
+    """A workload in which the streams start together, and which lasts until the last has ended.
+
+    `step` enqueues work of `size_bytes` on the streams. `check` looks at what arrived, before the timing and
+    after.
+    """
+    (blocking,) = load(frontend, BLOCKING)
+    fork = Event()
 
     def enqueue(iterations: int) -> None:
         fork.record()
@@ -76,6 +88,10 @@ def together(
             stream.call("cuEventRecord", stream.done.handle)
             call("cuStreamWaitEvent", 0, stream.done.handle, 0)
 
+    def block_stream(iterations: int) -> None:
+        blocked_ns = 200_000 + 25_000 * (iterations + 2) * len(streams)
+        blocking(ONE_THREAD, blocked_ns)
+
     def verify() -> None:
         enqueue(1)
         driver.synchronize()
@@ -85,11 +101,9 @@ def together(
         unit="GB/s",
         work_per_iteration=size_bytes,
         enqueue=enqueue,
-        block_stream=lambda iterations: blocking(
-            ONE_THREAD, 200_000 + 25_000 * (iterations + 2) * len(streams)
-        ),
+        block_stream=block_stream,
         verify=verify,
         check=check,
-        max_iterations=QUEUED,
+        max_iterations=MAX_QUEUED_STEPS,
         evidence={"gpus": list(dict.fromkeys(stream.gpu.device for stream in streams)), **evidence},
     )

@@ -12,15 +12,31 @@ from warpmeter.kernels._cuda.claims import Clocked, Loop
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.kernels._cuda.timestamps import Timestamps
-from warpmeter.kernels._support.gpu import LINK, NODE_BYTES, ONE_THREAD, PointerChases, cycles, fit, footprint
+from warpmeter.kernels._support.gpu import (
+    LINK,
+    NODE_BYTES,
+    ONE_THREAD,
+    PointerChases,
+    fit,
+    footprint,
+    random_cycles,
+)
 from warpmeter.workload import KIB, MIB, Frontend, GpuWorkload, expect
 
-LOADS = 16
+LOADS = 16  # per iteration
 CHASE = Kernel(
-    "latency", "chase", (LOADS,), "u64* int32 u64*", (Loop("LDG.64", LOADS, 0.7), Clocked("LDG.64"))
+    "latency",
+    "chase",
+    template=(LOADS,),
+    signature="u64* int32 u64*",
+    claims=(Loop("LDG.64", LOADS, share=0.7), Clocked("LDG.64")),
 )
 SHARED = Kernel(
-    "latency", "chase_shared", (LOADS,), "u32* u32* int32 u64*", (Loop("LDS", LOADS, 0.7), Clocked("LDS"))
+    "latency",
+    "chase_shared",
+    template=(LOADS,),
+    signature="u32* u32* int32 u64*",
+    claims=(Loop("LDS", LOADS, share=0.7), Clocked("LDS")),
 )
 KERNELS = (CHASE, SHARED)
 
@@ -35,10 +51,15 @@ def chase_workload(
     buffers: list[Buffer],
     after: Callable[[int], NDArray[Any]],
     nodes: int,
-    info: dict[str, Any],
+    footprint_evidence: dict[str, Any],
 ) -> GpuWorkload:
-    """A chase whose position is the first of `buffers`, and should be `after(loads)`."""
-    timestamps, evidence, loads = Timestamps(ONE_THREAD), program.evidence(ONE_THREAD) | info, 0
+    """The time of one load, in a chase round a cycle of that many `nodes`.
+
+    The first of `buffers` holds its position, which must be `after(loads)`.
+    """
+    timestamps = Timestamps(ONE_THREAD)
+    evidence = program.evidence(ONE_THREAD) | footprint_evidence
+    loads = 0
 
     def enqueue(iterations: int) -> None:
         nonlocal loads
@@ -69,19 +90,31 @@ def chase_workload(
 
 
 def chase(frontend: Frontend, size_bytes: int) -> GpuWorkload:
+    """A chase through that much global memory."""
     program, link = load(frontend, CHASE, LINK)
     program.set_attribute("PREFERRED_SHARED_MEMORY_CARVEOUT", 0)  # leave all of it to L1
     chases = PointerChases(link, fit(frontend.gpu, size_bytes, size_bytes))
-    info = footprint(frontend.gpu, size_bytes)
-    return chase_workload(program, [chases.positions], chases.after, size_bytes // NODE_BYTES, info)
+    footprint_evidence = footprint(frontend.gpu, size_bytes)
+    return chase_workload(
+        program,
+        [chases.positions],
+        after=chases.after,
+        nodes=size_bytes // NODE_BYTES,
+        footprint_evidence=footprint_evidence,
+    )
 
 
 def level(frontend: Frontend, name: str) -> GpuWorkload:
+    """A chase inside "shared", "L1", "L2" or "DRAM"."""
     if name != "shared":
         return chase(frontend, footprint_bytes(frontend.gpu, name))
     (program,) = load(frontend, SHARED)
-    order, following = cycles(TABLE, 1)
+    order, following = random_cycles(TABLE, 1)
     buffers = [Buffer.of(order[:, 0]), Buffer.of(following)]
     return chase_workload(
-        program, buffers, lambda loads: order[:, loads % TABLE], TABLE, {"footprint_bytes": 4 * TABLE}
+        program,
+        buffers,
+        after=lambda loads: order[:, loads % TABLE],
+        nodes=TABLE,
+        footprint_evidence={"footprint_bytes": 4 * TABLE},
     )

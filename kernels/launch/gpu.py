@@ -16,9 +16,12 @@ from warpmeter.workload import Frontend, GpuWorkload, HostWorkload, expect, repe
 
 ARGUMENT_COUNTS = (1, 4, 16)
 BURST = 32  # launches queued at once; far more would fill the driver's queue, and block the host
-GRAPH_KERNELS = 100
+GRAPH_KERNELS = 100  # launches in one graph
 TOUCH = {
-    n: Kernel("launch", "touch", ("int32",) * n, "int32[] " * n, (Has("STG|ST", n),)) for n in ARGUMENT_COUNTS
+    n: Kernel(
+        "launch", "touch", template=("int32",) * n, signature="int32[] " * n, claims=(Has("STG|ST", n),)
+    )
+    for n in ARGUMENT_COUNTS
 }
 KERNELS = tuple(TOUCH.values())
 
@@ -38,6 +41,7 @@ class _Launches:
         return Graph(lambda stream: self.program.bind(grid, *self.arrays, stream=stream), self.kernels).launch
 
     def verify(self) -> None:
+        """Check that three launches arrive. With a second thread, the kernel counts them."""
         for array in self.arrays:
             array.set_bytes(0)
         counting = self._bind(Grid(1, 2))
@@ -45,20 +49,23 @@ class _Launches:
         expect("the launches counted", [array.read()[0] for array in self.arrays], 3 * self.kernels)
 
     def fields(self) -> dict[str, Any]:
+        """What the workloads on the host and on the device have in common."""
         evidence = self.program.evidence(ONE_THREAD)
         return {"unit": "ns", "work_per_iteration": self.kernels, "verify": self.verify, "evidence": evidence}
 
     def on_host(self, burst: int) -> HostWorkload:
+        """The host's time for a launch. A sample has at most `burst` of them."""
         return HostWorkload(
             call=repeat(self.launch), settle=synchronize, max_iterations=burst, **self.fields()
         )
 
     def on_device(self, burst: int) -> GpuWorkload:
-        """Queued behind a held stream, so that the device never waits for Python."""
+        """The device's time for a launch. The stream is blocked first, so that it never waits for Python."""
         self.launch()
-        began = time.perf_counter_ns()
+        began_ns = time.perf_counter_ns()
         repeat(self.launch)(burst)
-        blocked_ns = 3 * (time.perf_counter_ns() - began) + 500_000
+        burst_ns = time.perf_counter_ns() - began_ns
+        blocked_ns = 3 * burst_ns + 500_000
 
         def block_stream(_: int) -> None:
             self.blocking(ONE_THREAD, blocked_ns)
@@ -73,21 +80,26 @@ class _Launches:
 
 
 def enqueue(frontend: Frontend, arguments: int) -> HostWorkload:
+    """The host's time for one launch with that many arrays."""
     return _Launches(frontend, arguments).on_host(4 * BURST)
 
 
 def round_trip(frontend: Frontend) -> HostWorkload:
-    launches = _Launches(frontend, 1)
+    """The host's time to launch a kernel and wait for it."""
+    launches = _Launches(frontend, arguments=1)
     return HostWorkload(call=repeat(launches.launch, synchronize), **launches.fields())
 
 
 def gap(frontend: Frontend, arguments: int) -> GpuWorkload:
+    """The device's time from one queued kernel to the next."""
     return _Launches(frontend, arguments).on_device(BURST)
 
 
 def graph_enqueue(frontend: Frontend) -> HostWorkload:
-    return _Launches(frontend, 1, graph=True).on_host(4)
+    """The host's time for each kernel of a graph."""
+    return _Launches(frontend, arguments=1, graph=True).on_host(burst=4)
 
 
 def graph_gap(frontend: Frontend) -> GpuWorkload:
-    return _Launches(frontend, 1, graph=True).on_device(8)
+    """The device's time from one kernel of a graph to the next."""
+    return _Launches(frontend, arguments=1, graph=True).on_device(burst=8)

@@ -20,30 +20,44 @@ from warpmeter.workload import Frontend, HostWorkload, expect, repeat
 
 _MOVES = Has("LDG|LD", 4), Has("STG|ST", 4)
 OPS = {
-    "multiply": Kernel("offload", "update", ("multiply",), "u32* u32", _MOVES),
-    "xor": Kernel("offload", "update", ("exclusive_or",), "u32* u32", _MOVES),
-    "heavy": Kernel("offload", "heavy", (HEAVY_STEPS,), "fp32* fp32", (Has("FFMA", 4 * HEAVY_STEPS),)),
+    "multiply": Kernel("offload", "update", ("multiply",), "u32* u32", claims=_MOVES),
+    "xor": Kernel("offload", "update", ("exclusive_or",), "u32* u32", claims=_MOVES),
+    "heavy": Kernel("offload", "heavy", (HEAVY_STEPS,), "fp32* fp32", claims=(Has("FFMA", 4 * HEAVY_STEPS),)),
 }
 KERNELS = tuple(OPS.values())
 ODD = 0x9E3779B1  # multiplying by it never makes a word zero
 VERIFIED_ELEMENTS = 1 << 16
 
 
+def _grid(elements: int) -> Grid:
+    """A thread for every four elements."""
+    return Grid(max(elements // 1024, 1), min(elements // 4, 256))
+
+
+def _after_calls(op: str, start: NDArray[Any], calls: int) -> NDArray[Any]:
+    """What the array holds after an odd number of calls with the operand that `verify` uses."""
+    if op == "heavy":
+        return start + calls * HEAVY_STEPS
+    if op == "xor":
+        return start ^ ODD
+    return start * pow(ODD, calls, 1 << 32)
+
+
 def apply(frontend: Frontend, op: str, data: str, elements: int) -> HostWorkload:
+    """One update of an array in place. `data` is "resident" on the GPU, "copied" or "pinned"."""
     (program,) = load(frontend, OPS[op], dispatch=True)
     fit(frontend.gpu, 4 * elements, 4 * elements)
     require_host_memory(4 * elements)
-    start = rng().integers(1, 1000, min(elements, VERIFIED_ELEMENTS)).astype("f4" if op == "heavy" else "u4")
+    dtype = np.float32 if op == "heavy" else np.uint32
+    start = rng().integers(1, 1000, min(elements, VERIFIED_ELEMENTS)).astype(dtype)
     with near(frontend.gpu):
-        host = (pinned(4 * elements) if data == "pinned" else np.empty(4 * elements, "u1")).view(start.dtype)
+        host_bytes = pinned(4 * elements) if data == "pinned" else np.empty(4 * elements, np.uint8)
+        host = host_bytes.view(dtype)
         host.reshape(-1, start.size)[:] = start
     device = Buffer.of(host)
 
-    def grid(count: int) -> Grid:
-        return Grid(max(count // 1024, 1), min(count // 4, 256))
-
-    def call(array: NDArray[Any], value: float) -> Callable[[int], None]:
-        launch = program.bind(grid(array.size), device, value)
+    def call(array: NDArray[Any], operand: float) -> Callable[[int], None]:
+        launch = program.bind(_grid(array.size), device, operand)
         if data == "resident":
             return repeat(launch, driver.synchronize)
         to_device = partial(driver.call, "cuMemcpyHtoD", device.address, array.ctypes.data, array.nbytes)
@@ -53,16 +67,13 @@ def apply(frontend: Frontend, op: str, data: str, elements: int) -> HostWorkload
     def verify() -> None:
         part = host[: start.size]
         call(part, 1 if op == "heavy" else ODD)(3)
-        if op == "heavy":
-            wanted = start + 3 * HEAVY_STEPS
-        else:
-            wanted = start ^ ODD if op == "xor" else start * pow(ODD, 3, 1 << 32)
-        expect("the array after 3 calls", device.read(start.size) if data == "resident" else part, wanted)
+        result = device.read(start.size) if data == "resident" else part
+        expect("the array after 3 calls", result, _after_calls(op, start, 3))
 
     return HostWorkload(
         unit="ns",
         work_per_iteration=1,
         call=call(host, -1 if op == "heavy" else ODD),
         verify=verify,
-        evidence=program.evidence(grid(elements)) | footprint(frontend.gpu, host.nbytes),
+        evidence=program.evidence(_grid(elements)) | footprint(frontend.gpu, host.nbytes),
     )

@@ -17,30 +17,31 @@ from warpmeter.workload import MIB, Frontend, GpuWorkload, expect, repeat
 
 ARRAY_BYTES = 512 * MIB
 BLOCK_THREADS = 256
-SMALL = 1 << 15  # the elements that are verified
+VERIFIED_ELEMENTS = 1 << 15
 
-_QUAD = Has("LDG.128")
+_LOADS_QUAD = Has("LDG.128")
 TO_FLOATS = [
-    Kernel("patterns", "to_floats", (name,), "fp32* fp32* u64*", (_QUAD, Has("STG.128")))
+    Kernel("patterns", "to_floats", (name,), "fp32* fp32* u64*", claims=(_LOADS_QUAD, Has("STG.128")))
     for name in ("multiply", "add", "compare")
 ]
-NARROW = Kernel("patterns", "to_mask", ("narrow",), "u32* fp32* u64*", (_QUAD,))
-FUSED = Kernel("patterns", "to_mask", ("fused",), "u32* fp32* u64*", (_QUAD, Has("FFMA", 4)))
-ANY = Kernel("patterns", "any_set", (), "u32* u64* u64*", (Has("LDG.64|LD.64", 4),))
+NARROW = Kernel("patterns", "to_mask", ("narrow",), "u32* fp32* u64*", claims=(_LOADS_QUAD,))
+FUSED = Kernel("patterns", "to_mask", ("fused",), "u32* fp32* u64*", claims=(_LOADS_QUAD, Has("FFMA", 4)))
+ANY = Kernel("patterns", "any_set", (), "u32* u64* u64*", claims=(Has("LDG.64|LD.64", 4),))
 PERMUTE = {
-    direction: Kernel("patterns", "permute", (direction,), "u32* u32* u32* u64*", (Has("LDG|LD", 8),))
+    direction: Kernel("patterns", "permute", (direction,), "u32* u32* u32* u64*", claims=(Has("LDG|LD", 8),))
     for direction in ("gather", "scatter")
 }
 KERNELS = (*TO_FLOATS, NARROW, FUSED, ANY, *PERMUTE.values())
 
 
-class _Pattern:
+class _ArrayPass:
     """Arrays of one length, and a workload that passes over them once per iteration."""
 
-    def __init__(self, gpu: Gpu, arrays: float, item_bytes: int = 4, per_thread: int = 4) -> None:
-        size_bytes = fit(gpu, ARRAY_BYTES, 16 * MIB, arrays)
-        self.elements, self.per_thread = size_bytes // item_bytes, per_thread
-        self.info = footprint(gpu, int(arrays * size_bytes), size_bytes < ARRAY_BYTES)
+    def __init__(self, gpu: Gpu, array_count: float, item_bytes: int = 4, per_thread: int = 4) -> None:
+        size_bytes = fit(gpu, ARRAY_BYTES, least_bytes=16 * MIB, buffers=array_count)
+        self.elements = size_bytes // item_bytes
+        self.per_thread = per_thread
+        self.footprint = footprint(gpu, int(array_count * size_bytes), shrunk=size_bytes < ARRAY_BYTES)
         self.timestamps = Timestamps(self.grid(self.elements))
 
     def grid(self, elements: int) -> Grid:
@@ -53,68 +54,76 @@ class _Pattern:
             enqueue=repeat(run),
             counters=self.timestamps.counters,
             verify=verify,
-            evidence=program.evidence(self.grid(self.elements)) | self.info,
+            evidence=program.evidence(self.grid(self.elements)) | self.footprint,
         )
 
 
 def threshold(frontend: Frontend, form: str) -> GpuWorkload:
-    fill, *passes, last = load(frontend, FILL, *([FUSED] if form == "fused" else [*TO_FLOATS, NARROW]))
-    pattern = _Pattern(frontend.gpu, 2.25 if passes else 1.25)
-    x, mask = Buffer(pattern.elements, np.float32), Buffer(pattern.elements, np.uint8)
-    between = Buffer(pattern.elements if passes else 1, np.float32)
+    """`x * 10 + 10 > 0` to a byte mask: "fused" in one kernel, or in four "passes"."""
+    kernels = [FUSED] if form == "fused" else [*TO_FLOATS, NARROW]
+    fill, *passes, last = load(frontend, FILL, *kernels)
+    arrays = _ArrayPass(frontend.gpu, array_count=2.25 if passes else 1.25)  # the mask is a quarter of one
+    x = Buffer(arrays.elements, np.float32)
+    mask = Buffer(arrays.elements, np.uint8)
+    between = Buffer(arrays.elements if passes else 1, np.float32)
     fill_random(fill, x, kept=0x80FFFFFF, bits=0x3F000000)  # 0.5 to 2, of either sign
 
     def run(source: Buffer, elements: int) -> None:
         for program in passes:
-            program(pattern.grid(elements), between, source, pattern.timestamps)
+            program(arrays.grid(elements), between, source, arrays.timestamps)
             source = between
-        last(pattern.grid(elements), mask, source, pattern.timestamps)
+        last(arrays.grid(elements), mask, source, arrays.timestamps)
 
     def verify() -> None:
-        values = rng().integers(-16, 8, SMALL).astype(np.float32) / 4
+        values = rng().integers(-16, 8, VERIFIED_ELEMENTS).astype(np.float32) / 4
         source = Buffer.of(values)
-        mask.write(np.full(SMALL, 0xFF))
-        run(source, SMALL)
-        expect("the mask", mask.read(SMALL), values * 10 + 10 > 0)
+        mask.write(np.full(VERIFIED_ELEMENTS, 0xFF))
+        run(source, VERIFIED_ELEMENTS)
+        expect("the mask", mask.read(VERIFIED_ELEMENTS), values * 10 + 10 > 0)
 
-    return pattern.workload(last, lambda: run(x, pattern.elements), verify)
+    return arrays.workload(last, lambda: run(x, arrays.elements), verify)
 
 
 def any_set(frontend: Frontend) -> GpuWorkload:
+    """The logical OR of a byte mask."""
     (program,) = load(frontend, ANY)
-    pattern = _Pattern(frontend.gpu, 1, item_bytes=1, per_thread=32)
-    mask, found = Buffer(pattern.elements, np.uint8), Buffer(1, np.uint32)
+    arrays = _ArrayPass(frontend.gpu, array_count=1, item_bytes=1, per_thread=32)
+    mask = Buffer(arrays.elements, np.uint8)
+    found = Buffer(1, np.uint32)
     mask.set_bytes(0)  # the case in which every byte has to be read
 
     def run(elements: int) -> None:
-        program(pattern.grid(elements), found, mask, pattern.timestamps)
+        program(arrays.grid(elements), found, mask, arrays.timestamps)
 
     def verify() -> None:
-        for place in (0, SMALL // 3, SMALL - 1, None):
-            mask.write(np.arange(SMALL) == place)
+        for place in (0, VERIFIED_ELEMENTS // 3, VERIFIED_ELEMENTS - 1, None):
+            mask.write(np.arange(VERIFIED_ELEMENTS) == place)
             found.set_bytes(0)
-            run(SMALL)
+            run(VERIFIED_ELEMENTS)
             expect(f"the OR with byte {place} set", found.read(), place is not None)
 
-    return pattern.workload(program, lambda: run(pattern.elements), verify)
+    return arrays.workload(program, lambda: run(arrays.elements), verify)
 
 
 def permute(frontend: Frontend, direction: str, order: str) -> GpuWorkload:
+    """A "gather" or a "scatter", with "ordered" or "random" indices."""
     fill, program = load(frontend, FILL, PERMUTE[direction])
-    pattern = _Pattern(frontend.gpu, 3)
-    out, x, index = (Buffer(pattern.elements, np.uint32) for _ in range(3))
+    arrays = _ArrayPass(frontend.gpu, array_count=3)
+    out, x, index = (Buffer(arrays.elements, np.uint32) for _ in range(3))
     fill_random(fill, x)
-    fill_indices(fill, index, pattern.elements, order == "random")
+    fill_indices(fill, index, arrays.elements, shuffled=order == "random")
 
     def verify() -> None:
-        values, places = Buffer.of(rng().permutation(SMALL).astype(np.uint32)), Buffer(SMALL, np.uint32)
-        fill_indices(fill, places, SMALL, order == "random")
+        values = Buffer.of(rng().permutation(VERIFIED_ELEMENTS).astype(np.uint32))
+        places = Buffer(VERIFIED_ELEMENTS, np.uint32)
+        fill_indices(fill, places, VERIFIED_ELEMENTS, shuffled=order == "random")
         chosen = places.read()
-        expect("the indices, sorted", np.sort(chosen), np.arange(SMALL))
-        out.write(np.full(SMALL, SMALL))
-        program(pattern.grid(SMALL), out, values, places, pattern.timestamps)
-        wanted = values.read()[chosen if direction == "gather" else np.argsort(chosen)]
-        expect(f"the {direction}", out.read(SMALL), wanted)
+        expect("the indices, sorted", np.sort(chosen), np.arange(VERIFIED_ELEMENTS))
+        out.write(np.full(VERIFIED_ELEMENTS, VERIFIED_ELEMENTS))
+        program(arrays.grid(VERIFIED_ELEMENTS), out, values, places, arrays.timestamps)
+        sources = chosen if direction == "gather" else np.argsort(chosen)
+        wanted = values.read()[sources]
+        expect(f"the {direction}", out.read(VERIFIED_ELEMENTS), wanted)
 
-    grid = pattern.grid(pattern.elements)
-    return pattern.workload(program, lambda: program(grid, out, x, index, pattern.timestamps), verify)
+    grid = arrays.grid(arrays.elements)
+    return arrays.workload(program, lambda: program(grid, out, x, index, arrays.timestamps), verify)

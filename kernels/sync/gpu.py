@@ -9,52 +9,70 @@ from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._cuda.timestamps import Timestamps
 from warpmeter.kernels.instructions.gpu import kernel_of, latency
-from warpmeter.kernels.instructions.table import Row
+from warpmeter.kernels.instructions.table import GpuInstruction
 from warpmeter.workload import Frontend, GpuWorkload, expect
 
-ADDS, BLOCK_THREADS, GLOBAL_THREADS = 8, 256, 1 << 16
-SCOPES = {"block": "cta", "gpu": "gpu", "system": "sys"}
+ADDS = 8  # per iteration
+BLOCK_THREADS = 256
+GLOBAL_THREADS = 1 << 16
+SCOPES = {"block": "cta", "gpu": "gpu", "system": "sys"}  # with PTX's name for each
 
-# These are rows of the instruction table, but for their results.
-ROWS = {"barrier": Row("bar.sync 0;", "BAR", "u4", lambda x, a, b: x, steps=64)} | {
-    scope: Row(f"fence.acq_rel.{name};", f"MEMBAR.{name.upper()}", "u4", lambda x, a, b: x, steps=16)
-    for scope, name in SCOPES.items()
+
+def _waiting(ptx: str, opcode: str, steps: int) -> GpuInstruction:
+    """A barrier or a fence. It is timed like an instruction of the table, and leaves x as it was."""
+    return GpuInstruction(ptx, opcode, dtype="u4", model=lambda x, a, b: x, steps=steps)
+
+
+def _fence(scope: str) -> GpuInstruction:
+    return _waiting(f"fence.acq_rel.{scope};", f"MEMBAR.{scope.upper()}", steps=16)
+
+
+def _atomics_kernel(space: str, opcode: str) -> Kernel:
+    return Kernel(
+        "sync",
+        "atomics",
+        template=(f"in_{space}", ADDS),
+        signature="u32* u32* u32 int32 u64*",
+        claims=(Loop(opcode, ADDS),),
+        frontends=("cupy",),
+    )
+
+
+ROWS = {
+    "barrier": _waiting("bar.sync 0;", "BAR", steps=64),
+    **{scope: _fence(ptx_name) for scope, ptx_name in SCOPES.items()},
 }
 WAITS = {name: kernel_of(row, may_be_wide=False) for name, row in ROWS.items()}
-ATOMICS = {
-    space: Kernel(
-        "sync", "atomics", (f"in_{space}", ADDS), "u32* u32* u32 int32 u64*", (Loop(opcode, ADDS),), ("cupy",)
-    )
-    for space, opcode in (("shared", "ATOMS"), ("global", "ATOMG|ATOM"))
-}
+ATOMICS = {"shared": _atomics_kernel("shared", "ATOMS"), "global": _atomics_kernel("global", "ATOMG|ATOM")}
 KERNELS = (*WAITS.values(), *ATOMICS.values())
 
 
 def wait(frontend: Frontend, name: str, block_threads: int = 32) -> GpuWorkload:
+    """The cycles of a barrier, or of a fence of one scope."""
     return latency(frontend, ROWS[name], WAITS[name], block_threads)
 
 
 def atomics(frontend: Frontend, space: str, sharers: int) -> GpuWorkload:
+    """Atomic adds in "shared" or "global" memory, with `sharers` threads on each word."""
     (program,) = load(frontend, ATOMICS[space])
-    in_shared = space == "shared"
-    grid = (
-        program.full_grid(BLOCK_THREADS)
-        if in_shared
-        else Grid(GLOBAL_THREADS // BLOCK_THREADS, BLOCK_THREADS)
-    )
-    totals, seen, timestamps = (
-        Buffer(grid.threads, np.uint32),
-        Buffer(grid.threads, np.uint32),
-        Timestamps(grid),
-    )
-    threads = np.arange(BLOCK_THREADS if in_shared else grid.threads)
-    per_add = np.bincount(threads // sharers, 1 + threads % BLOCK_THREADS % 3, len(threads))
+    # `threads` are those that share one set of words.
+    if space == "shared":
+        grid = program.full_grid(BLOCK_THREADS)
+        threads = np.arange(BLOCK_THREADS)
+    else:
+        grid = Grid(GLOBAL_THREADS // BLOCK_THREADS, BLOCK_THREADS)
+        threads = np.arange(grid.threads)
+    totals = Buffer(grid.threads, np.uint32)
+    seen = Buffer(grid.threads, np.uint32)
+    timestamps = Timestamps(grid)
+    addends = 1 + threads % BLOCK_THREADS % 3
+    per_add = np.bincount(threads // sharers, weights=addends, minlength=len(threads))
 
     def enqueue(iterations: int) -> None:
         program(grid, totals, seen, sharers, iterations, timestamps)
 
     def verify() -> None:
-        """An add that was not atomic would lose another."""
+        """Check each word's total. An add that was not atomic would lose another."""
         for iterations in (1, 2):
             totals.set_bytes(0)
             enqueue(iterations)

@@ -1,5 +1,7 @@
 """Our own matrix products on the tensor cores: `mma.sync`, and Hopper's `wgmma`."""
 
+from itertools import chain
+
 import numpy as np
 
 from warpmeter.hardware.driver import Buffer
@@ -14,62 +16,80 @@ from warpmeter.kernels.tensor import dtypes
 from warpmeter.kernels.tensor.dtypes import TYPES, TensorType
 from warpmeter.workload import Frontend, GpuWorkload, Unsupported, expect
 
-CHAINS, STEPS = 4, 16
+CHAINS = 4
+STEPS = 16
 SOURCES = ("from_shared", "from_registers")
 HOPPER = 90
 
-MMA = {
-    dtype: [
+
+def _mma_kernels(dtype: str) -> list[Kernel]:
+    """A kernel for each set of architectures that compiles this type's `mma.sync` alike."""
+    word = f"u{TYPES[dtype].word_bits}"
+    return [
         Kernel(
             "tensor",
             "products",
-            (dtype, CHAINS, STEPS),
-            f"u{kind.word_bits}* u{kind.word_bits}* int32 u64*",
-            (Loop(sass.opcode, CHAINS * STEPS * sass.times),),
-            ("cupy",),
-            archs,
-            sass.arch_specific,
+            template=(dtype, CHAINS, STEPS),
+            signature=f"{word}* {word}* int32 u64*",
+            claims=(Loop(sass.opcode, CHAINS * STEPS * sass.times),),
+            frontends=("cupy",),
+            archs=archs,
+            arch_specific=sass.arch_specific,
         )
-        for archs, sass in kind.mma.items()
+        for archs, sass in TYPES[dtype].mma.items()
     ]
-    for dtype, kind in TYPES.items()
-    if kind.mma
-}
-WGMMA = {
-    dtype: [
+
+
+def _wgmma_kernels(dtype: str) -> list[Kernel]:
+    """A kernel for each of the `SOURCES` of A."""
+    tensor_type = TYPES[dtype]
+    return [
         Kernel(
             "tensor",
             "warpgroup_products",
-            (dtype, source, STEPS),
-            "u32* u32* int32 u64*",
-            (Loop(f"{kind.wgmma}.64x256x{kind.depth}", STEPS), Pipelined(kind.wgmma)),
-            ("cupy",),
-            (HOPPER,),
+            template=(dtype, source, STEPS),
+            signature="u32* u32* int32 u64*",
+            claims=(
+                Loop(f"{tensor_type.wgmma}.64x256x{tensor_type.depth}", STEPS),
+                Pipelined(tensor_type.wgmma),
+            ),
+            frontends=("cupy",),
+            archs=(HOPPER,),
             arch_specific=True,
         )
         for source in SOURCES
     ]
-    for dtype, kind in TYPES.items()
-    if kind.wgmma
-}
-KERNELS = tuple(kernel for kernels in (*MMA.values(), *WGMMA.values()) for kernel in kernels)
+
+
+MMA = {dtype: _mma_kernels(dtype) for dtype, tensor_type in TYPES.items() if tensor_type.mma}
+WGMMA = {dtype: _wgmma_kernels(dtype) for dtype, tensor_type in TYPES.items() if tensor_type.wgmma}
+KERNELS = (*chain.from_iterable(MMA.values()), *chain.from_iterable(WGMMA.values()))
 
 
 def _products(
     program: Program,
     grid: Grid,
-    kind: TensorType,
+    tensor_type: TensorType,
     zeros: bool,
     sums: int,
     operand_words: tuple[int, int],
     **config: int,
 ) -> GpuWorkload:
-    """A kernel whose threads hold that many `sums`, and add `STEPS` instructions' products to each."""
-    out, timestamps = Buffer(sums * grid.threads, kind.sums), Timestamps(grid)
-    word, (kept, bits) = np.dtype(f"u{kind.sums.itemsize}"), kind.random_bits(zeros)
-    random = np.frombuffer(rng().bytes(sum(operand_words) * word.itemsize), word) & kept | bits
-    first_sums = (rng().integers(-8, 8, TABLE) * (not zeros)).astype(kind.sums)
-    operands, last_iterations = Buffer.of(np.concatenate([random, first_sums.view(word)])), 1
+    """The rate of a kernel whose threads hold that many `sums`, and add `STEPS` products to each.
+
+    `operand_words` are the sizes of A and of B. `config` goes into the evidence.
+    """
+    out = Buffer(sums * grid.threads, tensor_type.sums)
+    timestamps = Timestamps(grid)
+    word = np.dtype(f"u{tensor_type.sums.itemsize}")
+    kept, bits = tensor_type.random_bits(zeros)
+    random_words = np.frombuffer(rng().bytes(sum(operand_words) * word.itemsize), word)
+    a_and_b = (random_words & kept) | bits
+    first_sums = (
+        np.zeros(TABLE, tensor_type.sums) if zeros else rng().integers(-8, 8, TABLE).astype(tensor_type.sums)
+    )
+    operands = Buffer.of(np.concatenate([a_and_b, first_sums.view(word)]))
+    last_iterations = 1
 
     def enqueue(iterations: int) -> None:
         nonlocal last_iterations
@@ -77,20 +97,25 @@ def _products(
         program(grid, out, operands, iterations, timestamps)
 
     def verify() -> None:
-        """Twos times threes give the same under any layout. fp8's sums may keep only 14 bits."""
-        starts = np.arange(TABLE).astype(kind.sums)
-        twos_and_threes = np.array([kind.word_of(2), kind.word_of(3)], word).repeat(operand_words)
+        """Check the sums of twos times threes, which are the same under any layout.
+
+        They are small, since fp8's sums may keep only 14 bits.
+        """
+        starts = np.arange(TABLE).astype(tensor_type.sums)
+        twos_and_threes = np.array([tensor_type.word_of(2), tensor_type.word_of(3)], word).repeat(
+            operand_words
+        )
         known = Buffer.of(np.concatenate([twos_and_threes, starts.view(word)]))
         began = np.concatenate([np.resize(np.roll(starts, -c), grid.threads) for c in range(sums)])
         for iterations in (1, 2):
             out.poison()
             program(grid, out, known, iterations, timestamps)
-            wanted = began + iterations * STEPS * kind.depth * 2 * 3
+            wanted = began + iterations * STEPS * tensor_type.depth * 2 * 3
             expect(f"the sums after {iterations} iterations", out.read(), wanted)
 
     return GpuWorkload(
-        unit=kind.unit,
-        work_per_iteration=2 * kind.depth * STEPS * sums * grid.threads,
+        unit=tensor_type.unit,
+        work_per_iteration=2 * tensor_type.depth * STEPS * sums * grid.threads,
         enqueue=enqueue,
         counters=timestamps.counters,
         verify=verify,
@@ -100,24 +125,37 @@ def _products(
 
 
 def mma(frontend: Frontend, dtype: str, zeros: bool = False) -> list[GpuWorkload]:
-    gpu, kind = frontend.gpu, dtypes.on(frontend.gpu, dtype)
-    if not (kernels := [kernel for kernel in MMA[dtype] if gpu.arch in kernel.archs]):
+    """The candidates for `mma.sync`: on a full GPU, and with one large block on each SM."""
+    gpu = frontend.gpu
+    tensor_type = dtypes.require(gpu, dtype)
+    kernels = [kernel for kernel in MMA[dtype] if gpu.arch in kernel.archs]
+    if not kernels:
         raise Unsupported(f"compute capability {gpu.cc} has no fast mma.sync for {dtype}")
     (program,) = load(frontend, *kernels)
-    threads = 512 * 32 // kind.word_bits  # fp64 takes too many registers for 512
+    threads = 256 if tensor_type.word_bits == 64 else 512  # fp64 takes too many registers for 512
     return [
-        _products(program, grid, kind, zeros, 4 * CHAINS, (TABLE, TABLE), chains=CHAINS)
+        _products(
+            program, grid, tensor_type, zeros, sums=4 * CHAINS, operand_words=(TABLE, TABLE), chains=CHAINS
+        )
         for grid in (program.full_grid(), Grid(gpu.sms, threads))
     ]
 
 
 def wgmma(frontend: Frontend, dtype: str, zeros: bool = False) -> list[GpuWorkload]:
-    """One block on each SM, of one warpgroup or two."""
+    """The candidates for `wgmma`: one block on each SM, of one warpgroup or two, with A from each source."""
     if frontend.gpu.arch != HOPPER:
         raise Unsupported("only Hopper has wgmma")
-    tiles = 64 * 32, 256 * 32
-    return [
-        _products(program, Grid(program.sms, threads), TYPES[dtype], zeros, 128, tiles, a_in_registers=index)
-        for index, program in enumerate(load(frontend, *WGMMA[dtype]))
-        for threads in (128, 256)
-    ]
+    candidates = []
+    for source, program in zip(SOURCES, load(frontend, *WGMMA[dtype]), strict=True):
+        for threads in (128, 256):
+            workload = _products(
+                program,
+                Grid(program.sms, threads),
+                TYPES[dtype],
+                zeros,
+                sums=128,
+                operand_words=(64 * 32, 256 * 32),
+                a_in_registers=int(source == "from_registers"),
+            )
+            candidates.append(workload)
+    return candidates

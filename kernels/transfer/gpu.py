@@ -19,15 +19,20 @@ from warpmeter.workload import MIB, Frontend, GpuWorkload, expect, repeat
 
 KERNELS = ()
 SYSFS = Path("/sys")
-QUEUED_COPIES = 256  # far more would fill the driver's queue
+MAX_QUEUED_COPIES = 256  # far more would fill the driver's queue
 
 
 @contextmanager
 def near(gpu: Gpu) -> Iterator[int | None]:
-    """Run on the GPU's own NUMA node, so that memory first touched meanwhile lies there. Gives the node."""
+    """Run on the GPU's own NUMA node, so that memory first touched meanwhile lies there.
+
+    Yields the node, or None if this process cannot run on it.
+    """
     file = SYSFS / "bus/pci/devices" / gpu.pci_bus_id.lower() / "numa_node"
     node = int(file.read_text()) if file.exists() else -1
-    local = {int(cpu.name[3:]) for cpu in SYSFS.glob(f"devices/system/node/node{node}/cpu[0-9]*")}
+    local = {
+        int(cpu.name.removeprefix("cpu")) for cpu in SYSFS.glob(f"devices/system/node/node{node}/cpu[0-9]*")
+    }
     process = psutil.Process()
     allowed = process.cpu_affinity()
     chosen = [cpu for cpu in allowed if cpu in local]
@@ -39,6 +44,7 @@ def near(gpu: Gpu) -> Iterator[int | None]:
 
 
 def pinned(size_bytes: int) -> NDArray[Any]:
+    """Allocate page-locked host memory, which is freed along with the array."""
     address = int(driver.call("cuMemHostAlloc", size_bytes, 0))
     memory = (ctypes.c_uint8 * size_bytes).from_address(address)
     driver.own(memory, "cuMemFreeHost", address)
@@ -46,6 +52,7 @@ def pinned(size_bytes: int) -> NDArray[Any]:
 
 
 def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> GpuWorkload:
+    """Copies "to_device" or "to_host", with "pinned" or "pageable" memory on the host."""
     (blocking,) = load(frontend, BLOCKING)
     from cupy.cuda import runtime
 
@@ -57,10 +64,14 @@ def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> Gp
         rows = host.reshape(-1, pattern.size)
         rows[:] = pattern
     if direction == "to_device":
-        ends, kind = (device.address, host.ctypes.data), runtime.memcpyHostToDevice
+        source = host.ctypes.data
+        target = device.address
+        kind = runtime.memcpyHostToDevice
     else:
-        ends, kind = (host.ctypes.data, device.address), runtime.memcpyDeviceToHost
-    enqueue = repeat(lambda: runtime.memcpyAsync(*ends, size_bytes, kind, 0))
+        source = device.address
+        target = host.ctypes.data
+        kind = runtime.memcpyDeviceToHost
+    enqueue = repeat(lambda: runtime.memcpyAsync(target, source, size_bytes, kind, 0))
 
     def verify() -> None:
         if direction == "to_host":
@@ -74,7 +85,7 @@ def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> Gp
         expect("the bytes copied", arrived.reshape(rows.shape), pattern)
 
     def block_stream(iterations: int) -> None:
-        """Pinned copies queue up behind a held stream. A pageable one makes the host wait, as it would."""
+        """Block the stream while pinned copies queue up. A pageable copy makes the host wait anyway."""
         if memory == "pinned":
             blocking(ONE_THREAD, 200_000 + 10_000 * iterations)
 
@@ -84,6 +95,6 @@ def copy(frontend: Frontend, direction: str, memory: str, size_bytes: int) -> Gp
         enqueue=enqueue,
         block_stream=block_stream,
         verify=verify,
-        max_iterations=QUEUED_COPIES,
+        max_iterations=MAX_QUEUED_COPIES,
         evidence={"numa_node": node},
     )

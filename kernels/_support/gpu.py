@@ -1,7 +1,6 @@
 """Data for the GPU's workloads, and the clock around kernels that are not ours."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ LINK = Kernel("_support", "link_nodes", (), "u64* u64 u32* u32")
 KERNELS = (BLOCKING, TIMING, FILL, LINK)
 
 ONE_THREAD = Grid(1, 1)
-NODE_BYTES = 128  # a node of a pointer chase has a cache line to itself
 COMPARED_BYTES = 16 * MIB  # every SM has had a part in so much output, and reading it takes about 3 ms
 _ODD_FACTOR = 0x9E3779B1
 _ALL_BITS = 0xFFFFFFFF
@@ -102,40 +100,6 @@ def fill_indices(fill: Program, buffer: Buffer, count: int, shuffled: bool) -> N
     factor = _ODD_FACTOR if shuffled else 1
     shift = count.bit_length() // 2 if shuffled else 31
     fill(fill.full_grid(), buffer, count, count - 1, factor, shift, _ALL_BITS, 0)
-
-
-@lru_cache(maxsize=1)
-def _shuffled(count: int) -> NDArray[np.uint32]:
-    return rng().permutation(count).astype(np.uint32)
-
-
-def random_cycles(nodes: int, count: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32]]:
-    """Make `count` separate cycles. Return their nodes in order, a row each, and each node's successor.
-
-    Chases that shared one cycle would catch each other up, and then hit the cache.
-    """
-    order = _shuffled(nodes)[: nodes - nodes % count].reshape(count, -1)
-    following = np.zeros(nodes, np.uint32)
-    following[order] = np.roll(order, -1, axis=1)
-    return order, following
-
-
-class PointerChases:
-    """Pointer chases through device memory, a node to a line. Each resumes where it last stopped."""
-
-    def __init__(self, link: Program, size_bytes: int, count: int = 1) -> None:
-        require_host_memory(size_bytes // 4)
-        self.order, following = random_cycles(size_bytes // NODE_BYTES, count)
-        self.nodes = Buffer(size_bytes // 8, np.uint64)
-        table = Buffer.of(following)
-        link(link.full_grid(), self.nodes, self.nodes.address, table, table.count)
-        self.positions = Buffer.of(self.after(0))
-        driver.synchronize()
-
-    def after(self, loads: int) -> NDArray[np.uint64]:
-        """Where each chase stands after this many loads."""
-        nodes = self.order[:, loads % self.order.shape[1]].astype(np.uint64)
-        return np.uint64(self.nodes.address) + np.uint64(NODE_BYTES) * nodes
 
 
 class TimingKernel:

@@ -10,16 +10,8 @@ from warpmeter.kernels._cuda.kernel import Kernel, archs_from
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._cuda.timestamps import Timestamps, elapsed
-from warpmeter.kernels._support.gpu import (
-    FILL,
-    LINK,
-    NODE_BYTES,
-    PointerChases,
-    fill_random,
-    fit,
-    footprint,
-    rng,
-)
+from warpmeter.kernels._support.chases import NODE_BYTES, PointerChases
+from warpmeter.kernels._support.gpu import FILL, LINK, fill_random, fit, footprint, rng
 from warpmeter.kernels.bandwidth.gpu import READ_L1
 from warpmeter.kernels.bandwidth.reading import Reader, dram_buffers, power_of_two_below, random_floats
 from warpmeter.kernels.latency.gpu import CHASE, LOADS, chase_workload, footprint_bytes

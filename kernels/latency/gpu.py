@@ -12,15 +12,8 @@ from warpmeter.kernels._cuda.claims import Clocked, Loop
 from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.kernels._cuda.timestamps import Timestamps
-from warpmeter.kernels._support.gpu import (
-    LINK,
-    NODE_BYTES,
-    ONE_THREAD,
-    PointerChases,
-    fit,
-    footprint,
-    random_cycles,
-)
+from warpmeter.kernels._support.chases import NODE_BYTES, PointerChases, random_cycles
+from warpmeter.kernels._support.gpu import LINK, ONE_THREAD, fit, footprint
 from warpmeter.workload import KIB, MIB, Frontend, GpuWorkload, expect
 
 LOADS = 16  # per iteration

@@ -12,7 +12,8 @@ from warpmeter.kernels._cuda.kernel import Kernel
 from warpmeter.kernels._cuda.loaders import Grid
 from warpmeter.kernels._cuda.program import Program, load
 from warpmeter.kernels._cuda.timestamps import Timestamps
-from warpmeter.kernels._support.gpu import LINK, PointerChases, fit, footprint
+from warpmeter.kernels._support.chases import PointerChases
+from warpmeter.kernels._support.gpu import LINK, fit, footprint
 from warpmeter.workload import MIB, Frontend, GpuWorkload, Unsupported, expect
 
 CHAINS = (1, 2, 4, 8)

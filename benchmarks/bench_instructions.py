@@ -4,7 +4,7 @@ from pytest import mark
 
 from warpmeter.benchmarks import Measure
 from warpmeter.hardware.devices import Cpu, Gpu
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.kernels.instructions import cpu as on_cpu
 from warpmeter.kernels.instructions import gpu as on_gpu
 from warpmeter.kernels.instructions.table import ROWS
@@ -22,7 +22,7 @@ def of_gpu(gpu: Gpu) -> list[str]:
 
 
 def of_cpu(cpu: Cpu) -> list[str]:
-    return on_cpu.forms(Target(cpu.arch, cpu.features))
+    return on_cpu.forms(CpuTarget(cpu.arch, cpu.features))
 
 
 @mark.sweep(op=of_gpu)

@@ -1,15 +1,15 @@
-"""Reading the loops of LLVM's assembly, for x86-64 (AT&T syntax) and aarch64."""
+"""Reads the loops of LLVM's assembly, for x86-64 (AT&T syntax) and aarch64."""
 
 import re
 from dataclasses import dataclass
 
-_FLOATS = {"h": "fp16", "s": "fp32", "d": "fp64"}
-_SIZES = {"b": 1, "h": 2, "w": 2, "s": 4, "l": 4, "d": 8, "q": 8}
-_ARM_REGISTER_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16, "v": 16}
+_FLOAT_OF_SUFFIX = {"h": "fp16", "s": "fp32", "d": "fp64"}
 
 
 @dataclass(frozen=True)
-class Instruction:
+class AsmInstruction:
+    """One instruction of a CPU's machine code, in terms that hold for both architectures."""
+
     mnemonic: str
     operation: str = ""  # "FMA", "multiply", "add", "xor", "or", "shuffle", "branch", "call"
     dtype: str = ""  # of the operation; "int" for any integer
@@ -21,11 +21,15 @@ class Instruction:
     sources: tuple[str, ...] = ()  # the registers that it reads
 
 
-def _first(name: str, patterns: dict[str, str]) -> str:
-    return next((kind for kind, pattern in patterns.items() if re.fullmatch(pattern, name)), "")
+def _operation(mnemonic: str, patterns: dict[str, str]) -> str:
+    """The first operation whose pattern matches; empty if none does."""
+    for operation, pattern in patterns.items():
+        if re.fullmatch(pattern, mnemonic):
+            return operation
+    return ""
 
 
-_X86 = {
+_X86_OPERATIONS = {
     "FMA": r"vfn?m(add|sub)\d+[ps][hsd]|vdpbf16ps|vpdpbusd",
     "multiply": r"v?mul[ps][hsd]|v?pmulld|imull",
     "add": r"v?(add|sub)[ps][hsd]|v?p(add|sub)[dq]",
@@ -35,45 +39,68 @@ _X86 = {
     "branch": r"j(?!mp).*",
     "call": r"callq?",
 }
+_X86_VECTOR_BYTES = {"%xmm": 16, "%ymm": 32, "%zmm": 64}
+_BYTES_OF_SUFFIX = {"b": 1, "h": 2, "w": 2, "s": 4, "l": 4, "d": 8, "q": 8}
 
 
-def _x86(mnemonic: str, operands: list[str]) -> Instruction:
+def _x86_moved_bytes(mnemonic: str, vector_bytes: int) -> int:
+    """The size of the memory operand, for any instruction but one on a scalar float."""
+    if widening := re.fullmatch(r"v?pmov[sz]x([bwd])([wdq])", mnemonic):
+        widened_bytes = {"w": 2, "d": 4, "q": 8}[widening[2]]
+        return vector_bytes * _BYTES_OF_SUFFIX[widening[1]] // widened_bytes
+    if re.fullmatch(r"v?pmovdb", mnemonic):
+        return vector_bytes // 4
+    if re.fullmatch(r"v?mov[dq]", mnemonic):
+        return 8 if mnemonic.endswith("q") else 4
+    if vector_bytes:
+        return vector_bytes
+    # An extending move names the size of its source first, as in movzbl.
+    suffix = mnemonic[4] if mnemonic.startswith(("movz", "movs")) else mnemonic[-1]
+    return _BYTES_OF_SUFFIX.get(suffix, 0)
+
+
+def _parse_x86(mnemonic: str, operands: list[str]) -> AsmInstruction:
     text = ",".join(operands)
-    vector_bytes = max(
-        (size for name, size in (("x", 16), ("y", 32), ("z", 64)) if f"%{name}mm" in text), default=0
-    )
+    operation = _operation(mnemonic, _X86_OPERATIONS)
+    vector_bytes = max((size for name, size in _X86_VECTOR_BYTES.items() if name in text), default=0)
+
     floating = re.fullmatch(r"(?!v?p).*([ps])([hsd])", mnemonic)
-    dtype = "bf16" if "bf16" in mnemonic else _FLOATS[floating[2]] if floating else "int"
-    if floating and floating[1] == "s":  # a scalar, or one that is broadcast
-        moved_bytes, vector_bytes = _SIZES[floating[2]], 0
-    elif widened := re.fullmatch(r"v?pmov[sz]x([bwd])([wdq])", mnemonic):
-        moved_bytes = vector_bytes * _SIZES[widened[1]] // {"w": 2, "d": 4, "q": 8}[widened[2]]
-    elif re.fullmatch(r"v?pmovdb", mnemonic):
-        moved_bytes = vector_bytes // 4
-    elif re.fullmatch(r"v?mov[dq]", mnemonic):
-        moved_bytes = 8 if mnemonic.endswith("q") else 4
+    if "bf16" in mnemonic:
+        dtype = "bf16"
+    elif floating:
+        dtype = _FLOAT_OF_SUFFIX[floating[2]]
     else:
-        moved_bytes = vector_bytes or _SIZES.get(mnemonic[4 if mnemonic[:4] in ("movz", "movs") else -1], 0)
+        dtype = "int"
+
+    if floating and floating[1] == "s":  # a scalar, or one that is broadcast
+        moved_bytes = _BYTES_OF_SUFFIX[floating[2]]
+        vector_bytes = 0
+    else:
+        moved_bytes = _x86_moved_bytes(mnemonic, vector_bytes)
+
     memory = next((operand for operand in operands if "(" in operand), "")
-    if mnemonic.startswith(("lea", "nop", "prefetch")):
+    if mnemonic.startswith(("lea", "nop", "prefetch")):  # they only name an address
         memory = ""
-    stores = bool(memory) and memory == operands[-1] and not re.match(r"cmp|test|v?u?comi|call", mnemonic)
-    operation, registers = _first(mnemonic, _X86), re.findall(r"%[xyz]?(\w+)", text)
-    updates = operation == "FMA" or (len(operands) < 3 and "mov" not in mnemonic)
-    return Instruction(
+    writes_nothing = re.match(r"cmp|test|v?u?comi|call", mnemonic)
+    stores = bool(memory) and memory == operands[-1] and not writes_nothing
+    loads = bool(memory) and not (stores and "mov" in mnemonic)
+
+    registers = re.findall(r"%[xyz]?(\w+)", text)  # the target comes last
+    reads_its_target = operation == "FMA" or (len(operands) < 3 and "mov" not in mnemonic)
+    return AsmInstruction(
         mnemonic,
-        operation,
-        dtype,
-        vector_bytes,
-        loaded_bytes=moved_bytes if memory and not (stores and "mov" in mnemonic) else 0,
+        operation=operation,
+        dtype=dtype,
+        register_bytes=vector_bytes,
+        loaded_bytes=moved_bytes if loads else 0,
         stored_bytes=moved_bytes if stores else 0,
         on_stack="(%rsp" in memory,
-        target="" if stores else "".join(registers[-1:]),
-        sources=tuple(registers if updates or stores else registers[:-1]),
+        target=registers[-1] if registers and not stores else "",
+        sources=tuple(registers if reads_its_target or stores else registers[:-1]),
     )
 
 
-_ARM = {
+_ARM_OPERATIONS = {
     "FMA": r"fml[as]|fn?m(add|sub)|mla|bfdot|sdot",
     "multiply": r"f?mul",
     "add": r"f?(add|sub)",
@@ -83,49 +110,94 @@ _ARM = {
     "branch": r"b\.\w+|[ct]bn?z",
     "call": r"blr?",
 }
+_ARM_REGISTER_BYTES = {"b": 1, "h": 2, "s": 4, "w": 4, "d": 8, "x": 8, "q": 16, "v": 16}
 
 
-def _arm(mnemonic: str, operands: list[str]) -> Instruction:
-    mnemonic, _, apple_layout = mnemonic.partition(".") if mnemonic[:2] != "b." else (mnemonic, "", "")
+def _arm_moved_bytes(mnemonic: str, text: str) -> int:
+    """How much a load or a store moves: what its mnemonic says, or else the registers before the address."""
+    if narrow := re.fullmatch(r"(?:ld|st)u?rs?([bhw])", mnemonic):
+        return {"b": 1, "h": 2, "w": 4}[narrow[1]]
+    before_address = text.partition("[")[0]
+    kinds = re.findall(r"\b([bhswdxqv])(?:\d+|zr)", before_address)
+    return sum(_ARM_REGISTER_BYTES[kind] for kind in kinds)
+
+
+def _arm_registers(text: str) -> list[str]:
+    """The registers in the operands, each by its full-width name: w0 is x0, and s0 is v0."""
+    registers = []
+    for kind, number in re.findall(r"\b([bhswdxqv])(\d+)", text):
+        registers.append(f"x{number}" if kind in "wx" else f"v{number}")
+    return registers
+
+
+def _parse_arm(mnemonic: str, operands: list[str]) -> AsmInstruction:
+    # Apple's syntax puts a vector's layout on the mnemonic, as fmla.4s, and not on the operands.
+    apple_layout = ""
+    if not mnemonic.startswith("b."):
+        mnemonic, _, apple_layout = mnemonic.partition(".")
+    text = ",".join(operands)
     first = operands[0] if operands else ""
     layout = re.search(r"\.(\d+)([bhsd])", f"{first}.{apple_layout}")
-    floating = mnemonic.startswith("f") and _FLOATS.get(layout[2] if layout else first[:1])
+
+    if mnemonic == "bfdot":
+        dtype = "bf16"
+    elif mnemonic.startswith("f"):
+        dtype = _FLOAT_OF_SUFFIX.get(layout[2] if layout else first[:1], "int")
+    else:
+        dtype = "int"
+
+    operation = _operation(mnemonic, _ARM_OPERATIONS)
+    if operation == "add" and dtype == "int" and not layout:
+        operation = ""  # scalar integer adds only count and address
+
     memory = next((operand for operand in operands if operand.startswith("[")), "")
-    text = ",".join(operands)
-    moved = re.findall(r"\b([bhswdxqv])(?:\d+|zr)", text.partition("[")[0]) if memory else []
-    moved_bytes = sum(_ARM_REGISTER_BYTES[kind] for kind in moved)
-    registers = [("x" if kind in "wx" else "v") + n for kind, n in re.findall(r"\b([bhswdxqv])(\d+)", text)]
-    updates = mnemonic.startswith(("fml", "mla", "bfdot", "sdot", "st"))
-    if narrow := re.fullmatch(r"(?:ld|st)u?rs?([bhw])", mnemonic):
-        moved_bytes = {"b": 1, "h": 2, "w": 4}[narrow[1]]
-    operation = _first(mnemonic, _ARM)
-    return Instruction(
+    moved_bytes = _arm_moved_bytes(mnemonic, text) if memory else 0
+    stores = mnemonic.startswith("st")
+    registers = _arm_registers(text)  # the target comes first
+    reads_its_target = mnemonic.startswith(("fml", "mla", "bfdot", "sdot"))
+    return AsmInstruction(
         mnemonic,
-        "" if operation == "add" and not (floating or layout) else operation,  # those count and address
-        "bf16" if mnemonic == "bfdot" else floating or "int",
-        int(layout[1]) * _SIZES[layout[2]] if layout else 0,
+        operation=operation,
+        dtype=dtype,
+        register_bytes=int(layout[1]) * _BYTES_OF_SUFFIX[layout[2]] if layout else 0,
         loaded_bytes=moved_bytes if mnemonic.startswith("ld") else 0,
-        stored_bytes=moved_bytes if mnemonic.startswith("st") else 0,
+        stored_bytes=moved_bytes if stores else 0,
         on_stack=memory.startswith("[sp"),
-        target="" if mnemonic.startswith("st") else "".join(registers[:1]),
-        sources=tuple(registers if updates else registers[1:]),
+        target=registers[0] if registers and not stores else "",
+        sources=tuple(registers if reads_its_target or stores else registers[1:]),
     )
 
 
-def loops(assembly: str, arch: str) -> list[list[Instruction]]:
-    """The instructions of each loop, without those of the loops inside it."""
-    parse, comment_mark = (_x86, r"#") if arch == "x86_64" else (_arm, r"//|;")
-    found: dict[str, list[Instruction]] = {}
+def _parse_line(line: str, arch: str) -> AsmInstruction | None:
+    """The instruction on this line, if it has one."""
+    on_x86 = arch == "x86_64"
+    without_comment = re.split(r"#" if on_x86 else r"//|;", line)[0]
+    statement = re.match(r"\s+(?:\{vex\}\s+)?([a-z][\w.]*)(.*)", without_comment)
+    if not statement:
+        return None
+    # A comma inside brackets does not end an operand.
+    pieces = re.findall(r"(?:\(.*?\)|\[.*?\]|\{.*?\}|[^,])+", statement[2])
+    operands = [piece.strip() for piece in pieces if piece.strip()]
+    parse = _parse_x86 if on_x86 else _parse_arm
+    return parse(statement[1], operands)
+
+
+def loops(assembly: str, arch: str) -> list[list[AsmInstruction]]:
+    """The instructions of each loop, without those of the loops inside it.
+
+    LLVM's comments say which loop each block is in.
+    """
+    by_header: dict[str, list[AsmInstruction]] = {}
     block = ""
-    body: list[Instruction] = []
+    body: list[AsmInstruction] = []
     for line in assembly.splitlines():
         if start := re.match(r"\.?L(BB\d+_\d+):|\S+ %bb\.\d+:", line):
-            block, body = start[1], []
+            block = start[1]
+            body = []  # which is dropped, unless the block is in a loop
         if "Loop Header:" in line:
-            body = found.setdefault(block, [])
+            body = by_header.setdefault(block, [])
         elif member := re.search(r"in Loop: Header=(\w+)", line):
-            body = found.setdefault(member[1], [])
-        if statement := re.match(r"\s+(?:\{vex\}\s+)?([a-z][\w.]*)(.*)", re.split(comment_mark, line)[0]):
-            operands = re.findall(r"(?:\(.*?\)|\[.*?\]|\{.*?\}|[^,])+", statement[2])
-            body.append(parse(statement[1], [operand.strip() for operand in operands if operand.strip()]))
-    return list(found.values())
+            body = by_header.setdefault(member[1], [])
+        if instruction := _parse_line(line, arch):
+            body.append(instruction)
+    return list(by_header.values())

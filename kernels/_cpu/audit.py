@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from warpmeter.kernels._cpu.assembly import Instruction, loops
+from warpmeter.kernels._cpu.assembly import AsmInstruction, loops
 from warpmeter.kernels._cpu.target import ITEM_BYTES
 from warpmeter.workload import AuditError
 
-Loop = Sequence[Instruction]
+LoopBody = Sequence[AsmInstruction]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CpuClaim:
     """What one iteration of a loop does. Whatever is left out is not checked."""
 
-    operations: Mapping[str, int] = field(default_factory=dict)  # exact counts, by `Instruction.operation`
+    operations: Mapping[str, int] = field(default_factory=dict)  # exact counts, by `AsmInstruction.operation`
     mnemonics: Mapping[str, int] = field(default_factory=dict)  # the same, by a pattern
     dtype: str = "fp32"  # of those operations
     lanes: int = 1  # of those operations
@@ -26,102 +27,144 @@ class CpuClaim:
     past_cache: bool = False  # every store is non-temporal
     dependent_loads: int = 0  # the longest run of loads whose address is what the last one loaded
     branches: int | None = None  # conditional ones, besides the one that closes the loop
-    shuffles: bool | None = None
+    shuffles: bool | None = None  # whether it has any
     calls: int = 0
     may_spill: bool = False
 
 
-def _depth(loop: Loop, counted: Loop) -> int:
+class _ClaimPart(NamedTuple):
+    """One part of a claim, held against one loop."""
+
+    holds: bool
+    phrase: str  # what is claimed
+    found: object  # what the loop has
+
+
+def _depth(loop: LoopBody, counted: LoopBody) -> int:
     """How many of `counted` lie on the longest path of dependences through one iteration."""
-    depths, counts = {"": 0}, set(map(id, counted))
+    counted_ids = {id(each) for each in counted}  # two instructions can be equal
+    depth_of_register: dict[str, int] = {}
     longest = 0
     for each in loop:
-        depths[each.target] = (id(each) in counts) + max((depths.get(s, 0) for s in each.sources), default=0)
-        longest = max(longest, depths[each.target])
+        depth = max((depth_of_register.get(source, 0) for source in each.sources), default=0)
+        if id(each) in counted_ids:
+            depth += 1
+        depth_of_register[each.target] = depth
+        longest = max(longest, depth)
     return longest
 
 
-def _arithmetic(loop: Loop, claim: CpuClaim) -> Iterator[tuple[bool, str, object]]:
+def _mnemonic_parts(loop: LoopBody, claim: CpuClaim) -> Iterator[_ClaimPart]:
+    for pattern, count in claim.mnemonics.items():
+        found = [each.mnemonic for each in loop if re.fullmatch(pattern, each.mnemonic)]
+        names = "/".join(sorted(set(found))) or pattern
+        yield _ClaimPart(len(found) == count, f"{count} {names} per iteration", len(found))
+
+
+def _of_claimed_type(loop: LoopBody, claim: CpuClaim) -> list[AsmInstruction]:
+    """The instructions with the claim's lanes and type. Bitwise ones have any type."""
     register_bytes = claim.lanes * ITEM_BYTES[claim.dtype] if claim.lanes > 1 else 0
-    form = f"{claim.lanes}-lane {claim.dtype}" if claim.lanes > 1 else f"scalar {claim.dtype}"
     dtype = "int" if "int" in claim.dtype else claim.dtype
     sized = [each for each in loop if each.register_bytes == register_bytes]
-    typed = [each for each in sized if each.dtype == dtype or each.operation in ("xor", "or")]
-    counted: list[Instruction] = []
+    return [each for each in sized if each.dtype == dtype or each.operation in ("xor", "or")]
+
+
+def _arithmetic_parts(loop: LoopBody, claim: CpuClaim) -> Iterator[_ClaimPart]:
+    form = f"{claim.lanes}-lane {claim.dtype}" if claim.lanes > 1 else f"scalar {claim.dtype}"
+    typed = _of_claimed_type(loop, claim)
+    counted: list[AsmInstruction] = []
     for operation, count in claim.operations.items():
         found = [each for each in typed if each.operation == operation]
         names = "/".join(sorted({each.mnemonic for each in found})) or operation
         if operation == "FMA" and not found:  # a CPU without FMA, or integers on x86
-            found = [each for each in typed if each.operation == "multiply"]
+            multiplies = [each for each in typed if each.operation == "multiply"]
             adds = [each for each in typed if each.operation == "add"]
-            counted += adds[: len(found)]
-            found, names = found[: len(adds)], "multiply and add"
+            pairs = min(len(multiplies), len(adds))
+            counted += adds[:pairs]
+            found = multiplies[:pairs]
+            names = "multiply and add"
         counted += found
-        yield len(found) == count, f"{count} {form} {names} per iteration", len(found)
+        yield _ClaimPart(len(found) == count, f"{count} {form} {names} per iteration", len(found))
     if claim.share:
         share = len(counted) / len(loop)
         stated = max(share, claim.share)
-        yield share >= claim.share, f"{stated:.1%} of the loop is that arithmetic", f"{share:.1%}"
+        yield _ClaimPart(share >= claim.share, f"{stated:.1%} of the loop is that arithmetic", f"{share:.1%}")
     if claim.chains is not None:
         chains = len(counted) / max(_depth(loop, counted), 1)
         phrase = f"{claim.chains} independent chains" if claim.chains > 1 else "each waits for the last"
-        yield chains == claim.chains, phrase, f"{chains:g} chains"
+        yield _ClaimPart(chains == claim.chains, phrase, f"{chains:g} chains")
 
 
-def _parts(loop: Loop, claim: CpuClaim) -> Iterator[tuple[bool, str, object]]:
-    """For each part of the claim: whether it holds, its phrase, and what was found."""
-    for pattern, count in claim.mnemonics.items():
-        names = [each.mnemonic for each in loop if re.fullmatch(pattern, each.mnemonic)]
-        yield (
-            len(names) == count,
-            f"{count} {'/'.join(sorted({*names})) or pattern} per iteration",
-            len(names),
-        )
-    yield from _arithmetic(loop, claim)
+def _memory_parts(loop: LoopBody, claim: CpuClaim) -> Iterator[_ClaimPart]:
     loads = [each for each in loop if each.loaded_bytes and not each.on_stack]
     stores = [each for each in loop if each.stored_bytes and not each.on_stack]
-    for verb, wanted, moved in (
-        ("loads", claim.loaded_bytes, sum(each.loaded_bytes for each in loads)),
-        ("stores", claim.stored_bytes, sum(each.stored_bytes for each in stores)),
-    ):
-        if wanted is not None:
-            yield moved == wanted, f"{verb} {wanted} bytes per iteration", moved
+    if claim.loaded_bytes is not None:
+        loaded_bytes = sum(each.loaded_bytes for each in loads)
+        phrase = f"loads {claim.loaded_bytes} bytes per iteration"
+        yield _ClaimPart(loaded_bytes == claim.loaded_bytes, phrase, loaded_bytes)
+    if claim.stored_bytes is not None:
+        stored_bytes = sum(each.stored_bytes for each in stores)
+        phrase = f"stores {claim.stored_bytes} bytes per iteration"
+        yield _ClaimPart(stored_bytes == claim.stored_bytes, phrase, stored_bytes)
     if claim.past_cache:
         others = sum("movnt" not in each.mnemonic and each.mnemonic != "stnp" for each in stores)
-        yield not others, "every store is non-temporal", f"{others} others"
+        yield _ClaimPart(others == 0, "every store is non-temporal", f"{others} others")
     if claim.dependent_loads:
         depth = _depth(loop, loads)
-        yield depth == claim.dependent_loads, f"dependent loads {claim.dependent_loads} deep", depth
-    if claim.branches is not None:
-        branches = sum(each.operation == "branch" for each in loop) - 1
-        # Each branch body of a real branch may get its own copy of the loop's closing test.
-        holds = branches >= claim.branches if claim.branches else not branches
-        yield holds, "a branch inside the loop" if claim.branches else "no branch inside the loop", branches
+        yield _ClaimPart(
+            depth == claim.dependent_loads, f"dependent loads {claim.dependent_loads} deep", depth
+        )
+
+
+def _overhead_parts(loop: LoopBody, claim: CpuClaim) -> Iterator[_ClaimPart]:
+    """The parts about branches, shuffles, calls and spills."""
+    branches = sum(each.operation == "branch" for each in loop) - 1
+    if claim.branches == 0:
+        yield _ClaimPart(branches == 0, "no branch inside the loop", branches)
+    elif claim.branches is not None:
+        # Each body of a real branch may get its own copy of the loop's closing test.
+        yield _ClaimPart(branches >= claim.branches, "a branch inside the loop", branches)
     if claim.shuffles is not None:
         shuffles = sum(each.operation == "shuffle" for each in loop)
-        yield bool(shuffles) == claim.shuffles, "shuffles" if claim.shuffles else "no shuffles", shuffles
+        phrase = "shuffles" if claim.shuffles else "no shuffles"
+        yield _ClaimPart(bool(shuffles) == claim.shuffles, phrase, shuffles)
     calls = sum(each.operation == "call" for each in loop)
     if calls or claim.calls:
-        yield calls == claim.calls, f"calls per iteration: {claim.calls}", calls
+        yield _ClaimPart(calls == claim.calls, f"calls per iteration: {claim.calls}", calls)
     if not claim.may_spill:
         spills = sum(each.on_stack for each in loop)
-        yield not spills, "no spills", spills
+        yield _ClaimPart(spills == 0, "no spills", spills)
+
+
+def _parts(loop: LoopBody, claim: CpuClaim) -> list[_ClaimPart]:
+    return [
+        *_mnemonic_parts(loop, claim),
+        *_arithmetic_parts(loop, claim),
+        *_memory_parts(loop, claim),
+        *_overhead_parts(loop, claim),
+    ]
+
+
+def _faults(loop: LoopBody, claim: CpuClaim) -> list[str]:
+    """The parts of the claim that this loop does not bear out."""
+    return [f"{part.phrase} (found: {part.found})" for part in _parts(loop, claim) if not part.holds]
 
 
 def audit(assembly: str, arch: str, claims: Sequence[CpuClaim]) -> list[str]:
-    """The claims as phrases, once each is borne out by a loop of its own. Raises `AuditError`."""
+    """Match each claim with a loop of its own, and return the claims as phrases. Raises `AuditError`."""
     unclaimed = sorted(loops(assembly, arch), key=len, reverse=True)
-    if not claims and unclaimed:
-        raise AuditError("claimed no loop, but found one")
-    phrases = [] if claims else ["no loop"]
+    if not claims:
+        if unclaimed:
+            raise AuditError("claimed no loop, but found one")
+        return ["no loop"]
+    phrases = []
     for claim in claims:
         if not unclaimed:
             raise AuditError("a claimed loop is not in the machine code")
-        verdicts = [list(_parts(loop, claim)) for loop in unclaimed]
-        faults = [[f"{phrase} (found: {found})" for holds, phrase, found in v if not holds] for v in verdicts]
-        best = min(range(len(faults)), key=lambda index: len(faults[index]))
-        if faults[best]:
-            raise AuditError(f"the machine code does not show {'; '.join(faults[best])}")
-        phrases += [phrase for _, phrase, _ in verdicts[best]]
-        del unclaimed[best]
+        faults = [_faults(loop, claim) for loop in unclaimed]
+        fewest_faults = min(faults, key=len)
+        if fewest_faults:
+            raise AuditError(f"the machine code does not show {'; '.join(fewest_faults)}")
+        matched = unclaimed.pop(faults.index([]))
+        phrases += [part.phrase for part in _parts(matched, claim)]
     return list(dict.fromkeys(phrases))

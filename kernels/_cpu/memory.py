@@ -1,4 +1,4 @@
-"""Buffers for the CPU kernels: how large, on which pages, and filled with what."""
+"""Buffers for the CPU kernels: on which pages they lie, and what they are filled with."""
 
 import math
 import mmap
@@ -6,15 +6,13 @@ import re
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from warpmeter.hardware import host
-from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.kernel import Array
-from warpmeter.workload import LEAST_DRAM_BYTES, MIB, Unsupported
+from warpmeter.workload import MIB
 
 LINE_BYTES = 64
 POISON = 0xA5  # every byte of an output that has not been written
@@ -22,22 +20,25 @@ POISON = 0xA5  # every byte of an output that has not been written
 
 @cache
 def _huge_page_bytes() -> int:
-    """The size of Linux's transparent huge pages. Those over 32 MiB would outweigh the buffers."""
+    """The size of Linux's transparent huge pages, or else of ordinary ones.
+
+    Huge pages over 32 MiB would outweigh the buffers, and are not used.
+    """
     size = int(host.system_text("sys/kernel/mm/transparent_hugepage/hpage_pmd_size") or 0)
     return size if 0 < size <= 32 * MIB else mmap.PAGESIZE
 
 
 def allocate(count: int, dtype: DTypeLike, huge: bool = True) -> Array:
     """Untouched memory, on huge pages if the system gives them. It lands near the thread that fills it."""
-    page = _huge_page_bytes()
-    size = math.ceil(count * np.dtype(dtype).itemsize / page) * page
+    alignment = _huge_page_bytes()
+    size_bytes = math.ceil(count * np.dtype(dtype).itemsize / alignment) * alignment
     private = mmap.ACCESS_WRITE if sys.platform == "win32" else mmap.ACCESS_COPY  # shared pages stay small
-    pages = mmap.mmap(-1, size + page, access=private)
-    start = -np.frombuffer(pages, np.uint8).ctypes.data % page
+    pages = mmap.mmap(-1, size_bytes + alignment, access=private)
+    offset = -np.frombuffer(pages, np.uint8).ctypes.data % alignment
     if sys.platform == "linux":
         with suppress(OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE if huge else mmap.MADV_NOHUGEPAGE, start, size)
-    return np.frombuffer(pages, dtype, count, start)
+            pages.madvise(mmap.MADV_HUGEPAGE if huge else mmap.MADV_NOHUGEPAGE, offset, size_bytes)
+    return np.frombuffer(pages, dtype, count, offset)
 
 
 def page_bytes(array: Array) -> int:
@@ -47,30 +48,34 @@ def page_bytes(array: Array) -> int:
         host.system_text("proc/self/smaps"),
         re.MULTILINE | re.DOTALL,
     )
-    for start, end, resident, huge in (mapping.groups() for mapping in mappings):
-        if int(start, 16) <= array.ctypes.data < int(end, 16) and 2 * int(huge) > int(resident):
+    for mapping in mappings:
+        start, end, resident_kib, huge_kib = mapping.groups()
+        if int(start, 16) <= array.ctypes.data < int(end, 16) and 2 * int(huge_kib) > int(resident_kib):
             return _huge_page_bytes()
     return mmap.PAGESIZE
 
 
 @cache
-def _noise(dtype: str) -> Array:
-    random, count = np.random.default_rng(0), 16381  # a prime, so that no vector or page repeats
+def _random_block(dtype: str) -> Array:
+    """The random values that `fill` repeats."""
+    random = np.random.default_rng(0)
+    count = 16381  # a prime, so that no vector or page repeats
     if dtype.startswith("float"):
         return random.uniform(-2, 2, count).astype(dtype)
     return random.integers(np.iinfo(dtype).max, size=count).astype(dtype)
 
 
 def fill(array: Array, seed: int = 0) -> Array:
-    """Random values, floats between -2 and 2, at the speed of a copy."""
-    noise = np.roll(_noise(array.dtype.name), 1009 * seed)
-    whole = len(array) - len(array) % len(noise)
-    array[:whole].reshape(-1, len(noise))[:] = noise
-    array[whole:] = noise[: len(array) - whole]
+    """Fill the array with random values, at the speed of a copy. Floats are between -2 and 2."""
+    block = np.roll(_random_block(array.dtype.name), 1009 * seed)
+    whole = len(array) - len(array) % len(block)
+    array[:whole].reshape(-1, len(block))[:] = block
+    array[whole:] = block[: len(array) - whole]
     return array
 
 
 def noise(count: int, dtype: DTypeLike, seed: int = 0) -> Array:
+    """Allocate an array of random values."""
     return fill(allocate(count, dtype), seed)
 
 
@@ -83,56 +88,15 @@ def scramble(places: Array, size: int) -> None:
         for odd in (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35):
             part *= np.uint32(odd)
             part &= size - 1
-            part ^= part >> size.bit_length() // 2
+            part ^= part >> (size.bit_length() // 2)
 
 
 def poison(array: Array) -> Array:
+    """Overwrite an output, so that an element which a kernel leaves out shows."""
     array.view(np.uint8)[:] = POISON
     return array
 
 
 def poisoned(count: int, dtype: DTypeLike) -> Array:
+    """Allocate an output that is full of poison."""
     return poison(allocate(count, dtype))
-
-
-def last_cache_bytes(cpu: Cpu, threads: int) -> int:
-    """How much of the last cache one thread has, or all cores together; 0 if unknown."""
-    return cpu.last_cache_total_bytes if threads > 1 or not cpu.cache_bytes else cpu.cache_bytes[-1]
-
-
-def beyond_cache_bytes(cpu: Cpu, threads: int) -> int:
-    """Twice what these threads' caches hold. The last need not repeat the one below, so both count."""
-    below_bytes = sum(cpu.cache_bytes[-2:-1]) * threads
-    return max(2 * (last_cache_bytes(cpu, threads) + below_bytes), LEAST_DRAM_BYTES)
-
-
-def inside_cache_bytes(cpu: Cpu, level: str, threads: int) -> int:
-    """Each thread's footprint for a level such as "L2": far above the level below, and well inside this."""
-    shares = [*cpu.cache_bytes[:-1], last_cache_bytes(cpu, threads) // threads]
-    index = int(level.removeprefix("L")) - 1
-    if index == 0:
-        return shares[0] // 2
-    below, share = shares[index - 1 : index + 1]
-    # A last cache that is hardly larger than the level below holds only what that one evicts.
-    return math.isqrt(below * share) if share >= 4 * below else below + share // 2
-
-
-def affordable(wanted_bytes: int, least_bytes: int = 0) -> int:
-    """`wanted_bytes`, halved until it is half of the available memory, but not below `least_bytes`."""
-    available, size = host.memory_bytes()[1], wanted_bytes
-    while size > available // 2:
-        size //= 2
-    if size < (least_bytes or wanted_bytes):
-        raise Unsupported(
-            f"needs {(least_bytes or wanted_bytes) / MIB:.0f} MiB, which is over half of the "
-            f"{available / MIB:.0f} MiB of memory available"
-        )
-    return size
-
-
-def footprint(cpu: Cpu, threads: int, size_bytes: int, shrunk: bool = False) -> dict[str, Any]:
-    """The evidence about the memory that a kernel touches."""
-    info: dict[str, Any] = {"footprint_bytes": size_bytes}
-    if cpu.cache_bytes:
-        info["fits_last_cache"] = size_bytes <= last_cache_bytes(cpu, threads)
-    return info | ({"shrunk": True} if shrunk else {})

@@ -17,10 +17,14 @@ from numba.extending import intrinsic, models, register_model
 
 from warpmeter.kernels._cpu.target import ITEM_BYTES
 
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+I8 = ir.IntType(8)
+I32 = ir.IntType(32)
+I64 = ir.IntType(64)
 
 
 class _BFloat(ir.Type):  # type: ignore[misc]
+    """LLVM's bfloat, which llvmlite lacks."""
+
     def _to_string(self) -> str:
         return "bfloat"
 
@@ -47,31 +51,39 @@ _DOT_PRODUCTS = {
 
 
 class Pack(types.Type):  # type: ignore[misc]
+    """The numba type of `count` registers with `lanes` elements each."""
+
     def __init__(self, dtype: str, lanes: int, count: int = 1) -> None:
-        self.dtype_name, self.lanes, self.count = dtype, lanes, count
+        self.dtype_name = dtype
+        self.lanes = lanes
+        self.count = count
         self.floating = "int" not in dtype
         self.element = _ELEMENTS[dtype]
         self.register = ir.VectorType(self.element, lanes) if lanes > 1 else self.element
         super().__init__(f"{count} x {lanes} x {dtype}")
 
     def but(self, dtype: str = "", count: int = 0) -> "Pack":
+        """The same pack with another type of element, or another count."""
         return Pack(dtype or self.dtype_name, self.lanes, count or self.count)
 
 
 @register_model(Pack)
 class _PackModel(models.PrimitiveModel):  # type: ignore[misc]
+    """Tells numba that a pack is an array of registers."""
+
     def __init__(self, manager: Any, pack: Pack) -> None:
         super().__init__(manager, pack, ir.ArrayType(pack.register, pack.count))
 
 
 class _Registers(list[Any]):
-    """A pack, as an operation sees it."""
+    """A pack's value as an operation sees it: a list of its registers."""
 
     def __init__(self, builder: Any, pack: Pack, value: Any) -> None:
         super().__init__(builder.extract_value(value, index) for index in range(pack.count))
         self.pack = pack
 
     def beside(self, other: Sequence[Any]) -> list[Any]:
+        """These registers, repeated until they are as many as `other`."""
         return self * (len(other) // len(self))
 
 
@@ -116,39 +128,44 @@ _statement = _operation(lambda *_: types.none)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def _address(builder: Any, pack: Pack, base: Any, offset: Any, register: Any = None) -> Any:
+    """Emit a pointer to a register's worth of memory, `offset` elements after `base`."""
     place = builder.gep(base, [builder.mul(offset, I64(ITEM_BYTES[pack.dtype_name]))])
     return builder.bitcast(place, (register or pack.register).as_pointer())
 
 
 def _places(builder: Any, pack: Pack, base: Any, offset: Any, stride: Any = None) -> list[Any]:
+    """Emit a pointer for each register of the pack. By default they are adjacent."""
     stride = stride or I64(pack.lanes)
     offsets = (builder.add(offset, builder.mul(stride, I64(index))) for index in range(pack.count))
     return [_address(builder, pack, base, each) for each in offsets]
 
 
 def _lanes(indices: Sequence[int]) -> Any:
+    """The lanes to pick in a shuffle."""
     return ir.VectorType(I32, len(indices))(list(indices))
 
 
 @_like_first
 def load(builder: Any, pack: Pack, base: Any, offset: Any) -> list[Any]:
+    """Load a pack from adjacent memory."""
     return [builder.load(place, align=1) for place in _places(builder, pack, base, offset)]
 
 
 @_like_first
 def load_apart(builder: Any, pack: Pack, base: Any, offset: Any, stride: Any) -> list[Any]:
-    """Each register `stride` elements after the last."""
+    """Load each register from `stride` elements after the last."""
     return [builder.load(place, align=1) for place in _places(builder, pack, base, offset, stride)]
 
 
 @_like_first
 def load_interleaved(builder: Any, pack: Pack, base: Any, offset: Any) -> list[Any]:
-    """Structures of `count` fields, with each field gathered into a register."""
+    """Load structures of `count` fields, with each field gathered into a register."""
     size = pack.lanes * pack.count
     whole = builder.load(_address(builder, pack, base, offset, ir.VectorType(pack.element, size)), align=1)
     fields = (_lanes(range(field, size, pack.count)) for field in range(pack.count))
@@ -163,8 +180,9 @@ def store(builder: Any, base: Any, offset: Any, x: _Registers) -> None:
 
 @_statement
 def store_past_cache(builder: Any, base: Any, offset: Any, x: _Registers) -> None:
-    """Non-temporal stores, which do not read the line first. They need aligned memory."""
-    pack, registers = x.pack, list(x)
+    """Store non-temporally, which does not read the line first. The memory must be aligned."""
+    pack = x.pack
+    registers = list(x)
     if pack.lanes * ITEM_BYTES[pack.dtype_name] == 16:  # NEON has them only for a pair of registers
         pack = Pack(pack.dtype_name, 2 * pack.lanes, pack.count // 2)
         pairs = zip(x[::2], x[1::2], strict=True)
@@ -185,18 +203,26 @@ def prefetch(builder: Any, pack: Pack, base: Any, offset: Any) -> None:
 
 @_like_first
 def constant(builder: Any, pack: Pack, value: int) -> list[Any]:
-    return [pack.register([value] * pack.lanes if pack.lanes > 1 else value)] * pack.count
+    """A pack with this value in every lane."""
+    lanes = [value] * pack.lanes if pack.lanes > 1 else value
+    return [pack.register(lanes)] * pack.count
 
 
 def _binary(on_floats: str, on_integers: str) -> Any:
+    """Make an operation from the names of the builder's methods for floats and for integers."""
+
     def binary(builder: Any, x: _Registers, y: _Registers) -> list[Any]:
-        return list(map(getattr(builder, on_floats if x.pack.floating else on_integers), x, y.beside(x)))
+        emit = getattr(builder, on_floats if x.pack.floating else on_integers)
+        return list(map(emit, x, y.beside(x)))
 
     return _like_first(binary)
 
 
-add, subtract, multiply = _binary("fadd", "add"), _binary("fsub", "sub"), _binary("fmul", "mul")
-xor, either = _binary("xor", "xor"), _binary("or_", "or_")
+add = _binary("fadd", "add")
+subtract = _binary("fsub", "sub")
+multiply = _binary("fmul", "mul")
+xor = _binary("xor", "xor")
+either = _binary("or_", "or_")
 
 
 @_operation(lambda x: x.but(count=1))
@@ -208,14 +234,17 @@ def total(builder: Any, x: _Registers) -> list[Any]:
 def _multiply_add(builder: Any, pack: Pack, x: Any, y: Any, z: Any) -> Any:
     if not pack.floating:
         return builder.add(builder.mul(x, y), z)
-    suffix = (f"v{pack.lanes}" if pack.lanes > 1 else "") + pack.element.intrinsic_name
+    suffix = pack.element.intrinsic_name
+    if pack.lanes > 1:
+        suffix = f"v{pack.lanes}{suffix}"
     return _call(builder, f"llvm.fmuladd.{suffix}", pack.register, x, y, z)  # fused wherever the CPU can
 
 
 @_like_first
 def multiply_add(builder: Any, x: _Registers, a: _Registers, b: _Registers, steps: int) -> list[Any]:
     """`x = x * a + b`, that many times."""
-    chains, operands = list(x), list(zip(a.beside(x), b.beside(x), strict=True))
+    chains = list(x)
+    operands = list(zip(a.beside(x), b.beside(x), strict=True))
     for _ in range(steps):
         chains = [_multiply_add(builder, x.pack, c, *ab) for c, ab in zip(chains, operands, strict=True)]
     return chains
@@ -258,13 +287,14 @@ def above(builder: Any, x: _Registers, y: _Registers, pack: Pack) -> list[Any]:
 
 @_operation(lambda x, y: types.boolean)
 def any_above(builder: Any, x: _Registers, y: _Registers) -> Any:
+    """Whether `x > y` in any lane."""
     bits = builder.bitcast(reduce(builder.or_, _above(builder, x, y)), ir.IntType(x.pack.lanes))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
 @_operation(lambda x, pack: pack)
 def convert(builder: Any, x: _Registers, pack: Pack) -> list[Any]:
-    """Integers, narrowed or widened."""
+    """Narrow or widen integers to the type of `pack`."""
     resize = builder.trunc if pack.element.width < x.pack.element.width else builder.zext
     return [resize(register, pack.register) for register in x]
 
@@ -287,18 +317,19 @@ def advance(builder: Any, at: Any, step: Any, size: Any) -> Any:
 
 @_statement
 def opaque(builder: Any) -> None:
-    """No instruction, but the compiler must keep it where it is: a branch round it stays a branch."""
+    """Emit no instruction, but one that the compiler must keep in place. A branch round it stays a branch."""
     builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], side_effect=True)
 
 
 @_operation(lambda *_: types.int64)
 def acquire(builder: Any, words: Any, index: Any) -> Any:
-    """A word that another thread may be writing."""
+    """Load a word that another thread may be writing."""
     return builder.load_atomic(builder.gep(words, [index]), "acquire", 8)
 
 
 @_statement
 def release(builder: Any, words: Any, index: Any, value: Any) -> None:
+    """Store a word that another thread may be reading, after all earlier stores."""
     builder.store_atomic(value, builder.gep(words, [index]), "release", 8)
 
 

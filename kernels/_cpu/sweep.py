@@ -13,40 +13,46 @@ import numpy as np
 from warpmeter.kernels._cpu.kernel import Array, CpuKernel
 from warpmeter.workload import CpuWorkload, NativeCall, Unit, expect
 
-AT, STEP, SIZE, EXTRA = range(4)
-VERIFIED_STEPS = 5
+AT = 0  # the element to resume at
+STEP = 1  # elements per iteration
+SIZE = 2  # elements in each array
+EXTRA = 3  # for the kernel's own use
+
+VERIFIED_STEPS = 5  # the length of the arrays that verify a kernel
 _CHECKED_ELEMENTS = 4093
 
 # Takes positions and the arrays; gives what was written for those positions, and what should have been.
 Model = Callable[..., tuple[Array, Array]]
 
 
-def checked(size: int) -> Array:
+def checked_positions(size: int) -> Array:
     """The positions at which a timed output is compared."""
     return np.linspace(0, size - 1, min(size, _CHECKED_ELEMENTS)).astype(np.int64)
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ArraySweep:
+    """A kernel that sweeps arrays, and the way to make them."""
+
     kernel: CpuKernel
     step: int  # elements per iteration
     arrays: Callable[[int, int], list[Array]]  # for that many elements and that thread, freshly filled
     extra: int = 0  # for the kernel's own use
 
     def cursor(self, size: int) -> Array:
-        """Mid-way through its own 256 bytes, since two threads must not write to one cache line."""
+        """A new cursor. It is mid-way through its own 256 bytes, so no two threads write one line."""
         cursor = np.zeros(32, np.int64)[16:]
         cursor[: EXTRA + 1] = 0, self.step, size, self.extra
         return cursor
 
     def run(self, iterations: int, arrays: list[Array]) -> None:
-        """That many iterations from the start of arrays of `VERIFIED_STEPS`."""
+        """Run that many iterations from the start of arrays of `VERIFIED_STEPS`, and check the cursor."""
         cursor = self.cursor(VERIFIED_STEPS * self.step)
         self.kernel.run(iterations, cursor, *arrays)
         expect("the place to resume at", cursor[AT], iterations % VERIFIED_STEPS * self.step)
 
     def verify(self, model: Model) -> None:
-        """Each iteration gets a step more of the output right, until all of it is."""
+        """Check that each iteration gets one more step of the output right, until all of it is."""
         size = VERIFIED_STEPS * self.step
         for iterations in (2, VERIFIED_STEPS + 1):
             arrays = self.arrays(size, 0)
@@ -54,12 +60,12 @@ class Sweep:
             written, wanted = model(np.arange(size), *arrays)
             done = min(iterations * self.step, size)
             expect(f"the output of {iterations} iterations", written[:done], wanted[:done])
-            expect(
-                f"elements right beyond {iterations} iterations", np.sum(written[done:] == wanted[done:]), 0
-            )
+            right_too_early = np.sum(written[done:] == wanted[done:])
+            expect(f"elements right beyond {iterations} iterations", right_too_early, 0)
 
     def workload(
         self,
+        *,
         unit: Unit,
         work_per_element: float,
         elements: int,
@@ -68,20 +74,21 @@ class Sweep:
         model: Model,
         verify: Callable[[], None] | None = None,
     ) -> CpuWorkload:
-        """Each thread sweeps `elements`, rounded down to whole steps, of arrays that it fills itself.
+        """A workload in which each thread sweeps `elements` of arrays that it fills itself.
 
-        Without `verify`, the model serves for that too.
+        The elements are rounded down to whole steps. `model` checks the timed output, and without `verify`
+        serves for that too.
         """
         size = max(elements // self.step, 1) * self.step
-        bound: dict[int, list[Array]] = {}
+        arrays_of_thread: dict[int, list[Array]] = {}
 
         def bind(index: int) -> NativeCall:
-            bound[index] = self.arrays(size, index)
-            return self.kernel.bound(self.cursor(size), *bound[index])
+            arrays_of_thread[index] = self.arrays(size, index)
+            return self.kernel.bound(self.cursor(size), *arrays_of_thread[index])
 
         def check() -> None:
-            positions = checked(size)
-            for index, arrays in bound.items():
+            positions = checked_positions(size)
+            for index, arrays in arrays_of_thread.items():
                 expect(f"thread {index}'s timed output", *model(positions, *arrays))
 
         return CpuWorkload(

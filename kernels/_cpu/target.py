@@ -12,7 +12,9 @@ REGISTER_BYTES = {"sse": 16, "neon": 16, "avx": 32, "avx2": 32, "avx512": 64}
 
 
 @dataclass(frozen=True)
-class Target:
+class CpuTarget:
+    """An architecture, and the features of it that the code may use."""
+
     arch: str
     features: tuple[str, ...]
 
@@ -28,6 +30,7 @@ class Target:
 
     @property
     def widths(self) -> tuple[str, ...]:
+        """The vector widths that it has, from "scalar" to the widest."""
         return host.vector_widths(self.arch, self.features)
 
     @property

@@ -1,4 +1,4 @@
-"""The CPU's instructions, as scalars and in its widest vectors. A new one is a row."""
+"""The CPU's instructions, as scalars and in its widest vectors. A new one is an entry of `ROWS`."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,111 +11,220 @@ from warpmeter.kernels._cpu import memory
 from warpmeter.kernels._cpu.abi import ENTRY
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Simd
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.workload import CpuWorkload, NativeCall, WrongOutput, expect
 
-STEPS = 120
+STEPS = 120  # per iteration, over all chains
 FORMS = ("scalar", "vector")
-_TYPES = {"int32": ("i32", "u4"), "fp32": ("float", "f4"), "fp64": ("double", "f8")}
+_IR_TYPES = {"int32": "i32", "fp32": "float", "fp64": "double"}
+_INTRINSIC_SUFFIXES = {"int32": "i32", "fp32": "f32", "fp64": "f64"}
+_NUMPY_TYPES = {"int32": "u4", "fp32": "f4", "fp64": "f8"}
 
 
-class Row(NamedTuple):
+class CpuInstruction(NamedTuple):
+    """One instruction: its LLVM IR, what that must compile to, and what it computes."""
+
     dtype: str
-    ir: str  # LLVM's, of x and a. T is their type, and a line of its own before the last defines t.
-    x86: str  # the mnemonic
+    ir: str  # of x and a, with the words of `_placeholders`. If it has two lines, the first defines t.
+    x86: str  # a pattern for the mnemonic
     arm: str
     model: Callable[[Array, Array], Array]
     a: float = 1
     forms: tuple[str, ...] = FORMS
-    needs: tuple[str, ...] = ()  # one of these features
+    needs: tuple[str, ...] = ()  # any one of these features
 
 
-def _floats(dtype: str, name: str, s: str) -> dict[str, Row]:
-    near = -1 - 2**-22
+def _float_instructions(dtype: str, name: str, suffix: str) -> dict[str, CpuInstruction]:
+    """The arithmetic of one float type. `name` ends each key, and `suffix` each mnemonic on x86."""
+    near_minus_1 = -1 - 2**-22
     return {
-        f"add.{name}": Row(dtype, "fadd T x, a", f"v?add[sp]{s}", "fadd", np.add),
-        f"mul.{name}": Row(dtype, "fmul T x, a", f"v?mul[sp]{s}", "fmul", np.multiply, near),
-        f"fma.{name}": Row(
-            dtype, "call T @llvm.fma.S(T a, T a, T x)", r"vfmadd\w+", "fmadd|fmla", lambda x, a: a * a + x,
+        f"add.{name}": CpuInstruction(
+            dtype, "fadd T x, a", x86=f"v?add[sp]{suffix}", arm="fadd", model=np.add
+        ),
+        f"mul.{name}": CpuInstruction(
+            dtype, "fmul T x, a", x86=f"v?mul[sp]{suffix}", arm="fmul", model=np.multiply, a=near_minus_1
+        ),
+        f"fma.{name}": CpuInstruction(
+            dtype,
+            "call T @llvm.fma.S(T a, T a, T x)",
+            x86=r"vfmadd\w+",
+            arm="fmadd|fmla",
+            model=lambda x, a: a * a + x,
             needs=("fma", "neon"),
         ),
-        f"div.{name}": Row(dtype, "fdiv T x, a", f"v?div[sp]{s}", "fdiv", np.divide, near),
-        f"sqrt.{name}": Row(dtype, "call T @llvm.sqrt.S(T x)", f"v?sqrt[sp]{s}", "fsqrt", lambda x, a: np.sqrt(x)),
-    }  # fmt: skip
+        f"div.{name}": CpuInstruction(
+            dtype, "fdiv T x, a", x86=f"v?div[sp]{suffix}", arm="fdiv", model=np.divide, a=near_minus_1
+        ),
+        f"sqrt.{name}": CpuInstruction(
+            dtype,
+            "call T @llvm.sqrt.S(T x)",
+            x86=f"v?sqrt[sp]{suffix}",
+            arm="fsqrt",
+            model=lambda x, a: np.sqrt(x),
+        ),
+    }
 
 
 ROWS = {
-    "add.s32": Row("int32", "add T x, a", "addl|leal|v?paddd", "add", np.add),
-    "mul.lo.s32": Row("int32", "mul T x, a", "imull|v?pmulld", "mul", np.multiply, 69069, needs=("sse4.1", "neon")),
-    "shr.b32": Row("int32", "lshr T x, THREE", "shrl|v?psrld", "lsr|ushr", lambda x, a: x >> 3),
-    "xor.b32": Row("int32", "xor T x, a", r"xorl|v?pxord?|v?xorps", "eor", np.bitwise_xor, 69069),
-    "popc.b32": Row("int32", "call T @llvm.ctpop.S(T x)", "popcntl", "cnt", lambda x, a: np.bitwise_count(x), forms=FORMS[:1], needs=("popcnt", "neon")),
-    "div.u32": Row("int32", "udiv T x, a", "divl", "udiv", np.floor_divide, forms=FORMS[:1]),
-    **_floats("fp32", "f32", "s"),
-    **_floats("fp64", "f64", "d"),
-    "cvt.f32.s32": Row("int32", "sitofp T x to F\nbitcast F t to T", "v?cvtdq2ps", "scvtf", lambda x, a: x.view("i4").astype("f4").view("u4"), forms=FORMS[1:]),
-    "shuffle": Row("fp32", "shufflevector T x, T x, PAIRS", "v?shufps|vpermilps|v?pshufd", "rev64", lambda x, a: x.reshape(-1, 2)[:, ::-1].ravel(), forms=FORMS[1:]),
-}  # fmt: skip
+    "add.s32": CpuInstruction("int32", "add T x, a", x86="addl|leal|v?paddd", arm="add", model=np.add),
+    "mul.lo.s32": CpuInstruction(
+        "int32",
+        "mul T x, a",
+        x86="imull|v?pmulld",
+        arm="mul",
+        model=np.multiply,
+        a=69069,
+        needs=("sse4.1", "neon"),
+    ),
+    "shr.b32": CpuInstruction(
+        "int32", "lshr T x, THREE", x86="shrl|v?psrld", arm="lsr|ushr", model=lambda x, a: x >> 3
+    ),
+    "xor.b32": CpuInstruction(
+        "int32", "xor T x, a", x86="xorl|v?pxord?|v?xorps", arm="eor", model=np.bitwise_xor, a=69069
+    ),
+    "popc.b32": CpuInstruction(
+        "int32",
+        "call T @llvm.ctpop.S(T x)",
+        x86="popcntl",
+        arm="cnt",
+        model=lambda x, a: np.bitwise_count(x),
+        forms=("scalar",),
+        needs=("popcnt", "neon"),
+    ),
+    "div.u32": CpuInstruction(
+        "int32", "udiv T x, a", x86="divl", arm="udiv", model=np.floor_divide, forms=("scalar",)
+    ),
+    **_float_instructions("fp32", name="f32", suffix="s"),
+    **_float_instructions("fp64", name="f64", suffix="d"),
+    "cvt.f32.s32": CpuInstruction(
+        "int32",
+        "sitofp T x to F\nbitcast F t to T",
+        x86="v?cvtdq2ps",
+        arm="scvtf",
+        model=lambda x, a: x.view("i4").astype("f4").view("u4"),
+        forms=("vector",),
+    ),
+    "shuffle": CpuInstruction(
+        "fp32",
+        "shufflevector T x, T x, PAIRS",
+        x86="v?shufps|vpermilps|v?pshufd",
+        arm="rev64",
+        model=lambda x, a: x.reshape(-1, 2)[:, ::-1].ravel(),
+        forms=("vector",),
+    ),
+}
+
+
+def _placeholders(dtype: str, lanes: int) -> dict[str, str]:
+    """What the words in an instruction's IR stand for.
+
+    T is the operands' type, S its suffix in an intrinsic's name, and F as many floats. PAIRS swaps neighbours.
+    """
+    item = _IR_TYPES[dtype]
+    suffix = _INTRINSIC_SUFFIXES[dtype]
+    neighbours = ", ".join(f"i32 {lane ^ 1}" for lane in range(lanes))
+    return {
+        "T": f"<{lanes} x {item}>" if lanes > 1 else item,
+        "S": f"v{lanes}{suffix}" if lanes > 1 else suffix,
+        "F": f"<{lanes} x float>",
+        "THREE": "splat (i32 3)" if lanes > 1 else "3",
+        "PAIRS": f"<{lanes} x i32> <{neighbours}>",
+        "a": "%a",
+    }
+
+
+def _step_ir(instruction: CpuInstruction, placeholders: dict[str, str], step: int) -> list[str]:
+    """The lines of IR that make %r<step> from %x<step>."""
+    words = placeholders | {"x": f"%x{step}", "t": f"%t{step}"}
+    lines = re.sub(r"\b\w+\b", lambda word: words.get(word[0], word[0]), instruction.ir).splitlines()
+    if len(lines) == 1:
+        return [f"%r{step} = {lines[0]}"]
+    first, second = lines
+    return [f"%t{step} = {first}", f"%r{step} = {second}"]
 
 
 def _chains(_: Simd, name: str, lanes: int, chains: int, register: str) -> str:
-    """`void(iterations, starts, a, ends)`, as IR. An empty asm statement keeps each step from the next."""
-    row, item = ROWS[name], _TYPES[ROWS[name].dtype][0]
-    kind = f"<{lanes} x {item}>" if lanes > 1 else item
-    words = {
-        "T": kind,
-        "F": f"<{lanes} x float>",
-        "S": f"v{lanes}" * (lanes > 1) + {"float": "f32", "double": "f64"}.get(item, item),
-        "THREE": "splat (i32 3)" if lanes > 1 else "3",
-        "PAIRS": f"<{lanes} x i32> <{', '.join(f'i32 {lane ^ 1}' for lane in range(lanes))}>",
-        "a": "%a",
-    }
-    begin, phis, body, end = [f"%a = load {kind}, ptr %as, align 4"], [], [], []
-    for c in range(chains):
-        begin += [
-            f"%p{c} = getelementptr {kind}, ptr %xs, i64 {c}",
-            f"%s{c} = load {kind}, ptr %p{c}, align 4",
-        ]
-        phis += [f"%x{c} = phi {kind} [%s{c}, %begin], [%x{STEPS + c}, %loop]"]
-        end += [f"%e{c} = getelementptr {kind}, ptr %ends, i64 {c}"]
-        end += [f"store {kind} %x{STEPS + c}, ptr %e{c}, align 4"]
+    """The IR of `void(iterations, starts, a, ends)`, which runs chains of one instruction.
+
+    Each result passes through an empty asm statement, or the compiler would merge its step with the next.
+    `register` is that statement's constraint.
+    """
+    instruction = ROWS[name]
+    placeholders = _placeholders(instruction.dtype, lanes)
+    kind = placeholders["T"]
+    loads = []
+    phis = []
+    stores = []
+    for chain in range(chains):
+        loads.append(f"%p{chain} = getelementptr {kind}, ptr %xs, i64 {chain}")
+        loads.append(f"%s{chain} = load {kind}, ptr %p{chain}, align 4")
+        phis.append(f"%x{chain} = phi {kind} [%s{chain}, %begin], [%x{STEPS + chain}, %loop]")
+        stores.append(f"%e{chain} = getelementptr {kind}, ptr %ends, i64 {chain}")
+        stores.append(f"store {kind} %x{STEPS + chain}, ptr %e{chain}, align 4")
+    steps = []
     for step in range(STEPS):
-        names = words | {"x": f"%x{step}", "t": f"%t{step}"}
-        lines = re.sub(r"\b\w+\b", lambda word: names.get(word[0], word[0]), row.ir).splitlines()  # noqa: B023
-        body += [f"%{to}{step} = {line}" for to, line in zip("tr"[-len(lines) :], lines, strict=True)]
-        body += [f'%x{step + chains} = call {kind} asm sideeffect "", "={register},0"({kind} %r{step})']
-    loop = ["%left = phi i64 [%n, %begin], [%fewer, %loop]", *phis, *body, "%fewer = sub i64 %left, 1"]
-    loop += ["%more = icmp ne i64 %fewer, 0", "br i1 %more, label %loop, label %end"]
-    begin += ["%any = icmp ne i64 %n, 0", "br i1 %any, label %loop, label %none"]
-    blocks = ["begin:", *begin, "loop:", *loop, "end:", *end, "br label %none", "none:", "ret void"]
-    return "\n".join([f"define void @{ENTRY}(i64 %n, ptr %xs, ptr %as, ptr %ends) nounwind {{", *blocks, "}"])
+        steps += _step_ir(instruction, placeholders, step)
+        steps.append(f'%x{step + chains} = call {kind} asm sideeffect "", "={register},0"({kind} %r{step})')
+    lines = [
+        f"define void @{ENTRY}(i64 %n, ptr %xs, ptr %as, ptr %ends) nounwind {{",
+        "begin:",
+        f"%a = load {kind}, ptr %as, align 4",
+        *loads,
+        "%any = icmp ne i64 %n, 0",
+        "br i1 %any, label %loop, label %none",
+        "loop:",
+        "%left = phi i64 [%n, %begin], [%fewer, %loop]",
+        *phis,
+        *steps,
+        "%fewer = sub i64 %left, 1",
+        "%more = icmp ne i64 %fewer, 0",
+        "br i1 %more, label %loop, label %end",
+        "end:",
+        *stores,
+        "br label %none",
+        "none:",
+        "ret void",
+        "}",
+    ]
+    return "\n".join(lines)
 
 
-def forms(target: Target) -> list[str]:
-    """Those that this CPU has, as "add.s32 vector"."""
-    usable = {name: row for name, row in ROWS.items() if not row.needs or {*row.needs} & {*target.features}}
-    return [f"{name} {form}" for name, row in usable.items() for form in row.forms]
+def forms(target: CpuTarget) -> list[str]:
+    """The instructions that this CPU has, in each of their forms, as "add.s32 vector"."""
+    ops = []
+    for name, instruction in ROWS.items():
+        if not instruction.needs or set(instruction.needs) & set(target.features):
+            ops += [f"{name} {form}" for form in instruction.forms]
+    return ops
 
 
-def _kernel(target: Target, named: str, wide: bool) -> CpuKernel:
-    name, form = named.split()
-    row, on_x86 = ROWS[name], target.arch == "x86_64"
-    lanes = target.lanes(row.dtype) if form == "vector" else 1
-    general = (row.dtype, lanes) == ("int32", 1)
-    chains = (8 if general else 12) if wide else 1
-    config = {"name": name, "lanes": lanes, "chains": chains, "register": "r" if general else "wv"[on_x86]}
-    return CpuKernel(target, _chains, config, [CpuClaim(mnemonics={row.x86 if on_x86 else row.arm: STEPS})])
+def _kernel(target: CpuTarget, op: str, wide: bool) -> CpuKernel:
+    """The kernel for one of `forms`: with one chain, or if `wide` with enough to fill the pipelines."""
+    name, form = op.split()
+    instruction = ROWS[name]
+    on_x86 = target.arch == "x86_64"
+    lanes = target.lanes(instruction.dtype) if form == "vector" else 1
+    if instruction.dtype == "int32" and lanes == 1:  # in general-purpose registers
+        register = "r"
+        wide_chains = 8
+    else:
+        register = "v" if on_x86 else "w"
+        wide_chains = 12
+    config = {"name": name, "lanes": lanes, "chains": wide_chains if wide else 1, "register": register}
+    mnemonic = instruction.x86 if on_x86 else instruction.arm
+    return CpuKernel(target, _chains, config, [CpuClaim(mnemonics={mnemonic: STEPS})])
 
 
-def workload(cpu: Cpu, named: str, wide: bool) -> CpuWorkload:
-    """With one chain, the cycles of a step. With many, one core's results."""
-    kernel, row = _kernel(Target.of(cpu), named, wide), ROWS[named.split()[0]]
-    lanes, chains, dtype = kernel.config["lanes"], kernel.config["chains"], _TYPES[row.dtype][1]
-    whole = np.random.default_rng(0).integers(1 << 32, size=lanes * chains)
-    starts, a = (
-        (whole if dtype == "u4" else 2 + whole % 64).astype(dtype),
-        np.full(lanes * chains, row.a, dtype),
-    )
+def workload(cpu: Cpu, op: str, wide: bool) -> CpuWorkload:
+    """The cycles of a step in one chain, or if `wide` the rate of one core's results in many."""
+    kernel = _kernel(CpuTarget.of(cpu), op, wide)
+    instruction = ROWS[kernel.config["name"]]
+    lanes = kernel.config["lanes"]
+    chains = kernel.config["chains"]
+    dtype = _NUMPY_TYPES[instruction.dtype]
+    integers = np.random.default_rng(0).integers(1 << 32, size=lanes * chains)
+    starts = integers.astype(dtype) if instruction.dtype == "int32" else (2 + integers % 64).astype(dtype)
+    a = np.full(lanes * chains, instruction.a, dtype)
     ends = np.empty_like(starts)
 
     def verify() -> None:
@@ -123,7 +232,7 @@ def workload(cpu: Cpu, named: str, wide: bool) -> CpuWorkload:
             kernel.run(iterations, starts, a, memory.poison(ends))
             wanted = starts
             for _ in range(iterations * STEPS // chains):
-                wanted = row.model(wanted, a)
+                wanted = instruction.model(wanted, a)
             expect(f"the chains after {iterations} iterations", ends, wanted)
 
     def bind(_: int) -> NativeCall:
@@ -134,16 +243,19 @@ def workload(cpu: Cpu, named: str, wide: bool) -> CpuWorkload:
             raise WrongOutput("the timed chains overflowed")
 
     evidence = kernel.evidence()
+    mnemonic = evidence["audit"][0].split()[1]  # from a phrase such as "120 vaddps per iteration"
     return CpuWorkload(
         unit="GOP/s" if wide else "cycles",
-        work_per_iteration=STEPS * (lanes if wide else 1),
+        work_per_iteration=STEPS * lanes if wide else STEPS,
         verify=verify,
         check=check,
-        evidence=evidence | {"sass": evidence["audit"][0].split()[1]},
+        evidence=evidence | {"sass": mnemonic},
         threads=1,
         bind=bind,
     )
 
 
-def kernels(target: Target) -> Iterator[CpuKernel]:
-    yield from (_kernel(target, named, wide) for named in forms(target) for wide in (False, True))
+def kernels(target: CpuTarget) -> Iterator[CpuKernel]:
+    for op in forms(target):
+        yield _kernel(target, op, wide=False)
+        yield _kernel(target, op, wide=True)

@@ -8,23 +8,27 @@ from warpmeter.hardware.devices import Cpu
 from warpmeter.kernels._cpu.abi import Words
 from warpmeter.kernels._cpu.kernel import CpuKernel, Function, Simd
 from warpmeter.kernels._cpu.pool import ROW, Pool, caller, pool_kernels
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.workload import HostWorkload, expect
 
 
 def _count(simd: Simd) -> Function:
+    """Count the call, and do nothing else."""
+
     def run(calls: Words) -> None:
         calls[0] += 1
 
     return run
 
 
-def _counter(target: Target) -> CpuKernel:
+def _counter(target: CpuTarget) -> CpuKernel:
     return CpuKernel(target, _count, {}, [])
 
 
 def call(cpu: Cpu) -> HostWorkload:
-    kernel, calls = _counter(Target.of(cpu)), np.zeros(1, np.int64)
+    """The time of one call from Python into compiled code."""
+    kernel = _counter(CpuTarget.of(cpu))
+    calls = np.zeros(1, np.int64)
     repeat = caller(cpu, kernel, calls.ctypes.data)
 
     def verify() -> None:
@@ -37,7 +41,9 @@ def call(cpu: Cpu) -> HostWorkload:
 
 
 def fork_join(cpu: Cpu, threads: int) -> HostWorkload:
-    task, calls = _counter(Target.of(cpu)), np.zeros((threads, ROW), np.int64)
+    """The time to hand that many cores a task each, and wait for them all."""
+    task = _counter(CpuTarget.of(cpu))
+    calls = np.zeros((threads, ROW), np.int64)
     pool = Pool(cpu, [(task.address, row.ctypes.data, 0, 0) for row in calls])
 
     def verify() -> None:
@@ -55,6 +61,6 @@ def fork_join(cpu: Cpu, threads: int) -> HostWorkload:
     )
 
 
-def kernels(target: Target) -> Iterator[CpuKernel]:
+def kernels(target: CpuTarget) -> Iterator[CpuKernel]:
     yield _counter(target)
     yield from pool_kernels(target)

@@ -1,29 +1,35 @@
 """Everyday array code on every core: map, reduce, gather and scatter."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from warpmeter.hardware.devices import Cpu
-from warpmeter.kernels._cpu import memory
+from warpmeter.kernels._cpu import footprints, memory
 from warpmeter.kernels._cpu.abi import Ints, Memory, Words
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.kernel import Array, CpuKernel, Function, Simd
-from warpmeter.kernels._cpu.sweep import AT, SIZE, STEP, VERIFIED_STEPS, Sweep
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.sweep import AT, SIZE, STEP, VERIFIED_STEPS, ArraySweep
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.workload import CpuWorkload, expect
 
-PER_ITERATION = 1024
+PER_ITERATION = 1024  # elements
 UNROLL = 4
 
 
 def _fused(simd: Simd, lanes: int) -> Function:
-    floats, flags = simd.Pack("fp32", lanes, UNROLL), simd.Pack("uint8", lanes, UNROLL)
+    """Compute `x * 10 + 10 > 0` as a byte mask, in one loop."""
+    floats = simd.Pack("fp32", lanes, UNROLL)
+    flags = simd.Pack("uint8", lanes, UNROLL)
 
     def run(iterations: int, cursor: Words, x: Memory, mask: Memory) -> None:
-        at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        zero, ten = simd.constant(floats, 0), simd.constant(floats, 10)
+        at = cursor[AT]
+        step = cursor[STEP]
+        size = cursor[SIZE]
+        zero = simd.constant(floats, 0)
+        ten = simd.constant(floats, 10)
         for _ in range(iterations):
             for i in range(at, at + step, lanes * UNROLL):
                 y = simd.add(simd.multiply(simd.load(floats, x, i), ten), ten)
@@ -35,12 +41,18 @@ def _fused(simd: Simd, lanes: int) -> Function:
 
 
 def _passes(simd: Simd, lanes: int) -> Function:
+    """Compute `x * 10 + 10 > 0` as a byte mask, in four loops with two temporary arrays."""
     floats = simd.Pack("fp32", lanes, UNROLL)
-    ints, flags, block = floats.but("int32"), floats.but("uint8"), lanes * UNROLL
+    ints = floats.but("int32")
+    flags = floats.but("uint8")
+    block = lanes * UNROLL
 
     def run(iterations: int, cursor: Words, x: Memory, one: Memory, other: Memory, mask: Memory) -> None:
-        at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
-        zero, ten = simd.constant(floats, 0), simd.constant(floats, 10)
+        at = cursor[AT]
+        step = cursor[STEP]
+        size = cursor[SIZE]
+        zero = simd.constant(floats, 0)
+        ten = simd.constant(floats, 10)
         for _ in range(iterations):
             for i in range(at, at + step, block):
                 simd.store(one, i, simd.multiply(simd.load(floats, x, i), ten))
@@ -57,10 +69,13 @@ def _passes(simd: Simd, lanes: int) -> Function:
 
 
 def _any(simd: Simd, lanes: int) -> Function:
+    """OR all the bytes of a mask together, with no early exit."""
     words = simd.Pack("int32", lanes, UNROLL)  # each lane holds four bytes of the mask
 
     def run(iterations: int, cursor: Words, mask: Memory, found: Memory) -> None:
-        at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
+        at = cursor[AT]
+        step = cursor[STEP]
+        size = cursor[SIZE]
         seen = simd.load(words, found, 0)
         for _ in range(iterations):
             for i in range(at // 4, (at + step) // 4, lanes * UNROLL):
@@ -73,11 +88,13 @@ def _any(simd: Simd, lanes: int) -> Function:
 
 
 def _permute(simd: Simd, direction: str) -> Function:
-    """Scalar on purpose: each element is a load or a store of its own, in a vector gather too."""
+    """Gather or scatter. It is scalar on purpose: even a vector gather makes a load for each element."""
     gather = direction == "gather"
 
     def run(iterations: int, cursor: Words, index: Ints, x: Ints, out: Ints) -> None:
-        at, step, size = cursor[AT], cursor[STEP], cursor[SIZE]
+        at = cursor[AT]
+        step = cursor[STEP]
+        size = cursor[SIZE]
         for _ in range(iterations):
             for i in range(at, at + step):
                 if gather:
@@ -90,14 +107,13 @@ def _permute(simd: Simd, direction: str) -> Function:
     return run
 
 
-def _kernel(target: Target, name: str) -> CpuKernel:
+def _kernel(target: CpuTarget, name: str) -> CpuKernel:
     lanes = target.lanes("int32")
     block = lanes * UNROLL
 
-    def loop(stored_bytes: int, dtype: str = "fp32", **operations: int) -> CpuClaim:
-        return CpuClaim(
-            operations=operations, dtype=dtype, lanes=lanes, loaded_bytes=4 * block, stored_bytes=stored_bytes
-        )
+    def loop(stored_bytes: int, **operations: int) -> CpuClaim:
+        """The claim of a loop that loads one block of floats per iteration."""
+        return CpuClaim(operations=operations, lanes=lanes, loaded_bytes=4 * block, stored_bytes=stored_bytes)
 
     if name == "fused":
         return CpuKernel(target, _fused, {"lanes": lanes}, [loop(block, multiply=UNROLL, add=UNROLL)])
@@ -114,19 +130,26 @@ def _kernel(target: Target, name: str) -> CpuKernel:
     return CpuKernel(target, _permute, {"direction": name}, [claim])
 
 
-def _size(cpu: Cpu, threads: int, between_uses: int, in_all: float) -> tuple[int, dict[str, Any]]:
+def _footprint(cpu: Cpu, threads: int, element_bytes: int, streamed_bytes: int) -> tuple[int, dict[str, Any]]:
     """The elements over all threads, and the evidence about them.
 
-    Of each element's bytes `in_all`, those `between_uses` of one line must be enough to leave the caches.
+    An element takes `element_bytes` in all arrays together. Only `streamed_bytes` of those are touched
+    between two uses of one line, and they alone must be enough to leave the caches.
     """
-    wanted = round(memory.beyond_cache_bytes(cpu, threads) / between_uses * in_all)
-    size_bytes = memory.affordable(wanted, wanted // 16)
-    return int(size_bytes / in_all), memory.footprint(cpu, threads, size_bytes, size_bytes < wanted)
+    wanted_bytes = round(footprints.beyond_cache_bytes(cpu, threads) / streamed_bytes * element_bytes)
+    size_bytes = footprints.affordable(wanted_bytes, least_bytes=wanted_bytes // 16)
+    evidence = footprints.evidence(cpu, threads, size_bytes, shrunk=size_bytes < wanted_bytes)
+    return size_bytes // element_bytes, evidence
 
 
 def threshold(cpu: Cpu, form: str, threads: int) -> CpuWorkload:
-    temporaries = 2 if form == "passes" else 0
-    elements, evidence = _size(cpu, threads, *((8, 13) if temporaries else (5, 5)))
+    """`x * 10 + 10 > 0` to a byte mask: "fused" in one loop, or in four "passes"."""
+    if form == "passes":
+        temporaries = 2
+        elements, evidence = _footprint(cpu, threads, element_bytes=13, streamed_bytes=8)
+    else:
+        temporaries = 0
+        elements, evidence = _footprint(cpu, threads, element_bytes=5, streamed_bytes=5)
 
     def arrays(size: int, thread: int) -> list[Array]:
         between = [memory.allocate(size, np.float32) for _ in range(temporaries)]
@@ -135,21 +158,26 @@ def threshold(cpu: Cpu, form: str, threads: int) -> CpuWorkload:
     def model(where: Array, x: Array, *outputs: Array) -> tuple[Array, Array]:
         return outputs[-1][where], x[where] * 10 + 10 > 0
 
-    small = Sweep(_kernel(Target.of(cpu), form), PER_ITERATION, arrays)
-    # Each pass goes over a thread's whole part. Shorter ones would find their temporaries in the cache.
-    sweep = (
-        Sweep(small.kernel, elements // threads // PER_ITERATION * PER_ITERATION, arrays)
-        if temporaries
-        else small
-    )
-    return sweep.workload(
-        "GOP/s", 1, elements // threads, threads, evidence, model, lambda: small.verify(model)
+    small = ArraySweep(_kernel(CpuTarget.of(cpu), form), PER_ITERATION, arrays)
+    timed = small
+    if temporaries:
+        # Each pass goes over a thread's whole part. Shorter ones would find their temporaries in the cache.
+        timed = replace(small, step=elements // threads // PER_ITERATION * PER_ITERATION)
+    return timed.workload(
+        unit="GOP/s",
+        work_per_element=1,
+        elements=elements // threads,
+        threads=threads,
+        evidence=evidence,
+        model=model,
+        verify=lambda: small.verify(model),
     )
 
 
 def any_set(cpu: Cpu, threads: int) -> CpuWorkload:
-    kernel = _kernel(Target.of(cpu), "any")
-    elements, evidence = _size(cpu, threads, 1, 1)
+    """The logical OR of a byte mask."""
+    kernel = _kernel(CpuTarget.of(cpu), "any")
+    elements, evidence = _footprint(cpu, threads, element_bytes=1, streamed_bytes=1)
     block_bytes = 4 * UNROLL * kernel.config["lanes"]
 
     def arrays(size: int, thread: int) -> list[Array]:
@@ -158,50 +186,90 @@ def any_set(cpu: Cpu, threads: int) -> CpuWorkload:
         return [mask, memory.allocate(block_bytes, np.uint8)]
 
     def verify() -> None:
-        """A single flag is found wherever it lies in the iterations that ran, and nowhere else."""
+        """Check that a single flag is found wherever it lies in the iterations that ran, and only there."""
         mask, found = arrays(VERIFIED_STEPS * PER_ITERATION, 0)
         for place in range(0, len(mask), 7):
-            mask[:], found[:] = 0, 0
+            mask[:] = 0
+            found[:] = 0
             mask[place] = 1
             sweep.run(3, [mask, found])
             expect(f"whether a flag at {place} was found", found.any(), place < 3 * PER_ITERATION)
 
-    sweep = Sweep(kernel, PER_ITERATION, arrays)
+    def model(_: Array, mask: Array, found: Array) -> tuple[Array, Array]:
+        return found, mask.max()
+
+    sweep = ArraySweep(kernel, PER_ITERATION, arrays)
     return sweep.workload(
-        "GOP/s", 1, elements // threads, threads, evidence, lambda _, mask, found: (found, mask.max()), verify
+        unit="GOP/s",
+        work_per_element=1,
+        elements=elements // threads,
+        threads=threads,
+        evidence=evidence,
+        model=model,
+        verify=verify,
     )
+
+
+def _randomise_indices(index: Array, count: int, words: int) -> None:
+    """Turn places below `count`, a power of two, into random ones that are spread over `words`."""
+    memory.scramble(index, count)
+    for part in np.array_split(index, len(index) // 32768 + 1):  # which stays in cache
+        part[:] = part.astype(np.int64) * words // count
 
 
 def permute(cpu: Cpu, direction: str, order: str, threads: int) -> CpuWorkload:
-    """At random, the indexed side must outgrow the caches by itself; one word in 8 to 16 of it moves."""
-    words, evidence = _size(cpu, threads, *((4, 5) if order == "random" else (12, 12)))
-    elements = 1 << (words // 8).bit_length() - 1 if order == "random" else words
+    """A "gather" or a "scatter", with "ordered" or "random" indices.
+
+    At random, the indexed side must outgrow the caches by itself, and one word in 8 to 16 of it moves.
+    """
+    if order == "random":
+        words, evidence = _footprint(cpu, threads, element_bytes=5, streamed_bytes=4)
+        elements = 1 << ((words // 8).bit_length() - 1)
+    else:
+        words, evidence = _footprint(cpu, threads, element_bytes=12, streamed_bytes=12)
+        elements = words
     gather = direction == "gather"
     shared = memory.allocate(words, np.int32)  # the side that is indexed, by every thread at once
 
-    def arrays(size: int, thread: int, whole: Array = shared, parts: int = threads) -> list[Array]:
-        index, own = memory.allocate(size, np.int32), memory.allocate(size, np.int32)
+    def arrays(size: int, thread: int, indexed: Array, parts: int, places: int) -> list[Array]:
+        """A thread's index, x and out. It fills one of the `parts` of the `indexed` side."""
+        index = memory.allocate(size, np.int32)
+        own = memory.allocate(size, np.int32)
         index[:] = np.arange(thread * size, (thread + 1) * size, dtype=np.int32)
         if order == "random":
-            memory.scramble(index, count := elements if whole is shared else len(whole))
-            for some in np.array_split(index, size // 32768 + 1):
-                some[:] = some.astype(np.int64) * len(whole) // count
-        part = np.array_split(whole, parts)[thread]
-        memory.fill(part if gather else own, thread)
-        memory.poison(own if gather else part)
-        return [index, whole, own] if gather else [index, own, whole]
+            _randomise_indices(index, places, len(indexed))
+        part = np.array_split(indexed, parts)[thread]
+        if gather:
+            memory.fill(part, thread)
+            return [index, indexed, memory.poison(own)]
+        memory.poison(part)
+        return [index, memory.fill(own, thread), indexed]
+
+    def timed_arrays(size: int, thread: int) -> list[Array]:
+        return arrays(size, thread, indexed=shared, parts=threads, places=elements)
+
+    def small_arrays(size: int, _: int) -> list[Array]:
+        indexed = np.empty(8 * PER_ITERATION, np.int32)
+        return arrays(size, thread=0, indexed=indexed, parts=1, places=len(indexed))
 
     def model(where: Array, index: Array, x: Array, out: Array) -> tuple[Array, Array]:
-        return (out[where], x[index[where]]) if gather else (out[index[where]], x[where])
+        if gather:
+            return out[where], x[index[where]]
+        return out[index[where]], x[where]
 
-    kernel = _kernel(Target.of(cpu), direction)
-    small = Sweep(
-        kernel, PER_ITERATION, lambda size, _: arrays(size, 0, np.empty(8 * PER_ITERATION, np.int32), 1)
+    kernel = _kernel(CpuTarget.of(cpu), direction)
+    small = ArraySweep(kernel, PER_ITERATION, small_arrays)
+    timed = ArraySweep(kernel, PER_ITERATION, timed_arrays)
+    return timed.workload(
+        unit="GOP/s",
+        work_per_element=1,
+        elements=elements // threads,
+        threads=threads,
+        evidence=evidence,
+        model=model,
+        verify=lambda: small.verify(model),
     )
-    return Sweep(kernel, PER_ITERATION, arrays).workload(
-        "GOP/s", 1, elements // threads, threads, evidence, model, lambda: small.verify(model)
-    )
 
 
-def kernels(target: Target) -> Iterator[CpuKernel]:
+def kernels(target: CpuTarget) -> Iterator[CpuKernel]:
     yield from (_kernel(target, name) for name in ("fused", "passes", "any", "gather", "scatter"))

@@ -11,11 +11,13 @@ from warpmeter.kernels._cpu.abi import Words
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.kernel import CpuKernel, Function, Simd
 from warpmeter.kernels._cpu.pool import ROW
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.workload import CpuWorkload, Unsupported, expect
 
 
 def _add(simd: Simd) -> Function:
+    """Add 2 to the total atomically, once per iteration."""
+
     def run(iterations: int, total: Words, done: Words) -> None:
         for _ in range(iterations):
             simd.atomic_add(total, 0, 2)
@@ -25,6 +27,8 @@ def _add(simd: Simd) -> Function:
 
 
 def _pass(simd: Simd) -> Function:
+    """Wait until the counter says that it is this side's turn, and then pass the turn on."""
+
     def run(iterations: int, turn: Words, side: int, done: Words) -> None:
         mine = 2 * done[0] + side
         for _ in range(iterations):
@@ -37,27 +41,34 @@ def _pass(simd: Simd) -> Function:
     return run
 
 
-def _adder(target: Target) -> CpuKernel:
+def _adder(target: CpuTarget) -> CpuKernel:
     return CpuKernel(target, _add, {}, [CpuClaim(mnemonics={"lock|ldaddal|stlxr": 1})])
 
 
-def _passer(target: Target) -> CpuKernel:
+def _passer(target: CpuTarget) -> CpuKernel:
     return CpuKernel(target, _pass, {}, [CpuClaim(loaded_bytes=8)])
 
 
 def atomic_add(cpu: Cpu, threads: int) -> CpuWorkload:
-    """The time that each thread takes for one, while all add to one word."""
-    kernel, words = _adder(Target.of(cpu)), memory.allocate(ROW * (1 + threads), np.int64).reshape(-1, ROW)
+    """The time that each thread takes for an atomic add, while all add to one word."""
+    kernel = _adder(CpuTarget.of(cpu))
+    # Row 0 has the total, and each other row a thread's own count.
+    words = memory.allocate(ROW * (1 + threads), np.int64).reshape(-1, ROW)
 
     def verify() -> None:
-        kernel.run(3, total := np.zeros(1, np.int64), np.zeros(1, np.int64))
+        total = np.zeros(1, np.int64)
+        kernel.run(3, total, np.zeros(1, np.int64))
         expect("the total of three adds", total, 6)
+
+    def check() -> None:
+        adds = max(words[1:, 0].sum(), 1)  # so that it fails if nothing was timed
+        expect("the total of all threads' adds", words[0, 0], 2 * adds)
 
     return CpuWorkload(
         unit="ns",
         work_per_iteration=1,
         verify=verify,
-        check=lambda: expect("the total of all threads' adds", words[0, 0], 2 * max(words[1:, 0].sum(), 1)),
+        check=check,
         evidence=kernel.evidence(),
         threads=threads,
         bind=lambda index: kernel.bound(words[0], words[1 + index]),
@@ -68,7 +79,9 @@ def core_to_core(cpu: Cpu, core: int) -> CpuWorkload:
     """The time for a store of the first core to be seen by another, which is half of a round trip."""
     if not cpu.can_pin:
         raise Unsupported("this system cannot pin threads to cores")
-    kernel, words = _passer(Target.of(cpu)), memory.allocate(3 * ROW, np.int64).reshape(-1, ROW)
+    kernel = _passer(CpuTarget.of(cpu))
+    # Rows 0 and 1 have each side's own count, and row 2 the counter that they pass.
+    words = memory.allocate(3 * ROW, np.int64).reshape(-1, ROW)
 
     def verify() -> None:
         own = np.zeros((3, ROW), np.int64)
@@ -88,5 +101,5 @@ def core_to_core(cpu: Cpu, core: int) -> CpuWorkload:
     )
 
 
-def kernels(target: Target) -> Iterator[CpuKernel]:
+def kernels(target: CpuTarget) -> Iterator[CpuKernel]:
     yield from (_adder(target), _passer(target))

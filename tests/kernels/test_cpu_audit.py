@@ -13,17 +13,17 @@ from warpmeter.kernels._cpu.assembly import loops
 from warpmeter.kernels._cpu.audit import CpuClaim
 from warpmeter.kernels._cpu.families import audit_all
 from warpmeter.kernels._cpu.kernel import CpuKernel
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.kernels.divergence import cpu as divergence
 from warpmeter.kernels.fma.cpu import PER_ITERATION, chain_kernel
 from warpmeter.kernels.latency.cpu import chase_kernel
 from warpmeter.workload import AuditError
 
-AVX = Target("x86_64", ("sse4.1", "avx"))
-AVX2 = Target("x86_64", (*AVX.features, "avx2", "fma"))
+AVX = CpuTarget("x86_64", ("sse4.1", "avx"))
+AVX2 = CpuTarget("x86_64", (*AVX.features, "avx2", "fma"))
 _AVX512 = ("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512bf16", "avx512fp16", "avx512vnni")
-AVX512 = Target("x86_64", AVX2.features + _AVX512)
-ARM = Target("aarch64", ("neon", "fullfp16", "bf16", "dotprod"))
+AVX512 = CpuTarget("x86_64", AVX2.features + _AVX512)
+ARM = CpuTarget("aarch64", ("neon", "fullfp16", "bf16", "dotprod"))
 BOTH = pytest.mark.parametrize("target", [AVX, ARM], ids=["x86_64", "aarch64"])
 
 
@@ -41,7 +41,7 @@ def test_every_kernel_passes(target):
         (AVX512, "fp16", r"vfmadd\d+ph\s+%zmm"),
         (AVX512, "bf16", r"vdpbf16ps\s+%zmm"),
         (AVX512, "int8", r"vpdpbusd\s+%zmm"),
-        (Target("x86_64", (*AVX2.features, "avxvnni")), "int8", r"\{vex\}\s+vpdpbusd\s+%ymm"),
+        (CpuTarget("x86_64", (*AVX2.features, "avxvnni")), "int8", r"\{vex\}\s+vpdpbusd\s+%ymm"),
         (ARM, "int8", r"sdot"),
         (AVX2, "fp64", r"vfmadd\d+pd\s+%ymm"),
         (AVX, "fp32", r"vmulps\s+%ymm"),
@@ -92,7 +92,8 @@ def test_loads_that_overlap_fail_as_a_latency(target):
 def _plain_if(simd):
     def run(count: int, condition: Ints, a: Floats, b: Floats, c: Floats) -> None:
         for i in range(count):
-            x, y = a[i], b[i]
+            x = a[i]
+            y = b[i]
             c[i] = x + y if condition[i] > 0 else x - y
 
     return run
@@ -144,7 +145,7 @@ def test_other_systems_assembly_is_read(triple, monkeypatch):
 
 @pytest.mark.skipif(not shutil.which("objdump"), reason="needs objdump")
 def test_the_audited_assembly_is_the_object_that_is_loaded(tmp_path):
-    target = Target.host()
+    target = CpuTarget.host()
     assembly, object_code = chain_kernel(target, "fp32", target.widths[-1]).code
     (tmp_path / "kernel.o").write_bytes(object_code)
     listing = subprocess.check_output(["objdump", "-d", "kernel.o"], cwd=tmp_path, text=True)
@@ -158,5 +159,5 @@ def test_a_warm_run_does_not_import_numba():
         "from warpmeter.hardware.cpu import describe_cpu;"
         "cpu.latency(describe_cpu(), 'fp32').verify(); print('numba' in sys.modules)"
     )
-    chain_kernel(Target.host(), "fp32", "scalar", chains=1).audit()
+    chain_kernel(CpuTarget.host(), "fp32", "scalar", chains=1).audit()
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

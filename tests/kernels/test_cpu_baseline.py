@@ -13,10 +13,10 @@ import pytest
 from warpmeter import benchmarks
 from warpmeter.hardware import host
 from warpmeter.hardware.cpu import describe_cpu
-from warpmeter.kernels._cpu import memory, pool
+from warpmeter.kernels._cpu import footprints, memory, pool
 from warpmeter.kernels._cpu.families import all_kernels
 from warpmeter.kernels._cpu.kernel import CpuKernel
-from warpmeter.kernels._cpu.target import Target
+from warpmeter.kernels._cpu.target import CpuTarget
 from warpmeter.kernels.bandwidth import cpu as bandwidth
 from warpmeter.kernels.divergence import cpu as divergence
 from warpmeter.kernels.fma import cpu as fma
@@ -38,7 +38,7 @@ BENCHMARKS = {
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(memory, "beyond_cache_bytes", lambda *_: MIB)
+    monkeypatch.setattr(footprints, "beyond_cache_bytes", lambda *_: MIB)
     monkeypatch.setattr(memory, "_huge_page_bytes", lambda: 64 * KIB)
     monkeypatch.setattr(divergence, "CONDITIONS", 1 << 14)
 
@@ -65,7 +65,8 @@ def test_a_twin_is_audited_verifies_and_leaves_the_right_output(name, small, mon
         *CPU.features
     }:
         pytest.skip("this CPU has no dot products")
-    listed, audit = {kernel.name for kernel in all_kernels(Target.of(CPU))}, CpuKernel.audit
+    listed = {kernel.name for kernel in all_kernels(CpuTarget.of(CPU))}
+    audit = CpuKernel.audit
     audited = set()
     monkeypatch.setattr(CpuKernel, "audit", lambda kernel: audited.add(kernel.name) or audit(kernel))
     for workload in workloads(BENCHMARKS[name]):
@@ -117,7 +118,7 @@ def test_the_check_fails_if_nothing_was_timed(make):
 
 
 def test_the_forms_for_aarch64_count_the_same_work(small, monkeypatch):
-    monkeypatch.setattr(Target, "accumulates", True)
+    monkeypatch.setattr(CpuTarget, "accumulates", True)
     for workload in (
         *fma.peak(CPU, "fp32", 1),
         divergence.loops(CPU, "random"),
@@ -128,7 +129,7 @@ def test_the_forms_for_aarch64_count_the_same_work(small, monkeypatch):
 
 
 def test_declared_work():
-    lanes = Target.of(CPU).lanes("fp64", CPU.widths[1])
+    lanes = CpuTarget.of(CPU).lanes("fp64", CPU.widths[1])
     assert fma.at_width(CPU, "fp64", CPU.widths[1], 2).work_per_iteration == 2 * 2 * lanes * fma.PER_ITERATION
     for op, arrays in {"read": 1, "write": 1, "copy": 2, "triad": 3}.items():
         workload = bandwidth.stream(CPU, "L1", op, 1)[0]
@@ -155,22 +156,26 @@ def test_lane_utilisation():
 def test_a_chase_is_one_cycle_over_nearly_every_line_and_resumes():
     workload = latency.chase(CPU, 64 * KIB)
     _, cycle = workload.bind(0).keep
-    base, at, seen = cycle.nodes.ctypes.data, int(cycle.heads[0]), []
+    base = cycle.nodes.ctypes.data
+    at = int(cycle.heads[0])
+    seen = []
     for _ in range(1020):
         seen.append(at - base)
         at = int(cycle.nodes[(at - base) // 8])
     assert sorted(seen) == list(range(64, 1021 * 64, 64)) and at == cycle.heads[0]
     assert len(set(np.diff(seen))) > 500
     for _ in range(2):
-        latency.chase_kernel(Target.of(CPU), 1).run(3, cycle.heads, cycle.iterations_done)
+        latency.chase_kernel(CpuTarget.of(CPU), 1).run(3, cycle.heads, cycle.iterations_done)
     assert cycle.heads[0] - base == seen[6 * latency.LOADS_PER_ITERATION]
     assert workload.evidence["page_bytes"] >= 4 * KIB
 
 
 @pytest.mark.parametrize("chases", [1, 4, 32])
 def test_warming_reads_just_the_nodes_behind_each_chase_in_their_order(chases):
-    cycle, read = latency._Cycle(latency.chase_kernel(Target.of(CPU), chases), 8 * MIB), []
-    nodes, base = cycle.nodes, cycle.nodes.ctypes.data
+    cycle = latency._Cycle(latency.chase_kernel(CpuTarget.of(CPU), chases), 8 * MIB)
+    read = []
+    nodes = cycle.nodes
+    base = cycle.nodes.ctypes.data
     cycle.nodes = SimpleNamespace(take=read.append)
     cycle.warm(2 * MIB)
     places = np.concatenate(read).reshape(-1, chases)
@@ -211,7 +216,7 @@ def test_footprints_ignore_free_memory_until_it_is_short(make, monkeypatch):
 def test_a_levels_footprint_outgrows_the_level_below_and_fits(caches, total, threads):
     cpu = replace(CPU, cache_bytes=caches, last_cache_total_bytes=total)
     for count in (1, threads):
-        sizes = [memory.inside_cache_bytes(cpu, f"L{level + 1}", count) for level in range(len(caches))]
+        sizes = [footprints.inside_cache_bytes(cpu, f"L{level + 1}", count) for level in range(len(caches))]
         assert all(size > below for size, below in zip(sizes[1:], caches, strict=False))
         assert all(size <= cache / 2 for size, cache in zip(sizes, caches, strict=True))
         assert (sizes[-1] - caches[-2]) * count <= total / 2

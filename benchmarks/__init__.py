@@ -14,8 +14,10 @@ def one_and_all(cpu: Cpu) -> list[int]:
 
 
 def all_cores(cpu: Cpu) -> list[int]:
+    """Thread counts: every core, and nothing else."""
     return [len(cpu.cores)]
 
 
 def cache_levels(cpu: Cpu) -> list[str]:
+    """The names of the CPU's caches: "L1", "L2" and so on."""
     return [f"L{level + 1}" for level in range(len(cpu.cache_bytes))]

@@ -9,7 +9,7 @@ from warpmeter.kernels.bandwidth import gpu as on_gpu
 from warpmeter.workload import Frontend
 
 OPS = ("read", "write", "copy", "triad")
-POWERS = (1, 2, 4, 8, 16, 32)
+POWERS_OF_TWO = (1, 2, 4, 8, 16, 32)
 FLOP_PER_BYTE = (0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256)
 
 
@@ -32,7 +32,7 @@ def bench_dram(measure: Measure, frontend: Frontend, op: str) -> None:
 @mark.energy(op="triad")
 @mark.experimental("tuned streams")
 def bench_tuned(measure: Measure, frontend: Frontend, op: str) -> None:
-    """The same, at the best of more block sizes, grids and cache policies."""
+    """Streaming through DRAM, at the best of more block sizes, grids and cache policies."""
     measure(on_gpu.dram(frontend, op, on_gpu.TUNED))
 
 
@@ -43,7 +43,7 @@ def bench_cache(measure: Measure, frontend: Frontend, level: str, op: str) -> No
     measure(on_gpu.cache(frontend, level))
 
 
-@mark.sweep(stride=POWERS)
+@mark.sweep(stride=POWERS_OF_TWO)
 @mark.full(frontend="numba")
 @mark.bound("dram")
 def bench_stride(measure: Measure, frontend: Frontend, stride: int) -> None:
@@ -51,7 +51,7 @@ def bench_stride(measure: Measure, frontend: Frontend, stride: int) -> None:
     measure(on_gpu.strided(frontend, stride))
 
 
-@mark.sweep(ways=POWERS)
+@mark.sweep(ways=POWERS_OF_TWO)
 @mark.full(frontend="numba")
 def bench_banks(measure: Measure, frontend: Frontend, ways: int) -> None:
     """Reading shared memory with `ways` lanes of each warp on one bank."""
@@ -77,9 +77,9 @@ def bench_cpu_dram(measure: Measure, cpu: Cpu, op: str, threads: int) -> None:
 
 
 @mark.sweep(level=cache_levels, op=OPS, threads=one_and_all)
-@mark.full(op=OPS[1:])
+@mark.full(op=("write", "copy", "triad"))
 def bench_cpu_cache(measure: Measure, cpu: Cpu, level: str, op: str, threads: int) -> None:
-    """The same on buffers that fit one level."""
+    """Streaming through buffers that fit one level of cache."""
     measure(on_cpu.stream(cpu, level, op, threads))
 
 

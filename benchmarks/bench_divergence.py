@@ -11,7 +11,7 @@ from warpmeter.workload import Frontend
 pytestmark = mark.compute_bound
 
 CONDITIONS = ("uniform", "divergent")
-TRIP_COUNTS = ("equal", "straggler", "random", "sorted")
+ITERATION_PATTERNS = ("equal", "straggler", "random", "sorted")
 
 
 @mark.sweep(split=["lane", "warp"], paths=[1, 2, 4, 8, 16, 32])
@@ -37,15 +37,15 @@ def bench_select(measure: Measure, frontend: Frontend, condition: str) -> None:
 @mark.version(2)
 @mark.bound("fp32", saturates=False)
 def bench_arms(measure: Measure, frontend: Frontend, form: str, condition: str, length: int) -> None:
-    """An if-else with `length` FMAs in each branch body. Only the branch body taken counts as work."""
+    """An if-else with `length` FMAs in each body. Only the body that a lane takes counts as work."""
     measure(on_gpu.arms(frontend, form, condition, length))
 
 
-@mark.sweep(trips=TRIP_COUNTS)
+@mark.sweep(trips=ITERATION_PATTERNS)
 @mark.full(frontend="numba")
 @mark.bound("fp32", saturates=False)
 def bench_loops(measure: Measure, frontend: Frontend, trips: str) -> None:
-    """A loop whose trip count differs by lane. Only the iterations that a lane needs count as work."""
+    """A loop whose iteration count differs by lane. Only the iterations that a lane needs count as work."""
     measure(on_gpu.loops(frontend, trips))
 
 
@@ -57,7 +57,7 @@ def bench_cpu_branch(measure: Measure, cpu: Cpu, form: str, order: str) -> None:
     measure(on_cpu.branch(cpu, form, order))
 
 
-@mark.sweep(trips=TRIP_COUNTS)
+@mark.sweep(trips=ITERATION_PATTERNS)
 def bench_cpu_loops(measure: Measure, cpu: Cpu, trips: str) -> None:
     """A masked vector loop that runs until its longest lane is done."""
     measure(on_cpu.loops(cpu, trips))

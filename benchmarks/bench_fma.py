@@ -14,6 +14,11 @@ FLOATS = ("fp32", "fp64")
 DTYPES = (*FLOATS, "fp16", "bf16", "int32")
 
 
+def efficiency_core_dtypes(cpu: Cpu) -> list[str]:
+    """The types to measure on an efficiency core: none, if the CPU has no such core."""
+    return ["fp32"] if cpu.efficiency_cores else []
+
+
 @mark.sweep(dtype=DTYPES)
 @mark.kernels.with_args(lambda dtype: on_gpu.PEAK[dtype])
 @mark.bound("{dtype}")
@@ -36,21 +41,21 @@ def bench_latency(measure: Measure, frontend: Frontend, dtype: str) -> None:
 @mark.headline("{dtype}", dtype=FLOATS)
 @mark.version(2)
 def bench_cpu_peak(measure: Measure, cpu: Cpu, dtype: str, threads: int) -> None:
-    """The same, at whichever vector width is fastest."""
+    """FMAs on registers, at whichever vector width is fastest."""
     measure(on_cpu.peak(cpu, dtype, threads))
 
 
-@mark.sweep(dtype=lambda cpu: ["fp32"] * bool(cpu.efficiency_cores))
+@mark.sweep(dtype=efficiency_core_dtypes)
 @mark.quick
 def bench_cpu_efficiency_core(measure: Measure, cpu: Cpu, dtype: str) -> None:
-    """The same on one efficiency core, if there is one. Other rows of one core take a performance core."""
+    """The peak of one efficiency core. Other benchmarks of one core take a performance core."""
     measure(on_cpu.on_efficiency_core(cpu, dtype))
 
 
 @mark.sweep(dtype=FLOATS, width=lambda cpu: cpu.widths, threads=one_and_all)
 @mark.version(2)
 def bench_cpu_width(measure: Measure, cpu: Cpu, dtype: str, width: str, threads: int) -> None:
-    """The same, as scalars and at every vector width."""
+    """FMAs on registers, as scalars and at every vector width."""
     measure(on_cpu.at_width(cpu, dtype, width, threads))
 
 

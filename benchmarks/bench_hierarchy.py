@@ -14,18 +14,25 @@ from warpmeter.workload import GIB, KIB, MIB, Frontend
 pytestmark = [mark.frontends("cupy"), mark.experimental("the memory hierarchy", frontend="cupy")]
 
 
-def doubling(least: int, most: int) -> list[int]:
-    return [least << power for power in range((most // least).bit_length())]
+def doubling(min_bytes: int, max_bytes: int) -> list[int]:
+    """Sizes that double from `min_bytes`, up to `max_bytes`."""
+    return [min_bytes << power for power in range((max_bytes // min_bytes).bit_length())]
+
+
+def ways_to_shared(gpu: Gpu) -> list[str]:
+    """The ways of moving data to shared memory that this GPU has."""
+    return [way for way, kernel in on_gpu.TO_SHARED.items() if gpu.arch in kernel.archs]
 
 
 def loading_sms(gpu: Gpu) -> list[int]:
-    return sorted({(gpu.sms - 1) * share // 16 for share in (0, 1, 2, 4, 6, 8, 12, 16)})
+    """How many SMs read beside the chase: from none to all the others."""
+    return sorted({(gpu.sms - 1) * sixteenths // 16 for sixteenths in (0, 1, 2, 4, 6, 8, 12, 16)})
 
 
 def loading_cores(cpu: Cpu) -> list[int]:
-    """Fewer where each point takes seconds to set up."""
+    """How many cores read beside the chase. There are fewer points where each takes seconds to set up."""
     shares = (0, 8) if footprint_bytes(cpu, "DRAM") > GIB else (0, 1, 4, 8)
-    return sorted({(len(cpu.cores) - 1) * share // 8 for share in shares})
+    return sorted({(len(cpu.cores) - 1) * eighths // 8 for eighths in shares})
 
 
 @mark.sweep(bytes=lambda gpu: doubling(16 * KIB, max(16 * gpu.l2_bytes, 64 * MIB)))
@@ -47,7 +54,7 @@ def bench_tlb(measure: Measure, frontend: Frontend, bytes: int) -> None:
     measure(on_gpu.spread_out(frontend, bytes))
 
 
-@mark.sweep(way=lambda gpu: [way for way, kernel in on_gpu.TO_SHARED.items() if gpu.arch in kernel.archs])
+@mark.sweep(way=ways_to_shared)
 @mark.sweep(level=["L2", "DRAM"])
 @mark.bound("dram", level="DRAM")
 def bench_to_shared(measure: Measure, frontend: Frontend, way: str, level: str) -> None:

@@ -17,35 +17,35 @@ pytestmark = [
 ]
 
 
-def of_gpu(gpu: Gpu) -> list[str]:
-    return [name for name, row in ROWS.items() if gpu.arch >= row.since]
+def gpu_instructions(gpu: Gpu) -> list[str]:
+    return [name for name, instruction in ROWS.items() if gpu.arch >= instruction.since]
 
 
-def of_cpu(cpu: Cpu) -> list[str]:
+def cpu_instructions(cpu: Cpu) -> list[str]:
     return on_cpu.forms(CpuTarget(cpu.arch, cpu.features))
 
 
-@mark.sweep(op=of_gpu)
+@mark.sweep(op=gpu_instructions)
 @mark.kernels.with_args(lambda op: [on_gpu.BY_NAME[op]])
 def bench_latency(measure: Measure, frontend: Frontend, op: str) -> None:
     """One chain in one warp, in which each step waits for the last."""
     measure(on_gpu.latency(frontend, ROWS[op], on_gpu.BY_NAME[op]))
 
 
-@mark.sweep(op=of_gpu)
+@mark.sweep(op=gpu_instructions)
 @mark.kernels.with_args(lambda op: [on_gpu.BY_NAME[op]])
 def bench_throughput(measure: Measure, frontend: Frontend, op: str) -> None:
     """Eight chains in each thread, with 16 warps on every SM. One operation is one thread's result."""
     measure(on_gpu.throughput(frontend, op))
 
 
-@mark.sweep(op=of_cpu)
+@mark.sweep(op=cpu_instructions)
 def bench_cpu_latency(measure: Measure, cpu: Cpu, op: str) -> None:
     """One chain on one core."""
     measure(on_cpu.workload(cpu, op, wide=False))
 
 
-@mark.sweep(op=of_cpu)
+@mark.sweep(op=cpu_instructions)
 def bench_cpu_throughput(measure: Measure, cpu: Cpu, op: str) -> None:
     """Eight or twelve chains on one core. One operation is one lane's result."""
     measure(on_cpu.workload(cpu, op, wide=True))

@@ -1,6 +1,6 @@
 """Copies and sums between the GPUs of a node, and several copies to the host at once."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, permutations
 
 from pytest import mark
@@ -16,8 +16,17 @@ DIRECTIONS = ["to_device", "to_host"]
 Node = Sequence[Gpu]
 
 
-def _pairs(choose: Callable[[Node, int], Iterable[Node]]) -> Callable[[Node], list[str]]:
-    return lambda node: [f"{a.device}-{b.device}" for a, b in choose(node, 2)] or ["none"]
+def _pair_names(pairs: Iterable[Node]) -> list[str]:
+    """Names such as "gpu0-gpu1". A machine with one GPU gets a single case, "none"."""
+    return [f"{a.device}-{b.device}" for a, b in pairs] or ["none"]
+
+
+def ordered_pairs(node: Node) -> list[str]:
+    return _pair_names(permutations(node, 2))
+
+
+def unordered_pairs(node: Node) -> list[str]:
+    return _pair_names(combinations(node, 2))
 
 
 @mark.sweep(ways=[2])
@@ -34,17 +43,17 @@ def bench_host_all(measure: Measure, frontend: Frontend, node: Node, direction: 
     measure(on_gpu.host(frontend, node, [direction]))
 
 
-@mark.sweep(pair=_pairs(permutations), ways=[1])
+@mark.sweep(pair=ordered_pairs, ways=[1])
 @mark.bound("peer_link")
 def bench_peer(measure: Measure, frontend: Frontend, node: Node, pair: str, ways: int) -> None:
     """Copies from one GPU to another, by the first one's copy engines."""
     measure(on_gpu.peer(frontend, node, pair, ways))
 
 
-@mark.sweep(pair=_pairs(combinations), ways=[2])
+@mark.sweep(pair=unordered_pairs, ways=[2])
 @mark.bound("peer_link")
 def bench_exchange(measure: Measure, frontend: Frontend, node: Node, pair: str, ways: int) -> None:
-    """The same both ways at once. The rate is their sum."""
+    """Copies between two GPUs, both ways at once. The rate is their sum."""
     measure(on_gpu.peer(frontend, node, pair, ways))
 
 

@@ -13,23 +13,28 @@ def footprints(top_bytes: int, dense_around_bytes: int = 0) -> list[int]:
     """Footprints from 4 KiB to `top_bytes`: four an octave, and eight near `dense_around_bytes`."""
     sizes = []
     for eighth in range(8 * 40):
-        size = round(4 * KIB * 2 ** (eighth / 8) / 256) * 256
-        if eighth % 2 == 0 or dense_around_bytes / 2.5 <= size <= dense_around_bytes * 1.6:
-            sizes.append(size)
-            if size >= top_bytes:
+        size_bytes = round(4 * KIB * 2 ** (eighth / 8) / 256) * 256
+        if eighth % 2 == 0 or dense_around_bytes / 2.5 <= size_bytes <= dense_around_bytes * 1.6:
+            sizes.append(size_bytes)
+            if size_bytes >= top_bytes:
                 break
     return sizes
 
 
 def cpu_footprints(cpu: Cpu) -> list[int]:
-    """Past 256 MiB a point takes seconds to set up, so there is one to an octave, down from the top."""
+    """Footprints up to the CPU's for DRAM.
+
+    Past 256 MiB a point takes seconds to set up, so there is one to an octave, down from the top.
+    """
     top_bytes = on_cpu.footprint_bytes(cpu, "DRAM")
-    large = (top_bytes >> octave & -256 for octave in range(top_bytes.bit_length()))
-    return [*footprints(LEAST_DRAM_BYTES), *sorted(size for size in large if size > 1.1 * LEAST_DRAM_BYTES)]
+    octaves = [(top_bytes >> octave) // 256 * 256 for octave in range(top_bytes.bit_length())]
+    large = [size_bytes for size_bytes in octaves if size_bytes > 1.1 * LEAST_DRAM_BYTES]
+    return [*footprints(LEAST_DRAM_BYTES), *sorted(large)]
 
 
 def gpu_footprints(gpu: Gpu) -> list[int]:
-    return footprints(on_gpu.footprint_bytes(gpu, "DRAM"), gpu.l2_bytes)
+    """Footprints up to the GPU's for DRAM, densest around the size of L2."""
+    return footprints(on_gpu.footprint_bytes(gpu, "DRAM"), dense_around_bytes=gpu.l2_bytes)
 
 
 @mark.sweep(level=["shared", "L1", "L2", "DRAM"])
@@ -41,7 +46,7 @@ def bench_level(measure: Measure, frontend: Frontend, level: str) -> None:
 
 @mark.sweep(bytes=gpu_footprints)
 def bench_ladder(measure: Measure, frontend: Frontend, bytes: int) -> None:
-    """The same chase over a growing footprint."""
+    """A random pointer chase over a growing footprint."""
     measure(on_gpu.chase(frontend, bytes))
 
 
@@ -57,5 +62,5 @@ def bench_cpu_level(measure: Measure, cpu: Cpu, level: str) -> None:
 @mark.sweep(bytes=cpu_footprints)
 @mark.version(2)
 def bench_cpu_ladder(measure: Measure, cpu: Cpu, bytes: int) -> None:
-    """The same chase over a growing footprint."""
+    """A random pointer chase over a growing footprint."""
     measure(on_cpu.chase(cpu, bytes))

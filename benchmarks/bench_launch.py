@@ -8,7 +8,7 @@ from warpmeter.kernels.launch import cpu as on_cpu
 from warpmeter.kernels.launch import gpu as on_gpu
 from warpmeter.workload import Frontend
 
-# No kernels beforehand: numba's dispatcher compiles anew.
+# No kernels are compiled beforehand, since numba's dispatcher would compile them again.
 pytestmark = [mark.bound("launch", saturates=False), mark.alone, mark.kernels()]
 
 

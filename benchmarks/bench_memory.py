@@ -1,4 +1,4 @@
-"""The test of the free memory that `--expect` adds. It is no family of a plain run."""
+"""The test of the free memory that `--expect` adds. A plain run leaves it out."""
 
 from pytest import mark
 
@@ -12,5 +12,5 @@ from warpmeter.workload import Frontend
 @mark.quick
 @mark.experimental("the memory test")
 def bench_patterns(measure: Measure, frontend: Frontend) -> None:
-    """Six patterns, each written to all of it and read back. The rate is that of the memory tested."""
+    """Six patterns, each written to all the free memory and read back. The rate is of memory tested."""
     measure(on_gpu.patterns(frontend))

@@ -13,16 +13,18 @@ pytestmark = mark.full(frontend="numba")
 
 
 def resident_warps(gpu: Gpu) -> list[int]:
+    """The numbers of warps to try on an SM, up to what it can hold."""
     return [warps for warps in (4, 8, 12, 16, 20, 24, 32, 48, 64) if 32 * warps <= gpu.max_threads_per_sm]
 
 
 def thread_counts(cpu: Cpu) -> list[int]:
+    """From one thread to four for each core."""
     cores = len(cpu.cores)
     return sorted({1, max(cores // 4, 1), max(cores // 2, 1), cores, 2 * cores, 4 * cores})
 
 
 def chase_counts(cpu: Cpu) -> list[int]:
-    """Fewer where each point takes over a second to set up."""
+    """The numbers of chases to try. There are fewer where each takes over a second to set up."""
     return [1, 8, 32] if footprint_bytes(cpu, "DRAM") > GIB else list(on_cpu.CHASES)
 
 

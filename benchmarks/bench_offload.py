@@ -24,5 +24,5 @@ def bench_apply(measure: Measure, frontend: Frontend, op: str, data: str, elemen
 @mark.sweep(op=OPS, baseline=["scalar", "simd", "all_cores"], elements=ELEMENTS)
 @mark.full(baseline="scalar", elements=lambda elements: elements != SCALAR_ELEMENTS)
 def bench_cpu_apply(measure: Measure, cpu: Cpu, op: str, baseline: str, elements: int) -> None:
-    """The same on one scalar core, one SIMD core, and all cores with SIMD, fork and join included."""
+    """Update an array in place: on one scalar core, one SIMD core, or all cores with fork and join."""
     measure(on_cpu.apply(cpu, op, baseline, elements))

@@ -20,7 +20,7 @@ def bench_threshold(measure: Measure, frontend: Frontend, form: str) -> None:
 
 
 def bench_any(measure: Measure, frontend: Frontend) -> None:
-    """The logical OR of such a mask, with no early exit."""
+    """The logical OR of a byte mask, with no early exit."""
     measure(on_gpu.any_set(frontend))
 
 
@@ -46,7 +46,7 @@ def bench_cpu_threshold(measure: Measure, cpu: Cpu, form: str, threads: int) -> 
 @mark.sweep(threads=all_cores)
 @mark.version(2)
 def bench_cpu_any(measure: Measure, cpu: Cpu, threads: int) -> None:
-    """The logical OR of such a mask, with no early exit."""
+    """The logical OR of a byte mask, with no early exit."""
     measure(on_cpu.any_set(cpu, threads))
 
 

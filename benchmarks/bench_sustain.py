@@ -1,4 +1,4 @@
-"""The heaviest load that proven kernels make, for `--sustain` to hold. It is no family of a plain run."""
+"""The heaviest load that proven kernels make, for `--sustain` to hold. A plain run leaves it out."""
 
 from dataclasses import replace
 
@@ -17,10 +17,13 @@ KERNELS = {"cublas": [], "mma": tensor.MMA["fp16"], "fp32": fma.PEAK["fp32"]}
 
 
 def _heaviest(gpu: Gpu) -> list[str]:
+    """The proven kernel that draws the most power on this GPU, as a sweep of one."""
     if not dtypes.has(gpu, "fp16"):
         return ["fp32"]
+    if cublas.is_installed():
+        return ["cublas"]
     has_mma = gpu.cc not in dtypes.TCGEN05 and any(gpu.arch in kernel.archs for kernel in KERNELS["mma"])
-    return ["cublas" if cublas.is_installed() else "mma" if has_mma else "fp32"]
+    return ["mma"] if has_mma else ["fp32"]
 
 
 @mark.sweep(kernel=_heaviest)
@@ -35,8 +38,10 @@ def bench_load(measure: Measure, frontend: Frontend, kernel: str) -> None:
     """fp16 products on random operands, in turn with a triad through DRAM."""
     if kernel == "cublas":
         loads = [cublas.product(frontend, "fp16")]
+    elif kernel == "mma":
+        loads = tensor.mma(frontend, "fp16")
     else:
-        loads = tensor.mma(frontend, "fp16") if kernel == "mma" else fma.peak(frontend, "fp32")
+        loads = fma.peak(frontend, "fp32")
     triad = bandwidth.dram(frontend, "triad")[0]
     measure([replace(load, beside=triad) for load in loads])
 

@@ -49,5 +49,5 @@ def bench_cpu_atomic(measure: Measure, cpu: Cpu, threads: int) -> None:
 
 @mark.sweep(core=other_cores)
 def bench_cpu_core_to_core(measure: Measure, cpu: Cpu, core: int) -> None:
-    """A store of the first core, until that one has seen it."""
+    """The time until another core sees a store of the first core."""
     measure(on_cpu.core_to_core(cpu, core))

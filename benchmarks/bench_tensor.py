@@ -17,11 +17,18 @@ KERNELS = {"mma": on_gpu.MMA, "wgmma": on_gpu.WGMMA, "cublas": {}}
 
 
 def _has_mma_fp8(cc: str) -> bool:
-    return any(int(cc.replace(".", "") or 0) in kernel.archs for kernel in on_gpu.MMA["fp8"])
+    """Whether this compute capability has a fast `mma.sync` for fp8. It is empty where there is no GPU."""
+    arch = int(cc.replace(".", "") or 0)
+    return any(arch in kernel.archs for kernel in on_gpu.MMA["fp8"])
 
 
 def _strongest(gpu: Gpu) -> list[str]:
-    return ["wgmma" if gpu.cc == HOPPER else "cublas" if gpu.cc in TCGEN05 else "mma"]
+    """The kernel that comes nearest to this GPU's peak, as a sweep of one."""
+    if gpu.cc == HOPPER:
+        return ["wgmma"]
+    if gpu.cc in TCGEN05:
+        return ["cublas"]
+    return ["mma"]
 
 
 @mark.sweep(dtype=list(on_gpu.MMA))
@@ -68,12 +75,16 @@ def bench_wgmma(measure: Measure, frontend: Frontend, dtype: str) -> None:
 @mark.experimental("wgmma", kernel="wgmma")
 def bench_zeros(measure: Measure, frontend: Frontend, dtype: str, kernel: str) -> None:
     """This GPU's strongest kernel again, on zeros. They draw less power, so its clock stays higher."""
-    ours = on_gpu.wgmma if kernel == "wgmma" else on_gpu.mma
-    measure((cublas.product if kernel == "cublas" else ours)(frontend, dtype, zeros=True))
+    if kernel == "cublas":
+        measure(cublas.product(frontend, dtype, zeros=True))
+    elif kernel == "wgmma":
+        measure(on_gpu.wgmma(frontend, dtype, zeros=True))
+    else:
+        measure(on_gpu.mma(frontend, dtype, zeros=True))
 
 
 @mark.sweep(dtype=["int8", "bf16"], threads=one_and_all)
 @mark.compute_bound
 def bench_cpu_dot(measure: Measure, cpu: Cpu, dtype: str, threads: int) -> None:
-    """The CPU's nearest thing: each 32-bit lane adds four products of int8, or two of bf16."""
+    """Dot products on the CPU: each 32-bit lane adds four products of int8, or two of bf16."""
     measure(on_cpu.peak(cpu, dtype, threads))

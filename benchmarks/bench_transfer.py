@@ -8,7 +8,7 @@ from warpmeter.workload import KIB, Frontend
 
 pytestmark = [mark.frontends("cupy"), mark.alone]
 SIZES = [4 * KIB * 4**step for step in range(9)]
-LARGE = {"memory": "pinned", "bytes": SIZES[-2]}
+LARGE = {"memory": "pinned", "bytes": SIZES[-2]}  # the case that the headlines and the check take
 
 
 @mark.sweep(direction=["to_device", "to_host"], memory=["pinned", "pageable"], bytes=SIZES)

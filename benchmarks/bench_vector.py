@@ -30,7 +30,7 @@ def bench_loads(measure: Measure, frontend: Frontend, components: int) -> None:
 @mark.sweep(components=COMPONENTS)
 @mark.bound("dram")
 def bench_scalar_loads(measure: Measure, frontend: Frontend, components: int) -> None:
-    """The control: as many bytes in flight, in coalesced loads of 4 bytes."""
+    """The control for `bench_loads`: as many bytes in flight, in coalesced loads of 4 bytes."""
     measure(on_gpu.scalar_loads(frontend, components))
 
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.needs import needs
+from tests.kernels.gpu_builds import build_of, needs_audit_tools, proven
 from warpmeter.cli import main
 from warpmeter.kernels._cuda import build, compilers
-from warpmeter.kernels._cuda.backends import backend
-from warpmeter.kernels._cuda.build import Build, audit, image_of
+from warpmeter.kernels._cuda.build import audit, image_of
 from warpmeter.kernels._cuda.claims import Branches, Clocked, Loop, Predicated
 from warpmeter.kernels._cuda.kernel import Kernel, Target, every_kernel
 from warpmeter.kernels.divergence import gpu as divergence
@@ -18,42 +17,30 @@ from warpmeter.kernels.occupancy import gpu as occupancy
 from warpmeter.kernels.tensor import gpu as tensor
 from warpmeter.workload import FRONTENDS, AuditError, Unsupported
 
-try:
-    compilers.numba_cuda()
-    missing = not build._nvdisasm()
-except ImportError:
-    missing = True
-needs(not missing, "the audit needs the cu13 extra")
+needs_audit_tools()
 
 PEAK = fma.PEAK["fp32"][0]
 KERNELS = list(dict.fromkeys(every_kernel()))
 
 
-def build_of(kernel, name, arch):
-    return Build(kernel, backend(name), kernel.target(arch))
-
-
-def proven(wanted):
-    return audit(wanted, image_of(wanted))
-
-
 def audit_cpp(kernel, source, expression="sample<>"):
+    """Compile `source` for sm_90, and hold it to the claims of `kernel`."""
     image = compilers.compile_cpp(f"#include <common.cuh>\n{source}", expression, Target(90))
     return audit(build_of(kernel, "cupy", 90), image)
+
+
+def assert_family_is_proven(family, arch):
+    kernels = [kernel for kernel in KERNELS if kernel.family == family and arch in kernel.archs]
+    builds = [build_of(kernel, frontend, arch) for kernel in kernels for frontend in kernel.frontends]
+    assert builds
+    for wanted in builds:
+        assert len(proven(wanted)["audit"]) == len(wanted.kernel.claims) + 1  # and `NoSpills`
 
 
 @pytest.mark.parametrize("arch", [75, 90, 120])
 @pytest.mark.parametrize("family", sorted({kernel.family for kernel in KERNELS}))
 def test_every_kernel_is_proven(family, arch):
-    builds = [
-        build_of(k, name, arch)
-        for k in KERNELS
-        if k.family == family and arch in k.archs
-        for name in k.frontends
-    ]
-    assert builds
-    for wanted in builds:
-        assert len(proven(wanted)["audit"]) == len(wanted.kernel.claims) + 1
+    assert_family_is_proven(family, arch)
 
 
 def test_every_peak_kernel_claims_99_percent():
@@ -96,11 +83,11 @@ def test_rejects_merged_branches():
 @pytest.mark.parametrize("frontend", FRONTENDS)
 def test_rejects_twice_the_work_declared(frontend):
     _, chains, steps = PEAK.template
-    boastful = fma.chains_kernel("fp32", chains, 2 * steps)
+    overstated = fma.chains_kernel("fp32", chains, 2 * steps)
     with pytest.raises(
         AuditError, match=f"has {chains * steps} FFMA per iteration, not {2 * chains * steps}"
     ):
-        audit(build_of(boastful, frontend, 90), image_of(build_of(PEAK, frontend, 90)))
+        audit(build_of(overstated, frontend, 90), image_of(build_of(PEAK, frontend, 90)))
 
 
 @pytest.mark.parametrize(
@@ -144,7 +131,7 @@ def test_rejects_fp8_where_it_is_emulated(arch):
 
 @pytest.mark.parametrize("arch", [80, 89, 100, 121])
 def test_the_tensor_kernels_of_the_other_architectures_are_proven(arch):
-    test_every_kernel_is_proven("tensor", arch)
+    assert_family_is_proven("tensor", arch)
 
 
 def test_an_architectures_own_instructions_get_no_ptx_for_an_older_one(monkeypatch):
@@ -182,7 +169,7 @@ def test_without_a_disassembler_the_code_is_not_audited(monkeypatch):
 
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx():
-    # cuda-core asks the driver before it makes PTX from C++, so cupy's case is in the rehearsal.
+    # cuda-core asks the driver before it makes PTX from C++, so cupy's case is a mock-driver test.
     future = build_of(PEAK, "numba", 990)
     assert b".entry " in image_of(future) and proven(future)["audit"] == []
 
@@ -206,7 +193,8 @@ def test_only_sm_90a_has_wgmma():
         compilers.compile_cpp(source, "sample<>", Target(90))
 
 
-def command(monkeypatch, kernels, *arguments):
+def run_audit_command(monkeypatch, kernels, *arguments):
+    """Run `warpmeter audit` on these GPU kernels alone, and return its exit status."""
     monkeypatch.setattr("warpmeter.kernels._cuda.kernel.every_kernel", lambda: kernels)
     monkeypatch.setattr("warpmeter.kernels._cpu.families.audit_all", list)
     monkeypatch.setattr(sys, "argv", ["warpmeter", "audit", *arguments])
@@ -216,24 +204,23 @@ def command(monkeypatch, kernels, *arguments):
 
 
 def test_the_command_keeps_the_cubins(monkeypatch, tmp_path, capsys):
-    assert command(monkeypatch, [PEAK], "--arch", "9.0", "--keep", str(tmp_path)) == 0
-    assert {file.read_bytes() for file in tmp_path.iterdir()} == {
-        image_of(build_of(PEAK, f, 90)) for f in FRONTENDS
-    }
+    assert run_audit_command(monkeypatch, [PEAK], "--arch", "9.0", "--keep", str(tmp_path)) == 0
+    kept = {file.read_bytes() for file in tmp_path.iterdir()}
+    assert kept == {image_of(build_of(PEAK, frontend, 90)) for frontend in FRONTENDS}
     assert "2 kernels proven, 0 failed" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(("arch", "shown"), [("sm_90", "sm_90a cupy"), ("sm_120", "sm_120a cupy")])
 def test_the_command_covers_an_architectures_own_target(monkeypatch, capsys, arch, shown):
-    assert command(monkeypatch, tensor.KERNELS, "--arch", arch) == 0
+    assert run_audit_command(monkeypatch, tensor.KERNELS, "--arch", arch) == 0
     assert f"ok {shown}" in capsys.readouterr().out
 
 
 def test_the_command_fails_on_a_false_claim(monkeypatch, capsys):
-    assert command(monkeypatch, [replace(PEAK, claims=(Loop("DFMA", 1),))], "--arch", "sm_90") == 1
+    assert run_audit_command(monkeypatch, [replace(PEAK, claims=(Loop("DFMA", 1),))], "--arch", "sm_90") == 1
     assert "0 kernels proven, 2 failed" in capsys.readouterr().out
 
 
 def test_the_command_refuses_an_unknown_architecture(monkeypatch, capsys):
-    assert command(monkeypatch, [PEAK], "--arch", "sm_42") == 2
+    assert run_audit_command(monkeypatch, [PEAK], "--arch", "sm_42") == 2
     assert "choose from sm_75" in capsys.readouterr().err

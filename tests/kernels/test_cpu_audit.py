@@ -24,7 +24,7 @@ AVX2 = CpuTarget("x86_64", (*AVX.features, "avx2", "fma"))
 _AVX512 = ("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512bf16", "avx512fp16", "avx512vnni")
 AVX512 = CpuTarget("x86_64", AVX2.features + _AVX512)
 ARM = CpuTarget("aarch64", ("neon", "fullfp16", "bf16", "dotprod"))
-BOTH = pytest.mark.parametrize("target", [AVX, ARM], ids=["x86_64", "aarch64"])
+on_both_architectures = pytest.mark.parametrize("target", [AVX, ARM], ids=["x86_64", "aarch64"])
 
 
 @pytest.mark.parametrize("target", [AVX512, AVX, ARM], ids=["avx512", "avx", "aarch64"])
@@ -57,10 +57,11 @@ def test_the_peak_uses_the_widest_instruction(target, dtype, instruction):
 
 
 def claiming(kernel, **changes):
+    """The kernel, with these changes to its first claim."""
     return replace(kernel, claims=[replace(kernel.claims[0], **changes)])
 
 
-@BOTH
+@on_both_architectures
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
@@ -77,13 +78,13 @@ def test_a_false_claim_of_arithmetic_fails(target, changes, complaint):
         claiming(chain_kernel(target, "fp32", target.widths[1]), **changes).audit()
 
 
-@BOTH
+@on_both_architectures
 def test_spills_fail(target):
     with pytest.raises(AuditError, match="no spills"):
         chain_kernel(target, "fp32", target.widths[1], chains=40).audit()
 
 
-@BOTH
+@on_both_architectures
 def test_loads_that_overlap_fail_as_a_latency(target):
     with pytest.raises(AuditError, match=r"dependent loads 32 deep \(found: 8\)"):
         replace(chase_kernel(target, 4), claims=chase_kernel(target, 1).claims).audit()

@@ -1,18 +1,14 @@
 """Every CPU benchmark's workload runs, verifies, and notices when its work is not done."""
 
-import itertools
 import time
 from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from warpmeter import benchmarks
+from tests.kernels.cpu_benchmarks import BENCHMARKS, HERE, candidates_of, cases_of, sweeps_of
 from warpmeter.hardware import host
-from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.kernels._cpu import footprints, memory, pool
 from warpmeter.kernels._cpu.families import all_kernels
 from warpmeter.kernels._cpu.kernel import CpuKernel
@@ -25,50 +21,47 @@ from warpmeter.kernels.launch import cpu as launch
 from warpmeter.measure.timers import open_timer
 from warpmeter.workload import GIB, KIB, MIB, Unsupported, WrongOutput
 
-HERE = describe_cpu()
 CPU = replace(HERE, cores=HERE.cores[:2], cache_bytes=(32 * KIB, 256 * KIB), last_cache_total_bytes=512 * KIB)
 CPU = replace(CPU, efficiency_cores=CPU.cores[-1:])
-BENCHMARKS = {
-    f"{path.stem[6:]}/{name[10:]}": function
-    for path in sorted(Path(benchmarks.__file__).parent.glob("bench_*.py"))
-    for name, function in vars(import_module(f"warpmeter.benchmarks.{path.stem}")).items()
-    if name.startswith("bench_cpu_")
-}
+DOT_PRODUCT_FEATURES = {"avx512vnni", "avxvnni", "avx512bf16", "dotprod", "bf16"}
 
 
 @pytest.fixture
 def small(monkeypatch):
+    """Shrink the buffers, so that every benchmark is quick to set up."""
     monkeypatch.setattr(footprints, "beyond_cache_bytes", lambda *_: MIB)
     monkeypatch.setattr(memory, "_huge_page_bytes", lambda: 64 * KIB)
     monkeypatch.setattr(divergence, "CONDITIONS", 1 << 14)
 
 
 def workloads(benchmark, cpu=CPU):
-    """Every shape of every row, but for the inner points of the long sweeps."""
-    marks = getattr(benchmark, "pytestmark", [])
-    sweeps = {name: v for mark in marks if mark.name == "sweep" for name, v in mark.kwargs.items()}
-    sweeps = {name: list(v(cpu) if callable(v) else v) for name, v in sweeps.items()}
-    sweeps |= {name: sweeps[name][:5:4] for name in ("bytes", "elements") if name in sweeps}
-    for values in itertools.product(*sweeps.values()):
-        found = []
+    """Every candidate of every case. Of a sweep of sizes, it takes only the first and the fifth."""
+    sweeps = sweeps_of(benchmark, cpu)
+    for name in ("bytes", "elements"):
+        if name in sweeps:
+            sweeps[name] = sweeps[name][:5:4]
+    for case in cases_of(sweeps):
         try:
-            benchmark(found.append, cpu, **dict(zip(sweeps, values, strict=True)))
+            candidates = candidates_of(benchmark, cpu, case)
         except Unsupported:
-            assert {"fp16", "bf16", "int32", "int8"} & set(values)
+            assert {"fp16", "bf16", "int32", "int8"} & set(case.values())
             continue
-        yield from found[0] if isinstance(found[0], list) else found
+        yield from candidates
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
-def test_a_twin_is_audited_verifies_and_leaves_the_right_output(name, small, monkeypatch):
-    if name == "tensor/dot" and not {"avx512vnni", "avxvnni", "avx512bf16", "dotprod", "bf16"} & {
-        *CPU.features
-    }:
+def test_a_benchmark_is_audited_verifies_and_leaves_the_right_output(name, small, monkeypatch):
+    if name == "tensor/dot" and not DOT_PRODUCT_FEATURES & set(CPU.features):
         pytest.skip("this CPU has no dot products")
     listed = {kernel.name for kernel in all_kernels(CpuTarget.of(CPU))}
     audit = CpuKernel.audit
     audited = set()
-    monkeypatch.setattr(CpuKernel, "audit", lambda kernel: audited.add(kernel.name) or audit(kernel))
+
+    def recording_audit(kernel):
+        audited.add(kernel.name)
+        return audit(kernel)
+
+    monkeypatch.setattr(CpuKernel, "audit", recording_audit)
     for workload in workloads(BENCHMARKS[name]):
         workload.verify()
         with open_timer(workload, CPU) as timer:
@@ -80,7 +73,7 @@ def test_a_twin_is_audited_verifies_and_leaves_the_right_output(name, small, mon
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)
-def test_a_twin_that_does_less_than_it_declares_fails(name, small, monkeypatch):
+def test_a_benchmark_that_does_less_than_it_declares_fails(name, small, monkeypatch):
     run = CpuKernel.run
     monkeypatch.setattr(
         CpuKernel, "run", lambda kernel, iterations, *rest: run(kernel, iterations - 1, *rest)
@@ -95,10 +88,12 @@ def test_a_twin_that_does_less_than_it_declares_fails(name, small, monkeypatch):
 @pytest.mark.skipif(not {"avx", "sse4.1"} <= set(CPU.features), reason="needs AVX")
 def test_the_code_for_avx_without_fma_verifies(small):
     old = replace(CPU, features=("sse4.1", "avx"), widths=("scalar", "sse", "avx"))
-    checked = [
-        workload.verify() for benchmark in BENCHMARKS.values() for workload in workloads(benchmark, old)
-    ]
-    assert len(checked) > 150
+    verified = 0
+    for benchmark in BENCHMARKS.values():
+        for workload in workloads(benchmark, old):
+            workload.verify()
+            verified += 1
+    assert verified > 150
 
 
 @pytest.mark.parametrize(
@@ -133,19 +128,17 @@ def test_declared_work():
     assert fma.at_width(CPU, "fp64", CPU.widths[1], 2).work_per_iteration == 2 * 2 * lanes * fma.PER_ITERATION
     for op, arrays in {"read": 1, "write": 1, "copy": 2, "triad": 3}.items():
         workload = bandwidth.stream(CPU, "L1", op, 1)[0]
-        shape = workload.evidence["shape"]
-        assert workload.work_per_iteration == arrays * 4 * shape["lanes"] * shape["unroll"]
+        config = workload.evidence["shape"]
+        assert workload.work_per_iteration == arrays * 4 * config["lanes"] * config["unroll"]
     workload = bandwidth.roofline(CPU, 8, 1)
-    assert (
-        workload.work_per_iteration
-        == 8 * 4 * workload.evidence["lanes"] * workload.evidence["shape"]["chains"]
-    )
+    loaded_bytes = 4 * workload.evidence["lanes"] * workload.evidence["shape"]["chains"]
+    assert workload.work_per_iteration == 8 * loaded_bytes
 
 
 def test_lane_utilisation():
     found = {
-        iterations: divergence.loops(CPU, iterations).evidence
-        for iterations in ("equal", "straggler", "random", "sorted")
+        pattern: divergence.loops(CPU, pattern).evidence
+        for pattern in ("equal", "straggler", "random", "sorted")
     }
     lanes = found["equal"]["lanes"]
     assert found["equal"]["lane_utilisation"] == 1

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from tests.kernels.test_audit import build_of, proven
+from tests.kernels.gpu_builds import build_of, needs_audit_tools, proven
 from warpmeter.kernels.instructions.gpu import BY_NAME, kernel_of
 from warpmeter.kernels.instructions.table import ROWS
 from warpmeter.workload import AuditError
+
+needs_audit_tools()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The CPU baseline on made-up large machines, and what reports say of shared and unlike cores."""
+"""The CPU baseline on synthetic large machines, and what reports say of shared and unlike cores."""
 
 import struct
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.kernels.test_cpu_baseline import BENCHMARKS, HERE
+from tests.kernels.cpu_benchmarks import BENCHMARKS, HERE, candidates_of, cases_of, sweeps_of
 from tests.support.synthetic import CPU, ON_GPU, make_run, numbers, result, scaled
 from warpmeter.hardware import cpu as topology
 from warpmeter.hardware import host
@@ -19,7 +19,8 @@ from warpmeter.workload import GIB, KIB, MIB
 
 
 def machine(cores, l2_bytes, l3_bytes, total_bytes):
-    threads, caches = tuple(range(cores)), (48 * KIB, l2_bytes, l3_bytes)
+    threads = tuple(range(cores))
+    caches = (48 * KIB, l2_bytes, l3_bytes)
     return replace(
         HERE, cores=threads, hardware_threads=threads, cache_bytes=caches, last_cache_total_bytes=total_bytes
     )
@@ -33,15 +34,14 @@ MACHINES = {
 
 
 def plan(cpu, name):
-    """Each row's threads and footprint. Nothing is touched until a thread binds, so this takes no memory."""
-    (sweeps,) = (mark.kwargs for mark in BENCHMARKS[name].pytestmark if mark.name == "sweep")
-    rows = [{}]
-    for key, values in sweeps.items():
-        rows = [row | {key: v} for row in rows for v in (values(cpu) if callable(values) else values)]
-    for row in rows:
-        BENCHMARKS[name]((found := []).append, cpu, **row)
-        workload = found[0][0] if isinstance(found[0], list) else found[0]
-        yield row, workload, workload.evidence["footprint_bytes"]
+    """Yield each case with its first workload and its footprint.
+
+    Nothing is touched until a thread binds, so this takes no memory.
+    """
+    benchmark = BENCHMARKS[name]
+    for case in cases_of(sweeps_of(benchmark, cpu)):
+        workload = candidates_of(benchmark, cpu, case)[0]
+        yield case, workload, workload.evidence["footprint_bytes"]
 
 
 @pytest.fixture(params=MACHINES)
@@ -53,11 +53,17 @@ def large(request, monkeypatch):
 def test_what_is_meant_for_dram_leaves_the_caches_and_takes_little_more(large):
     names = [name for name in BENCHMARKS if name.startswith("patterns")]
     for name in (*names, "bandwidth/dram", "bandwidth/roofline", "occupancy/in_flight"):
-        for row, workload, size_bytes in plan(large, name):
-            last = large.last_cache_total_bytes if workload.threads > 1 else large.cache_bytes[-1]
-            least = max(2 * (last + workload.threads * large.cache_bytes[1]), 256 * MIB)
-            most = least * (13 / 8 if row.get("form") == "passes" else 1.25 if "order" in row else 1)
-            assert least - KIB <= size_bytes <= most + KIB and not workload.evidence["fits_last_cache"], name
+        for case, workload, size_bytes in plan(large, name):
+            last_bytes = large.last_cache_total_bytes if workload.threads > 1 else large.cache_bytes[-1]
+            min_bytes = max(2 * (last_bytes + workload.threads * large.cache_bytes[1]), 256 * MIB)
+            if case.get("form") == "passes":
+                max_bytes = min_bytes * 13 / 8
+            elif "order" in case:
+                max_bytes = min_bytes * 1.25
+            else:
+                max_bytes = min_bytes
+            assert min_bytes - KIB <= size_bytes <= max_bytes + KIB, name
+            assert not workload.evidence["fits_last_cache"], name
 
 
 def test_the_latency_sweep_grows_little_with_the_cache(large):

@@ -27,6 +27,7 @@ NUMPY = {
 
 
 def decoded(dtype, words):
+    """The numbers in these words, as ml_dtypes and NumPy read them."""
     if dtype == "fp4":  # of which NumPy keeps one in each byte
         words = np.stack([words.view(np.uint8) & 15, words.view(np.uint8) >> 4], axis=1).ravel()
     return words.view(NUMPY[dtype]).astype(float)
@@ -34,7 +35,8 @@ def decoded(dtype, words):
 
 @pytest.mark.parametrize("dtype", TYPES)
 def test_a_types_numbers_are_encoded_as_another_library_reads_them(dtype):
-    kind, values = TYPES[dtype], [-4, -3, -1, 0, 1, 2, 3, 6]
+    kind = TYPES[dtype]
+    values = [-4, -3, -1, 0, 1, 2, 3, 6]
     assert list(decoded(dtype, kind.words(values))) == values
     kept, forced = kind.random_bits(zeros=False)
     words = np.frombuffer(np.random.default_rng(0).bytes(8000), kind.words(values).dtype)

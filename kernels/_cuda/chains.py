@@ -107,7 +107,7 @@ class Chains:
 
     def workload(self, work_per_thread: float, verify: Callable[[], None], **fields: Any) -> GpuWorkload:
         """These launches as a rate in GFLOP/s. `fields` override the workload's defaults."""
-        defaults = {
+        defaults: dict[str, Any] = {
             "unit": "GFLOP/s",
             "evidence": self.program.evidence(self.grid),
             "enqueue": self.enqueue,

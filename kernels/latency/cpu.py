@@ -104,7 +104,7 @@ class _Cycle:
 
     def _advanced(self, lines: Array, loads: int) -> Array:
         """The lines that follow these after that many loads."""
-        return lines * pow(self._factor, loads, self._prime) % self._prime
+        return np.asarray(lines * pow(self._factor, loads, self._prime) % self._prime)
 
     def check(self) -> None:
         expect(

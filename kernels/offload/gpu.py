@@ -34,7 +34,7 @@ def _grid(elements: int) -> Grid:
     return Grid(max(elements // 1024, 1), min(elements // 4, 256))
 
 
-def _after_calls(op: str, start: NDArray[Any], calls: int) -> NDArray[Any]:
+def _after_calls(op: str, start: NDArray[Any], calls: int) -> Any:
     """What the array holds after an odd number of calls with the operand that `verify` uses."""
     if op == "heavy":
         return start + calls * HEAVY_STEPS

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]+")
 _MARKUP = re.compile(r"[\\`*\[\]<>|#~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+# For each unit, the larger ones with their divisors, the largest first.
 _LARGER_UNITS = {
     "GFLOP/s": ((1e3, "TFLOP/s"),),
     "GOP/s": ((1e3, "TOP/s"),),
@@ -14,6 +15,12 @@ _LARGER_UNITS = {
     "GOP/J": ((1e3, "TOP/J"),),
     "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "us")),
 }
+_ROUNDS_TO_ONE = 0.9995  # at three digits
+_BINARY_PREFIXES = ("", "Ki", "Mi", "Gi", "Ti")
+
+
+def _reciprocal(value: float) -> float:
+    return 1 / value if value else math.inf
 
 
 @dataclass(frozen=True)
@@ -30,23 +37,31 @@ class Estimate:
 
     def __truediv__(self, divisor: "Estimate | float") -> "Estimate":
         other = exactly(divisor)
-        return self * Estimate(*(1 / x if x else math.inf for x in (other.high, other.value, other.low)))
+        return self * Estimate(_reciprocal(other.high), _reciprocal(other.value), _reciprocal(other.low))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.low - other.high, self.value - other.value, self.high - other.low)
 
     def __str__(self) -> str:
-        return f"{round(self.value, self.decimals):,.{max(self.decimals, 0)}f}" if self.known else "unknown"
+        if not self.known:
+            return "unknown"
+        return self._with_own_decimals(round(self.value, self.decimals))
+
+    def _with_own_decimals(self, value: float) -> str:
+        return f"{value:,.{max(self.decimals, 0)}f}"
+
+    def _end_text(self, end: float, round_outwards: Callable[[float], int]) -> str:
+        step = 10.0**-self.decimals
+        steps = end / step
+        if not math.isfinite(steps):
+            return "unknown"
+        # Rounding to nine places first keeps the division's own error from adding a step.
+        return self._with_own_decimals(round_outwards(round(steps, 9)) * step)
 
     @property
     def interval(self) -> str:
-        """Rounded outwards to the value's own digits, so that the value as printed lies inside."""
-        step, digits = 10.0**-self.decimals, max(self.decimals, 0)
-        ends = ((self.low, math.floor), (self.high, math.ceil))
-        return " to ".join(
-            f"{out(round(end / step, 9)) * step:,.{digits}f}" if math.isfinite(end / step) else "unknown"
-            for end, out in ends
-        )
+        """The interval as text, rounded outwards to the value's digits, so the printed value lies inside."""
+        return f"{self._end_text(self.low, math.floor)} to {self._end_text(self.high, math.ceil)}"
 
     @property
     def known(self) -> bool:
@@ -54,97 +69,130 @@ class Estimate:
 
     @property
     def decimals(self) -> int:
-        """Down to the first uncertain digit, and at most three digits or the whole part."""
+        """How many decimal places to print. A negative number rounds to tens, hundreds and so on.
+
+        They reach down to the first uncertain digit, but give at most three digits or the whole part.
+        """
         if not self.value or not self.known:
             return 0
-        first = -math.floor(math.log10(abs(float(f"{self.value:.3g}"))))
-        most = max(first + 2, 0)
+        rounded = float(f"{self.value:.3g}")
+        first_digit = -math.floor(math.log10(abs(rounded)))
+        most = max(first_digit + 2, 0)
         half_width = (self.high - self.low) / 2
         if not half_width > 0:
             return most
-        return max(min(most, -math.floor(math.log10(min(half_width, 1e300)))), first)
+        first_uncertain_digit = -math.floor(math.log10(min(half_width, 1e300)))
+        return max(min(most, first_uncertain_digit), first_digit)
 
     def differs(self, other: "Estimate", by: float = 0.05) -> bool:
-        """Whether the intervals are apart, and the values more than that share."""
+        """Whether the intervals do not overlap, and the values are more than the share `by` apart."""
         apart = self.low > other.high or other.low > self.high
         return apart and max(self.value, other.value) > (1 + by) * min(self.value, other.value)
 
 
 def exactly(value: Estimate | float) -> Estimate:
+    """Turn a plain number into an estimate whose interval has no width. An estimate stays as it is."""
     return value if isinstance(value, Estimate) else Estimate(value, value, value)
 
 
 def number(value: float) -> str:
-    """A value with no interval, such as a datasheet's: three digits, without trailing zeros."""
+    """Write a value that has no interval, such as a datasheet's: three digits, without trailing zeros."""
     text = str(exactly(value))
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def scale(value: float, unit: str) -> tuple[float, str]:
     """The divisor and the unit in which `value` reads best."""
-    return next((step for step in _LARGER_UNITS.get(unit, ()) if value >= step[0] * 0.9995), (1, unit))
+    for divisor, larger_unit in _LARGER_UNITS.get(unit, ()):
+        if value >= divisor * _ROUNDS_TO_ONE:
+            return divisor, larger_unit
+    return 1, unit
 
 
 def quantity(estimate: Estimate | float, unit: str) -> str:
+    """Write a value with the unit in which it reads best, as `66.9 TFLOP/s`."""
     divisor, unit = scale(exactly(estimate).value, unit)
-    return f"{estimate / divisor if isinstance(estimate, Estimate) else number(estimate / divisor)} {unit}"
+    if isinstance(estimate, Estimate):
+        return f"{estimate / divisor} {unit}"
+    return f"{number(estimate / divisor)} {unit}"
 
 
 def percent(share: Estimate | float) -> str:
-    """To a tenth of a point at most, unless that would show nothing."""
+    """Write a share as a percentage, to a tenth of a point at most, unless that would show nothing."""
     if not isinstance(share, Estimate):
         return f"{number(round(share * 100, 1))}%"
     points = share * 100
-    return f"{points.value:.1f}%" if points.decimals > 1 and abs(points.value) >= 0.1 else f"{points}%"
+    if points.decimals > 1 and abs(points.value) >= 0.1:
+        return f"{points.value:.1f}%"
+    return f"{points}%"
 
 
 def times(ratio: Estimate, faster: bool = False) -> str:
-    """A ratio of speeds, as `14x slower`, and `157x` or with `faster`, `157x faster`."""
+    """Write a ratio of speeds, as `14x slower` or `157x`. With `faster`, the latter reads `157x faster`."""
     slower = 0 < ratio.value < 1
     size = str(exactly(1) / ratio if slower else ratio)
     if re.fullmatch(r"1(\.0*)?", size):
-        return f"{size}x" + " as fast" * faster
-    return f"{size}x" + (" slower" if slower else " faster" * faster)
+        return f"{size}x as fast" if faster else f"{size}x"
+    if slower:
+        return f"{size}x slower"
+    return f"{size}x faster" if faster else f"{size}x"
 
 
 def as_fast(rate: Estimate, other: Estimate) -> str:
-    """How one rate compares with another, whichever way they fall. The other's name comes next."""
+    """Say how one rate compares with another, as `3 times as fast as`. The other's name comes next."""
     if not rate.differs(other):
-        near = not exactly(rate.value).differs(exactly(other.value), by=0.1)
-        return "about as fast as" if near else "about as fast (within wide intervals) as"
+        if exactly(rate.value).differs(exactly(other.value), by=0.1):
+            return "about as fast (within wide intervals) as"
+        return "about as fast as"
     if rate.value > other.value:
         return f"{rate / other} times as fast as"
     return f"{other / rate} times slower than"
 
 
 def binary(count: float, unit: str = "B") -> str:
-    """As `48 KiB`, or with no unit as `12 Mi`."""
-    power = min(max(int(math.log2(max(count, 1))) // 10, 0), 4)
-    return f"{number(count / 1024**power)} {('', 'Ki', 'Mi', 'Gi', 'Ti')[power]}{unit}".strip()
+    """Write a count with a binary prefix, as `48 KiB`, or with no unit as `12 Mi`."""
+    power = int(math.log2(max(count, 1))) // 10
+    power = min(power, len(_BINARY_PREFIXES) - 1)
+    return f"{number(count / 1024**power)} {_BINARY_PREFIXES[power]}{unit}".strip()
 
 
 def counted(count: float, noun: str, plural: str = "") -> str:
-    return f"{number(count)} {noun if count == 1 else plural or noun + 's'}"
+    """Write a count with its noun, as `1 core` or `8 cores`. Give `plural` where an s does not make it."""
+    if count != 1:
+        noun = plural or f"{noun}s"
+    return f"{number(count)} {noun}"
 
 
 def listed(items: Iterable[str], most: int = 12) -> str:
-    """As `a, b and c`."""
+    """Join items as `a, b and c`. Of more than `most`, the last ones are only counted."""
     names = list(items)
     if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        shown = names[: most - 1]
+        names = [*shown, f"{len(names) - len(shown)} more"]
+    if not names:
+        return ""
+    all_but_last = ", ".join(names[:-1])
+    return " and ".join(part for part in (all_but_last, names[-1]) if part)
+
+
+def capitalised(text: str) -> str:
+    """Make the first letter a capital. Unlike `str.capitalize`, this leaves the others as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def commit_text(commit: str | None, dirty: bool | None = False) -> str:
-    return (commit or "")[:7] + " with uncommitted changes" * bool(commit and dirty)
+    """Write a commit's short id, and say if the files differed from it. Empty without a commit."""
+    if not commit:
+        return ""
+    return f"{commit[:7]} with uncommitted changes" if dirty else commit[:7]
 
 
 def printable(text: object) -> str:
-    """Anyone's text on one line, with nothing that steers a terminal or breaks a file."""
+    """Put untrusted text on one line, without the characters that steer a terminal or break a file."""
     return _UNPRINTABLE.sub(" ", str(text))
 
 
 def markdown_text(value: object) -> str:
-    """Anyone's text, escaped so that Markdown shows it as it is."""
+    """Escape untrusted text, so that Markdown shows it as it is."""
     text = _MARKUP.sub(r"\\\g<0>", printable(value).strip())
-    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)
+    return re.sub(r"^(\d+)([.)] )", r"\1\\\2", text)  # or "1. " would start a list

@@ -1,225 +1,290 @@
-"""A device's limits from its name and attributes, with the arithmetic: what `warpmeter spec` prints."""
+"""A device's theoretical peaks from its name and attributes, with the arithmetic: `warpmeter spec NAME`."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
 
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
-from warpmeter.reports.format import printable
+from warpmeter.reports.format import capitalised
 from warpmeter.reports.specs.catalog import (
-    ALSO_IN_LAPTOPS,
     UNITS,
     Architecture,
     Datasheet,
     datasheets_named,
     dram_gbps,
     find_architecture,
-    find_datasheet,
     read_table,
 )
-from warpmeter.reports.specs.lookup import complete, refusal, why_no_datasheet
+from warpmeter.reports.specs.lookup import complete_name, unknown_name_error, why_no_datasheet
+from warpmeter.reports.specs.matching import find_datasheet
 from warpmeter.reports.specs.peaks import assumed_clock_mhz, gflops
 from warpmeter.reports.specs.user_csv import plain_name
 
-WARP = 32
-SHEET_KEYS = ("name", "sms", "boost_mhz", "fp32_tflops", "fp64_tflops", "tensor_tflops", "memory_gbps")
-NEWER_TENSORS = ("tensor_fp8", "tensor_fp4", "tensor_fp64")
-Line = tuple[str, str]
+WARP_LANES = 32
+JSON_COLUMNS = ("name", "sms", "boost_mhz", "fp32_tflops", "fp64_tflops", "tensor_tflops", "memory_gbps")
+OTHER_TENSOR_UNITS = ("tensor_fp8", "tensor_fp4", "tensor_fp64")
+LabelledLine = tuple[str, str]
+
+
+class SpecParagraph(NamedTuple):
+    """A heading over labelled lines, or a sentence alone."""
+
+    heading: str
+    lines: Sequence[LabelledLine] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spec:
-    """None is unknown."""
+class DeviceExplanation:
+    """One device's theoretical peaks and its datasheet, with the text that derives them. None is unknown."""
 
     name: str
-    fp32_tflops: float | None
+    fp32_tflops: float | None = None
     fp64_tflops: float | None = None
     memory_gbps: float | None = None
-    sheet: Datasheet | None
+    datasheet: Datasheet | None
     architecture: Architecture | None = None
-    paragraphs: tuple[tuple[str, Sequence[Line]], ...]  # each a heading over labelled lines
+    paragraphs: Sequence[SpecParagraph]
 
     def as_json(self) -> Json:
-        ours = {key: getattr(self, key) for key in ("name", "fp32_tflops", "fp64_tflops", "memory_gbps")}
-        if self.sheet is None:
-            return ours | {"sheet": None}
-        provenance = {key: kind for key, kind in self.sheet.provenance.items() if key in SHEET_KEYS}
-        sheet = {key: getattr(self.sheet, key) for key in SHEET_KEYS}
-        for unit in NEWER_TENSORS:
-            tflops, kind = self.sheet.tflops(unit, self.architecture)
-            sheet[f"{unit}_tflops"] = None if math.isnan(tflops) else round(tflops, 6)
-            provenance |= {f"{unit}_tflops": kind} if kind else {}
-        return ours | {"sheet": sheet | {"provenance": provenance}}
-
-    def __str__(self) -> str:
-        return "\n\n".join(
-            "\n".join([printable(heading), *(f"  {label:<18}{text}" for label, text in lines)])
-            for heading, lines in self.paragraphs
-        )
+        return {
+            "name": self.name,
+            "fp32_tflops": self.fp32_tflops,
+            "fp64_tflops": self.fp64_tflops,
+            "memory_gbps": self.memory_gbps,
+            "sheet": _datasheet_as_json(self.datasheet, self.architecture) if self.datasheet else None,
+        }
 
 
-def _machine_of_2009(row: dict[str, str], given: Json) -> Spec:
+def _datasheet_as_json(datasheet: Datasheet, architecture: Architecture | None) -> Json:
+    figures = {column: getattr(datasheet, column) for column in JSON_COLUMNS}
+    provenances = {column: kind for column, kind in datasheet.provenance.items() if column in JSON_COLUMNS}
+    for unit in OTHER_TENSOR_UNITS:
+        tflops, provenance = datasheet.tflops(unit, architecture)
+        figures[f"{unit}_tflops"] = None if math.isnan(tflops) else round(tflops, 6)
+        if provenance:
+            provenances[f"{unit}_tflops"] = provenance
+    return figures | {"provenance": provenances}
+
+
+def _find_machine_of_2009(name: str) -> dict[str, str] | None:
+    """The row of the machine that has this name, as its own or as one of its others."""
+    for row in read_table("machines_2009"):
+        names = [row["name"], *row.get("also", "").split("|")]
+        if any(plain_name(name) == plain_name(known) for known in names if known):
+            return row
+    return None
+
+
+def _explain_machine_of_2009(row: dict[str, str], given: Json) -> DeviceExplanation:
     if given.keys() - {"clock_mhz"}:
         raise InputError(f"{row['name']} is known only by its published arithmetic; give at most --clock-mhz")
-    operations = math.prod(int(term.split()[0]) for term in row["terms"].split(" x "))
-    published_mhz, flop_share = float(row["clock_mhz"]), Fraction(row["flop_share"])
+    operations_per_clock = math.prod(int(term.split()[0]) for term in row["terms"].split(" x "))
+    published_mhz = float(row["clock_mhz"])
+    flop_share = Fraction(row["flop_share"])
     clock_mhz = given.get("clock_mhz", published_mhz)
-    total = operations * clock_mhz / 1e3
-    product = f"{row['terms']} x {clock_mhz:g} MHz = {total:.1f}"
-    lines = [("fp32", f"{product} GFLOP/s")]
-    if flop_share != 1:
+    total_gops = operations_per_clock * clock_mhz / 1e3
+    product = f"{row['terms']} x {clock_mhz:g} MHz = {total_gops:.1f}"
+    if flop_share == 1:
+        lines = [("fp32", f"{product} GFLOP/s")]
+    else:
         lines = [
             ("operations", f"{product} GOP/s"),
-            ("fp32", f"{flop_share} of them = {total * flop_share:.1f} GFLOP/s"),
+            ("fp32", f"{flop_share} of them = {total_gops * flop_share:.1f} GFLOP/s"),
         ]
     lines += [
         ("achievable", f"{row['achievable_gflops']} GFLOP/s at {published_mhz:g} MHz, as quoted"),
         ("fp64", f"{row['fp64_slower_by']} times slower, as quoted"),
         ("die", row["die"]),
     ]
-    sheet = Datasheet(
+    datasheet = Datasheet(
         name=row["name"],
         boost_mhz=published_mhz,
-        fp32_tflops=operations * published_mhz / 1e6,
+        fp32_tflops=operations_per_clock * published_mhz / 1e6,
         provenance={"fp32_tflops": "derived"},
     )
-    return Spec(
+    return DeviceExplanation(
         name=row["name"],
-        fp32_tflops=round(total * flop_share / 1e3, 6),
-        sheet=sheet,
-        paragraphs=((f"{row['name']}, 2009: published figures, not measured", lines), (row["note"], [])),
+        fp32_tflops=round(total_gops * flop_share / 1e3, 6),
+        datasheet=datasheet,
+        paragraphs=[
+            SpecParagraph(f"{row['name']}, 2009: published figures, not measured", lines),
+            SpecParagraph(row["note"]),
+        ],
     )
 
 
-def _arithmetic(architecture: Architecture, sms: int, clock_mhz: float) -> Iterator[Line]:
-    def mark(unit: str) -> str:
-        return " (unconfirmed)" if unit in architecture.unconfirmed else ""
+def _peak_tflops(architecture: Architecture, unit: str, device: Json) -> float | None:
+    """The theoretical peak of one unit, or None if its rate, the SMs or the clock are unknown."""
+    if unit not in architecture.rates or not device["sms"] or not device["clock_mhz"]:
+        return None
+    return round(gflops(architecture.rates[unit], device["sms"], device["clock_mhz"]) / 1e3, 6)
 
-    rates, threads = architecture.rates, architecture.threads_per_sm
-    lanes = sms * rates["fp32"]
-    yield "lanes", f"{sms} SMs x {rates['fp32']} = {lanes:,}"
-    yield "warps issuing", f"{lanes:,} lanes / {WARP} = {lanes // WARP:,} a clock"
+
+def _arithmetic_lines(
+    architecture: Architecture, sms: int | None, clock_mhz: float | None
+) -> Iterator[LabelledLine]:
+    """Show how the SMs and the clock give the lanes, the threads and the peak of each unit."""
+    if not sms or not clock_mhz:
+        yield "arithmetic", "unknown without --sms and --clock-mhz"
+        return
+
+    def mark(column: str) -> str:
+        return " (unconfirmed)" if column in architecture.unconfirmed else ""
+
+    threads = architecture.threads_per_sm
+    lanes = sms * architecture.rates["fp32"]
+    yield "lanes", f"{sms} SMs x {architecture.rates['fp32']} = {lanes:,}"
+    yield "warps issuing", f"{lanes:,} lanes / {WARP_LANES} = {lanes // WARP_LANES:,} a clock"
     yield "resident threads", f"{sms} SMs x {threads:,} = {sms * threads:,}{mark('threads_per_sm')}"
-    for unit in filter(rates.get, UNITS):
-        tera = gflops(rates[unit], sms, clock_mhz) / 1e3
-        product = f"{sms} SMs x {rates[unit]:,} x 2 x {clock_mhz:g} MHz"
+    for unit in UNITS:
+        rate = architecture.rates.get(unit)
+        if not rate:
+            continue
+        tflops = gflops(rate, sms, clock_mhz) / 1e3
+        decimals = 3 if tflops < 100 else 1
         per_second = "TOP/s" if "int" in unit else "TFLOP/s"
-        yield (
-            unit.replace("_", " "),
-            f"{product} = {tera:,.{3 if tera < 100 else 1}f} {per_second}{mark(unit)}",
-        )
+        product = f"{sms} SMs x {rate:,} x 2 x {clock_mhz:g} MHz"
+        yield unit.replace("_", " "), f"{product} = {tflops:,.{decimals}f} {per_second}{mark(unit)}"
 
 
-def _memory(architecture: Architecture, device: Json, sheet: Datasheet | None) -> tuple[float | None, str]:
-    if "memory_clock_mhz" not in device and sheet and sheet.memory_gbps:
-        return sheet.memory_gbps, f"{sheet.memory_gbps:g} GB/s by the datasheet"
+def _memory_peak(
+    architecture: Architecture, device: Json, datasheet: Datasheet | None
+) -> tuple[float | None, str]:
+    """The memory's peak in GB/s, or None, and the text that derives it or says why it is unknown."""
+    if "memory_clock_mhz" not in device and datasheet and datasheet.memory_gbps:
+        return datasheet.memory_gbps, f"{datasheet.memory_gbps:g} GB/s by the datasheet"
     if architecture.memory == "integrated":
         return None, "unknown: clock x bus does not hold on an integrated GPU"
-    clock_mhz, bus_bits = device.get("memory_clock_mhz"), device.get("bus_bits")
-    if not (clock_mhz and bus_bits):
+    clock_mhz = device.get("memory_clock_mhz")
+    bus_bits = device.get("bus_bits")
+    if not clock_mhz or not bus_bits:
         return None, "unknown without --memory-clock-mhz and --bus-bits"
     gbps = dram_gbps(clock_mhz, bus_bits)
     return round(gbps, 6), f"2 x {clock_mhz:g} MHz x {bus_bits} bits / 8 = {gbps:,.1f} GB/s"
 
 
-def _published(sheet: Datasheet, architecture: Architecture | None) -> Iterator[Line]:
-    def line(label: str, column: str, unit: str) -> Iterator[Line]:
-        if value := getattr(sheet, column):
-            provenance = sheet.provenance.get(column)
-            yield label, f"{value:g}{unit}" + (f" ({provenance})" if provenance else "")
-
-    yield from line("SMs", "sms", "")
-    yield from line("boost clock", "boost_mhz", " MHz")
-    for unit in ("fp32", "fp64", "tensor_fp16", *NEWER_TENSORS):
-        tflops, provenance = sheet.tflops(unit, architecture)
-        rate = architecture.rates.get(unit) if architecture else None
-        if math.isnan(tflops):
-            continue
-        text = f"{tflops:.5g} TFLOP/s" + " dense" * unit.startswith("tensor")
-        if rate and sheet.sms and sheet.boost_mhz:
-            clock_mhz = assumed_clock_mhz(tflops * 1e3, gflops(rate, sheet.sms, 1), sheet.boost_mhz)
-            text += (
-                " at the boost clock" if clock_mhz == sheet.boost_mhz else f", which takes {clock_mhz:g} MHz"
-            )
-        yield unit.replace("_", " "), text + f" ({provenance})" * bool(provenance)
-    yield from line("memory size", "memory_gb", " GB")
-    yield from line("memory", "memory_gbps", " GB/s")
-    yield from line("rated power", "power_w", " W")
-    if sheet.provenance.get("name"):
-        yield "name", "not confirmed to be the one that the driver reports"
+def _with_provenance(text: str, provenance: str | None) -> str:
+    return f"{text} ({provenance})" if provenance else text
 
 
-def _remarks(sheet: Datasheet) -> Iterator[str]:
-    if sheet.note:
-        yield sheet.note
-    for other in datasheets_named(sheet.name):
-        if other.variant != sheet.variant:
-            memory = f"{other.memory_gb:g} GB at {other.memory_gbps:g} GB/s"
-            yield f"The driver gives this name also to a card with {memory}: {other.label}."
-    if ALSO_IN_LAPTOPS.fullmatch(plain_name(sheet.name)):
-        yield "This is the desktop card. A laptop GPU of this name has no one datasheet."
-
-
-def describe(name: str, given: Json, user_sheets: Sequence[UserDatasheet] = ()) -> Spec:
-    """`given` may have `cc`, `sms`, `clock_mhz`, `memory_clock_mhz` and `bus_bits`; a datasheet fills in."""
-    described = given.keys() >= {"cc", "sms", "clock_mhz"}
-    card = complete(name, user_sheets, loosely=not described)
-    sheet = find_datasheet(card | given, user_sheets)
-    for row in read_table("machines_2009"):
-        names = map(plain_name, filter(None, [row["name"], *row.get("also", "").split("|")]))
-        if plain_name(name) in names and not sheet and "cc" not in given:
-            return _machine_of_2009(row, given)
-    namesake = sheet or find_datasheet(card, user_sheets)
-    if not namesake and not described:
-        raise refusal(name, user_sheets)
-    device: Json = {"bus_bits": sheet.bus_bits} if sheet else {}
-    if namesake:
-        name = namesake.name if sheet else name
-        device |= {"cc": namesake.cc, "sms": namesake.sms, "clock_mhz": namesake.boost_mhz}
-    device |= given
-    architecture = find_architecture(device["cc"] or "", namesake.name if namesake else name)
-    tflops: dict[str, float] = {}
-    lines: list[Line] = []
-    memory_gbps = None
-    if architecture is None:
-        unlisted = f"compute capability {device['cc']} is not listed" if device["cc"] else "--cc is not given"
-        heading = f"{name}: {unlisted}, so its limits are unknown."
-    else:
-        heading = (
-            f"{sheet.label if sheet else name}: {architecture.name}, compute capability {architecture.cc}"
-        )
-        if (sms := device["sms"]) and (clock_mhz := device["clock_mhz"]):
-            tflops = {
-                unit: round(gflops(rate, sms, clock_mhz) / 1e3, 6)
-                for unit, rate in architecture.rates.items()
-            }
-            lines += _arithmetic(architecture, sms, clock_mhz)
+def _published_rate(datasheet: Datasheet, architecture: Architecture | None, unit: str) -> str:
+    """Write the datasheet's rate of one unit, with the clock that it assumes. Empty if it has none."""
+    tflops, provenance = datasheet.tflops(unit, architecture)
+    if math.isnan(tflops):
+        return ""
+    text = f"{tflops:.5g} TFLOP/s"
+    if unit.startswith("tensor"):
+        text += " dense"
+    rate = architecture.rates.get(unit) if architecture else None
+    if rate and datasheet.sms and datasheet.boost_mhz:
+        per_mhz = gflops(rate, datasheet.sms, clock_mhz=1)
+        clock_mhz = assumed_clock_mhz(tflops * 1e3, per_mhz, datasheet.boost_mhz)
+        if clock_mhz == datasheet.boost_mhz:
+            text += " at the boost clock"
         else:
-            lines.append(("arithmetic", "unknown without --sms and --clock-mhz"))
-        memory_gbps, text = _memory(architecture, device, sheet)
-        lines.append(("memory", text))
-    paragraphs = [(heading, lines)]
-    if sheet:
-        paragraphs.append(
-            ("The datasheet: published figures, not measured", list(_published(sheet, architecture)))
+            text += f", which takes {clock_mhz:g} MHz"
+    return _with_provenance(text, provenance)
+
+
+def _published_lines(datasheet: Datasheet, architecture: Architecture | None) -> list[LabelledLine]:
+    """A line for each figure that the datasheet has."""
+
+    def stated(column: str, suffix: str = "") -> str:
+        value = getattr(datasheet, column)
+        if not value:
+            return ""
+        return _with_provenance(f"{value:g}{suffix}", datasheet.provenance.get(column))
+
+    lines = [("SMs", stated("sms")), ("boost clock", stated("boost_mhz", " MHz"))]
+    for unit in ("fp32", "fp64", "tensor_fp16", *OTHER_TENSOR_UNITS):
+        lines.append((unit.replace("_", " "), _published_rate(datasheet, architecture, unit)))
+    lines += [
+        ("memory size", stated("memory_gb", " GB")),
+        ("memory", stated("memory_gbps", " GB/s")),
+        ("rated power", stated("power_w", " W")),
+    ]
+    if datasheet.provenance.get("name"):
+        lines.append(("name", "not confirmed to be the one that the driver reports"))
+    return [(label, text) for label, text in lines if text]
+
+
+def _datasheet_paragraphs(datasheet: Datasheet, architecture: Architecture | None) -> Iterator[SpecParagraph]:
+    """The datasheet's figures, its note, and which other GPUs have its name."""
+    lines = _published_lines(datasheet, architecture)
+    yield SpecParagraph("The datasheet: published figures, not measured", lines)
+    if datasheet.note:
+        yield SpecParagraph(datasheet.note)
+    for other in datasheets_named(datasheet.name):
+        if other.variant != datasheet.variant:
+            memory = f"{other.memory_gb:g} GB at {other.memory_gbps:g} GB/s"
+            yield SpecParagraph(f"The driver gives this name also to a card with {memory}: {other.label}.")
+    if datasheet.shares_name_with_laptops:
+        yield SpecParagraph("This is the desktop card. A laptop GPU of this name has no one datasheet.")
+
+
+def _no_datasheet_paragraph(name: str, name_is_known: bool) -> SpecParagraph:
+    if name_is_known:
+        return SpecParagraph(
+            "No datasheet applies: these attributes do not confirm a datasheet of this name."
         )
-        paragraphs += [(remark, []) for remark in _remarks(sheet)]
-    elif namesake or datasheets_named(name):
-        paragraphs.append(
-            ("No datasheet applies: these attributes do not confirm a datasheet of this name.", [])
-        )
+    if why := why_no_datasheet(name):
+        return SpecParagraph(f"{capitalised(why)}.")
+    return SpecParagraph("No datasheet has this name.")
+
+
+def _unknown_architecture_paragraph(name: str, cc: str | None) -> SpecParagraph:
+    why = f"compute capability {cc} is not listed" if cc else "--cc is not given"
+    return SpecParagraph(f"{name}: {why}, so its limits are unknown.")
+
+
+def explain(name: str, given: Json, user_datasheets: Sequence[UserDatasheet] = ()) -> DeviceExplanation:
+    """Work out the peaks of the device called `name`. Raises `InputError` if too little is known of it.
+
+    `given` may have `cc`, `sms`, `clock_mhz`, `memory_clock_mhz` and `bus_bits`. A datasheet fills in the
+    rest.
+    """
+    fully_described = given.keys() >= {"cc", "sms", "clock_mhz"}
+    card = complete_name(name, user_datasheets, allow_short=not fully_described)
+    datasheet = find_datasheet(card | given, user_datasheets)
+    machine_of_2009 = _find_machine_of_2009(name)
+    if machine_of_2009 and not datasheet and "cc" not in given:
+        return _explain_machine_of_2009(machine_of_2009, given)
+    # A datasheet that the given attributes contradict does not apply, but it still fills in the others.
+    defaults = datasheet or find_datasheet(card, user_datasheets)
+    if not defaults and not fully_described:
+        raise unknown_name_error(name, user_datasheets)
+
+    device: Json = {}
+    if defaults:
+        device = {"cc": defaults.cc, "sms": defaults.sms, "clock_mhz": defaults.boost_mhz}
+    if datasheet:
+        name = datasheet.name
+        device["bus_bits"] = datasheet.bus_bits
+    device |= given
+    architecture = find_architecture(device["cc"] or "", defaults.name if defaults else name)
+
+    if datasheet:
+        on_datasheet = list(_datasheet_paragraphs(datasheet, architecture))
     else:
-        why = why_no_datasheet(name)
-        paragraphs.append((f"{why[0].upper()}{why[1:]}." if why else "No datasheet has this name.", []))
-    return Spec(
+        on_datasheet = [_no_datasheet_paragraph(name, name_is_known=bool(defaults or datasheets_named(name)))]
+    if architecture is None:
+        paragraphs = [_unknown_architecture_paragraph(name, device["cc"]), *on_datasheet]
+        return DeviceExplanation(name=name, datasheet=datasheet, paragraphs=paragraphs)
+
+    label = datasheet.label if datasheet else name
+    heading = f"{label}: {architecture.name}, compute capability {architecture.cc}"
+    memory_gbps, memory_text = _memory_peak(architecture, device, datasheet)
+    lines = [*_arithmetic_lines(architecture, device["sms"], device["clock_mhz"]), ("memory", memory_text)]
+    return DeviceExplanation(
         name=name,
-        fp32_tflops=tflops.get("fp32"),
-        fp64_tflops=tflops.get("fp64"),
+        fp32_tflops=_peak_tflops(architecture, "fp32", device),
+        fp64_tflops=_peak_tflops(architecture, "fp64", device),
         memory_gbps=memory_gbps,
-        sheet=sheet,
+        datasheet=datasheet,
         architecture=architecture,
-        paragraphs=tuple(paragraphs),
+        paragraphs=[SpecParagraph(heading, lines), *on_datasheet],
     )

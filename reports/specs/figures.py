@@ -3,61 +3,75 @@
 import math
 from typing import NamedTuple
 
+from warpmeter.record import Json
 from warpmeter.reports.specs.catalog import Datasheet, find_architecture
 from warpmeter.reports.specs.peaks import gflops
 
-WEAKEST_FIRST = ("unconfirmed", "third-party", "yours", "derived", "")
-RATES = ("fp32", "fp64", "tensor_fp16", "tensor_fp8", "tensor_fp4")
+PROVENANCES_WEAKEST_FIRST = ("unconfirmed", "third-party", "yours", "derived", "")
+COMPARED_UNITS = ("fp32", "fp64", "tensor_fp16", "tensor_fp8", "tensor_fp4")
 
 
-class Figure(NamedTuple):
-    """None is unknown, and 0 is a unit that the GPU lacks. The provenance is empty for the vendor's own."""
+class PublishedFigure(NamedTuple):
+    """One figure of a datasheet."""
 
-    value: float | None = None
-    provenance: str = ""
-
-
-def _weakest(*kinds: str) -> str:
-    return min(kinds, key=WEAKEST_FIRST.index)
+    value: float | None = None  # None is unknown, and 0 is a unit that the GPU lacks
+    provenance: str = ""  # empty for the vendor's own
 
 
-def _tflops(sheet: Datasheet, unit: str) -> Figure:
-    """As published, or else by the arithmetic at the boost clock."""
-    architecture = find_architecture(sheet.cc or "", sheet.name)
-    value, provenance = sheet.tflops(unit, architecture)
-    if not math.isnan(value):
-        return Figure(round(value, 6), provenance)
+def _stated(datasheet: Datasheet, column: str) -> PublishedFigure:
+    return PublishedFigure(getattr(datasheet, column), datasheet.provenance.get(column, ""))
+
+
+def _tflops(datasheet: Datasheet, unit: str) -> PublishedFigure:
+    """The rate of one unit as published, or else its theoretical peak at the boost clock."""
+    architecture = find_architecture(datasheet.cc or "", datasheet.name)
+    tflops, provenance = datasheet.tflops(unit, architecture)
+    if not math.isnan(tflops):
+        return PublishedFigure(round(tflops, 6), provenance)
     if not architecture or unit not in architecture.rates:
-        return Figure()
-    if not (rate := architecture.rates[unit]):
-        return Figure(0)
-    if not (sheet.sms and sheet.boost_mhz):
-        return Figure()
-    doubtful = unit in architecture.unconfirmed or sheet.provenance.get("boost_mhz") == "unconfirmed"
-    value = gflops(rate, sheet.sms, sheet.boost_mhz) / 1e3
-    return Figure(round(value, 6), "unconfirmed" if doubtful else "derived")
+        return PublishedFigure()
+    rate = architecture.rates[unit]
+    if not rate:
+        return PublishedFigure(0)
+    if not datasheet.sms or not datasheet.boost_mhz:
+        return PublishedFigure()
+    unconfirmed = unit in architecture.unconfirmed or datasheet.provenance.get("boost_mhz") == "unconfirmed"
+    tflops = gflops(rate, datasheet.sms, datasheet.boost_mhz) / 1e3
+    return PublishedFigure(round(tflops, 6), "unconfirmed" if unconfirmed else "derived")
 
 
-def _per_watt(figure: Figure, power: Figure, scale: float) -> Figure:
+def _per_watt(figure: PublishedFigure, power_w: PublishedFigure, factor: float) -> PublishedFigure:
+    """Divide `factor` times a figure by the power. The result has the weaker provenance of the two."""
     if not figure.value:
         return figure
-    if not power.value:
-        return Figure()
-    return Figure(round(figure.value * scale / power.value, 6), _weakest(figure.provenance, power.provenance))
+    if not power_w.value:
+        return PublishedFigure()
+    provenance = min(figure.provenance, power_w.provenance, key=PROVENANCES_WEAKEST_FIRST.index)
+    return PublishedFigure(round(figure.value * factor / power_w.value, 6), provenance)
 
 
-def figures(sheet: Datasheet) -> dict[str, Figure]:
-    """By their keys in `--json`. Tensor rates are dense, and a watt is one of the rated power."""
-    size, bandwidth, power = (
-        Figure(getattr(sheet, column), sheet.provenance.get(column, ""))
-        for column in ("memory_gb", "memory_gbps", "power_w")
-    )
-    rates = {unit: _tflops(sheet, unit) for unit in RATES}
+def figures_of(datasheet: Datasheet) -> dict[str, PublishedFigure]:
+    """A datasheet's figures, by their keys in `--json`. Tensor rates are dense, and power is as rated."""
+    figures = {column: _stated(datasheet, column) for column in ("memory_gb", "memory_gbps")}
+    for unit in COMPARED_UNITS:
+        figures[f"{unit}_tflops"] = _tflops(datasheet, unit)
+    power_w = _stated(datasheet, "power_w")
+    figures["power_w"] = power_w
+    figures["memory_gbps_per_w"] = _per_watt(figures["memory_gbps"], power_w, factor=1)
+    for unit in COMPARED_UNITS:
+        figures[f"{unit}_gflops_per_w"] = _per_watt(figures[f"{unit}_tflops"], power_w, factor=1e3)
+    return figures
+
+
+def figures_as_json(datasheet: Datasheet) -> Json:
+    """One card's entry in the JSON of `--vs` and `--list`. It has every figure, whichever was asked for."""
+    figures = figures_of(datasheet)
+    values = {key: figure.value for key, figure in figures.items()}
+    provenance = {key: figure.provenance for key, figure in figures.items() if figure.provenance}
     return {
-        "memory_gb": size,
-        "memory_gbps": bandwidth,
-        **{f"{unit}_tflops": rate for unit, rate in rates.items()},
-        "power_w": power,
-        "memory_gbps_per_w": _per_watt(bandwidth, power, 1),
-        **{f"{unit}_gflops_per_w": _per_watt(rate, power, 1e3) for unit, rate in rates.items()},
+        "name": datasheet.label,
+        "cc": datasheet.cc,
+        "sms": datasheet.sms,
+        **values,
+        "provenance": provenance,
     }

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from warpmeter.hardware.devices import Gpu, UserDatasheet
 from warpmeter.record import Bound
-from warpmeter.reports.specs.catalog import UNITS, dram_gbps, find_architecture, find_datasheet
+from warpmeter.reports.specs.catalog import UNITS, dram_gbps, find_architecture
+from warpmeter.reports.specs.matching import find_datasheet
 
 ROUNDING = 0.02  # how far a printed figure may be from the arithmetic at the printed clock
 # GB/s each way on one lane, by generation: the transfer rate less the line code.
@@ -28,16 +29,18 @@ class Peak(NamedTuple):
 
 
 def gflops(rate: float, sms: float, clock_mhz: float) -> float:
-    """The limit of `rate` FMAs a clock on each SM."""
+    """The theoretical peak of `rate` FMAs a clock on each SM."""
     return 2 * rate * sms * clock_mhz / 1e3
 
 
 def assumed_clock_mhz(figure: float, per_mhz: float, stated_mhz: float) -> float:
     """The clock that a datasheet's figure assumes: the stated one, unless the arithmetic shows another."""
-    implied = figure / per_mhz
-    if math.isnan(implied) or math.isclose(implied, stated_mhz, rel_tol=ROUNDING):
-        return math.nan if math.isnan(figure) else stated_mhz
-    return round(implied)
+    if math.isnan(figure):
+        return math.nan
+    implied_mhz = figure / per_mhz
+    if math.isnan(implied_mhz) or math.isclose(implied_mhz, stated_mhz, rel_tol=ROUNDING):
+        return stated_mhz
+    return round(implied_mhz)
 
 
 class Link(NamedTuple):
@@ -48,66 +51,111 @@ class Link(NamedTuple):
 
     @property
     def gbps(self) -> float:
+        """What it carries each way."""
         return PCIE_LANE_GBPS.get(self.generation, math.nan) * self.width
 
     def __str__(self) -> str:
         return f"PCIe {self.generation}.0 x{self.width}"
 
 
+def _link_to_host(gpu: Gpu, link: Link | None) -> Link | None:
+    """Return `link` if it is fully known and the GPU's copies go over it."""
+    # Grace superchips copy over NVLink-C2C, while NVML describes a one-lane management link.
+    if gpu.integrated or re.search(r"\bG[HB][23]00\b", gpu.name):
+        return None
+    if link is None or not link.generation or not link.width:
+        return None
+    return link
+
+
 class GpuSpec:
     """What one GPU should do. `link` is the PCIe link that it was seen to use under load."""
 
-    def __init__(self, gpu: Gpu, user_sheets: Sequence[UserDatasheet] = (), link: Link | None = None) -> None:
-        self.gpu, self.datasheet = gpu, find_datasheet(vars(gpu), user_sheets)
-        self.architecture = architecture = find_architecture(gpu.cc, gpu.name)
-        self.rates = architecture.rates if architecture else {}
-        self.memory = "integrated" if gpu.integrated else architecture.memory if architecture else ""
-        self.boost_mhz = (self.datasheet and self.datasheet.boost_mhz) or gpu.clock_mhz or math.nan
-        # Grace superchips copy over NVLink-C2C, while NVML describes a one-lane management link.
-        over_pcie = not (gpu.integrated or re.search(r"\bG[HB][23]00\b", gpu.name))
-        best = Link(gpu.board.pcie_max_generation or 0, gpu.board.pcie_max_width or 0)
-        self.rated_power_w = (self.datasheet and self.datasheet.power_w) or math.nan
-        self.link, self.best_link = (
-            each if over_pcie and each and all(each) else None for each in (link, best)
+    def __init__(
+        self, gpu: Gpu, user_datasheets: Sequence[UserDatasheet] = (), link: Link | None = None
+    ) -> None:
+        self.gpu = gpu
+        self.datasheet = find_datasheet(vars(gpu), user_datasheets)
+        self.architecture = find_architecture(gpu.cc, gpu.name)
+        self.rates = self.architecture.rates if self.architecture else {}
+        self.link = _link_to_host(gpu, link)
+        best_link = Link(gpu.board.pcie_max_generation or 0, gpu.board.pcie_max_width or 0)
+        self.best_link = _link_to_host(gpu, best_link)
+
+    @property
+    def memory(self) -> str:
+        """The kind of its memory: "hbm", "gddr", "integrated", or empty if unknown."""
+        if self.gpu.integrated:
+            return "integrated"
+        return self.architecture.memory if self.architecture else ""
+
+    @property
+    def boost_mhz(self) -> float:
+        """The datasheet's boost clock, or else the driver's clock. NaN is unknown."""
+        if self.datasheet and self.datasheet.boost_mhz:
+            return self.datasheet.boost_mhz
+        return self.gpu.clock_mhz or math.nan
+
+    @property
+    def rated_power_w(self) -> float:
+        """The datasheet's power. NaN is unknown."""
+        if self.datasheet and self.datasheet.power_w:
+            return self.datasheet.power_w
+        return math.nan
+
+    def _arithmetic_peak(self, unit: str) -> Peak:
+        rate = self.rates.get(unit) or math.nan
+        sms = self.gpu.sms or math.nan
+        stated_gflops = math.nan
+        stated_sms = sms
+        provenance = ""
+        if self.datasheet:
+            stated_tflops, provenance = self.datasheet.tflops(unit, self.architecture)
+            stated_gflops = stated_tflops * 1e3
+            stated_sms = self.datasheet.sms or sms
+        stated_per_mhz = gflops(rate, stated_sms, clock_mhz=1)
+        return Peak(
+            per_mhz=gflops(rate, sms, clock_mhz=1),
+            clock="SM",
+            driver_clock_mhz=self.gpu.clock_mhz or math.nan,
+            datasheet=stated_gflops,
+            datasheet_clock_mhz=assumed_clock_mhz(stated_gflops, stated_per_mhz, self.boost_mhz),
+            sm_factor=sms / stated_sms,
+            confirmed=self.architecture is not None and unit not in self.architecture.unconfirmed,
+            provenance=provenance,
         )
 
-    def _arithmetic(self, unit: str) -> Peak:
-        rate, sms = self.rates.get(unit) or math.nan, self.gpu.sms or math.nan
-        confirmed = self.architecture is not None and unit not in self.architecture.unconfirmed
-        tflops, provenance = (
-            self.datasheet.tflops(unit, self.architecture) if self.datasheet else (math.nan, "")
-        )
-        value = tflops * 1e3
-        stated_sms = (self.datasheet and self.datasheet.sms) or sms
-        stated_mhz = assumed_clock_mhz(value, gflops(rate, stated_sms, 1), self.boost_mhz)
-        stated = value, stated_mhz, sms / stated_sms, confirmed, provenance
-        return Peak(gflops(rate, sms, 1), "SM", self.gpu.clock_mhz or math.nan, *stated)
-
-    def _dram(self) -> Peak:
-        value, provenance = math.nan, ""
-        if (sheet := self.datasheet) and sheet.memory_gbps:
-            value, provenance = sheet.memory_gbps, sheet.provenance.get("memory_gbps", "")
+    def _dram_peak(self) -> Peak:
+        stated_gbps = math.nan
+        provenance = ""
+        if self.datasheet and self.datasheet.memory_gbps:
+            stated_gbps = self.datasheet.memory_gbps
+            provenance = self.datasheet.provenance.get("memory_gbps", "")
         if self.memory in ("", "integrated"):
-            return Peak(datasheet=value, provenance=provenance)
-        per_mhz, clock_mhz = (
-            dram_gbps(1, self.gpu.bus_bits or math.nan),
-            self.gpu.memory_clock_mhz or math.nan,
+            return Peak(datasheet=stated_gbps, provenance=provenance)
+        per_mhz = dram_gbps(memory_clock_mhz=1, bus_bits=self.gpu.bus_bits or math.nan)
+        clock_mhz = self.gpu.memory_clock_mhz or math.nan
+        return Peak(
+            per_mhz=per_mhz,
+            clock="memory",
+            driver_clock_mhz=clock_mhz,
+            datasheet=stated_gbps,
+            datasheet_clock_mhz=assumed_clock_mhz(stated_gbps, per_mhz, clock_mhz),
+            provenance=provenance,
         )
-        stated_mhz = assumed_clock_mhz(value, per_mhz, clock_mhz)
-        return Peak(per_mhz, "memory", clock_mhz, value, stated_mhz, provenance=provenance)
 
     def peak(self, bound: Bound) -> Peak:
+        """What `bound` allows on this GPU. A peak that the benchmark declares comes first."""
         if bound.per_sm_cycle:
             per_mhz = bound.per_sm_cycle * (self.gpu.sms or math.nan) / 1e3
-            return Peak(per_mhz, "SM", self.gpu.clock_mhz or math.nan)
+            return Peak(per_mhz, clock="SM", driver_clock_mhz=self.gpu.clock_mhz or math.nan)
         if bound.rate:
             return Peak(bound.rate)
-        if bound.name == "host_link" and (link := self.link or self.best_link):
-            return Peak(link.gbps)
-        return (
-            self._arithmetic(bound.name)
-            if bound.name in UNITS
-            else self._dram()
-            if bound.name == "dram"
-            else Peak()
-        )
+        if bound.name == "host_link":
+            link = self.link or self.best_link
+            return Peak(link.gbps) if link else Peak()
+        if bound.name in UNITS:
+            return self._arithmetic_peak(bound.name)
+        if bound.name == "dram":
+            return self._dram_peak()
+        return Peak()

@@ -1,6 +1,5 @@
 """`warpmeter spec`."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,17 +7,24 @@ import typer
 from typer.core import TyperCommand
 
 from warpmeter.errors import InputError
-from warpmeter.record import Json
+
+
+def _ends_with_vs_name(words: list[str]) -> bool:
+    """Whether the last of these words is the value of a `--vs`."""
+    if not words:
+        return False
+    return words[-1].startswith("--vs=") or (len(words) > 1 and words[-2] == "--vs")
 
 
 class SpecCommand(TyperCommand):
     """Takes the loose words after `--vs` for one name, so that SUPER stays with the card before it."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args and args[0].startswith("--vs"):  # the loose words are then the first model's name
+            return super().parse_args(ctx, args)
         joined: list[str] = []
         for word in args:
-            after_vs = joined[-2:-1] == ["--vs"] or "".join(joined[-1:]).startswith("--vs=")
-            if after_vs and not word.startswith("-") and not args[0].startswith("--vs"):
+            if _ends_with_vs_name(joined) and not word.startswith("-"):
                 joined[-1] += f" {word}"
             else:
                 joined.append(word)
@@ -51,31 +57,14 @@ def spec(
     It needs no GPU. Attributes that you leave out come from the model's datasheet; a model without one needs
     --cc, --sms and --clock-mhz.
     """
-    from warpmeter.reports.specs import tables
-    from warpmeter.reports.specs.explain import describe
-    from warpmeter.reports.specs.lookup import catalogue, containing, refusal
-    from warpmeter.reports.specs.user_csv import RANGES, parse_cc, read_user_datasheets
+    from warpmeter.reports.specs.attributes import given_attributes
+    from warpmeter.reports.specs.user_csv import read_user_datasheets
+    from warpmeter.reports.views.spec import device_text, list_text, side_by_side_text
 
-    given: Json = {}
-    try:
-        given |= {} if cc is None else {"cc": parse_cc(cc)}
-    except ValueError as error:
-        raise InputError(f"--cc {error}") from None
-    # An integrated GPU's driver may report 0 for its memory.
-    for key, value, (_, low, high, unit), may_be_zero in (
-        ("sms", sms, RANGES["sms"], False),
-        ("clock_mhz", clock_mhz, RANGES["boost_mhz"], False),
-        ("memory_clock_mhz", memory_clock_mhz, RANGES["boost_mhz"], True),
-        ("bus_bits", bus_bits, RANGES["bus_bits"], True),
-    ):
-        if value is None:
-            continue
-        if not (low <= value <= high or (value == 0 and may_be_zero)):
-            raise InputError(
-                f"--{key.replace('_', '-')} {value} is out of range; give {low} to {high} {unit}"
-            )
-        given[key] = value
-    text, own = " ".join(name or ()), read_user_datasheets(sheet) if sheet else ()
+    given = given_attributes(
+        cc=cc, sms=sms, clock_mhz=clock_mhz, memory_clock_mhz=memory_clock_mhz, bus_bits=bus_bits
+    )
+    user_datasheets = read_user_datasheets(sheet) if sheet else ()
     if vs and list_all:
         raise InputError("give --vs or --list, not both")
     if given and (vs or list_all):
@@ -84,13 +73,10 @@ def spec(
         )
     if not (name or list_all):
         raise InputError('give a model, such as "H100 SXM"; `warpmeter spec --list` lists them')
+    model = " ".join(name or ())
     if vs:
-        sheets = [found for each in (text, *vs) if (found := describe(each, {}, own).sheet)]
-    elif not list_all:
-        limits = describe(text, given, own)
-        print(json.dumps(limits.as_json(), indent=1) if as_json else limits)
-        return
-    elif not (sheets := containing(text, catalogue(own))):
-        raise refusal(text, own)
-    table = tables.side_by_side if vs else tables.listing
-    print(json.dumps(tables.as_json(sheets), indent=1) if as_json else table(sheets))
+        print(side_by_side_text([model, *vs], user_datasheets, as_json))
+    elif list_all:
+        print(list_text(model, user_datasheets, as_json))
+    else:
+        print(device_text(model, given, user_datasheets, as_json))

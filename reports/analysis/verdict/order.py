@@ -9,7 +9,7 @@ from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Gpu
 from warpmeter.reports.analysis.verdict.check import Check
 from warpmeter.reports.format import counted, listed
-from warpmeter.reports.specs.catalog import datasheets_meant
+from warpmeter.reports.specs.lookup import datasheets_meant
 from warpmeter.reports.specs.user_csv import plain_name
 
 MAX_GPUS = 256

@@ -4,12 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from warpmeter.reports.specs.catalog import (
-    all_datasheets,
-    datasheets_named,
-    find_architecture,
-    find_datasheet,
-)
+from warpmeter.reports.specs.catalog import all_datasheets, datasheets_named, find_architecture
+from warpmeter.reports.specs.matching import find_datasheet
 from warpmeter.reports.specs.peaks import gflops
 
 # Gbit/s on each pin of the memory bus, from the slowest to the fastest memory of a generation.

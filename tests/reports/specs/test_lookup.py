@@ -3,14 +3,9 @@
 import pytest
 
 from tests.support.cards import card
-from warpmeter.reports.specs.catalog import (
-    all_datasheets,
-    cards_meant,
-    datasheets_meant,
-    datasheets_named,
-    find_datasheet,
-    is_laptop,
-)
+from warpmeter.reports.specs.catalog import all_datasheets, datasheets_named, is_laptop
+from warpmeter.reports.specs.lookup import cards_meant, datasheets_meant
+from warpmeter.reports.specs.matching import find_datasheet
 
 
 @pytest.mark.parametrize(

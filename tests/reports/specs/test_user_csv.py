@@ -5,8 +5,9 @@ import pytest
 from tests.support.cards import H100, card
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import UserDatasheet
-from warpmeter.reports.specs.catalog import find_datasheet, read_table
-from warpmeter.reports.specs.user_csv import MAX_SHEET_BYTES, read_user_datasheets
+from warpmeter.reports.specs.catalog import read_table
+from warpmeter.reports.specs.matching import find_datasheet
+from warpmeter.reports.specs.user_csv import MAX_FILE_BYTES, read_user_datasheets
 
 CLEAN = "name,cc,boost_mhz,fp32_tflops,memory_gbps,note\nNVIDIA H100 80GB HBM3,9.0,1755,59.3,3350,café\n"
 ROW = UserDatasheet(
@@ -60,7 +61,7 @@ def test_every_way_of_saving_reads_the_same(read, content):
         ("name,sms\n,40\n", "no name"),
         ("name,sms\nT4,40\ntesla t4,40\n", "line 3 repeats the card of line 2"),
         (b"name,sms\nTesla\xa0T4,40\n", "save the file as UTF-8"),
-        pytest.param(CLEAN + "\n" * MAX_SHEET_BYTES, "limit of 256 KiB", id="too large"),
+        pytest.param(CLEAN + "\n" * MAX_FILE_BYTES, "limit of 256 KiB", id="too large"),
     ],
 )
 def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(read, content, message):

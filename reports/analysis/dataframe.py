@@ -5,48 +5,98 @@ import statistics
 
 import pandas as pd
 
-from warpmeter.record import RATES
+from warpmeter.record import RATES, Result, Run
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.energy import idle_power_w
 from warpmeter.reports.analysis.rows import Row
 
-_BEFORE = "id family name device frontend value unit low high"  # the parameters
-_AFTER = """clock_mhz per_cycle ns cycles sheet share_of_sheet limit share_of_limit sm_factor clock_factor
-    efficiency sheet_clock_mhz invalid provenance flags headline"""
-_LATER = "share_of_ceiling burst burst_clock_mhz power_w idle_power_w work_per_joule"
-LEADING, TRAILING, LATER = _BEFORE.split(), _AFTER.split(), _LATER.split()
+COLUMNS_BEFORE_PARAMS = ["id", "family", "name", "device", "frontend", "value", "unit", "low", "high"]
+COLUMNS_AFTER_PARAMS = [
+    "clock_mhz",
+    "per_cycle",
+    "ns",
+    "cycles",
+    "sheet",
+    "share_of_sheet",
+    "limit",
+    "share_of_limit",
+    "sm_factor",
+    "clock_factor",
+    "efficiency",
+    "sheet_clock_mhz",
+    "invalid",
+    "provenance",
+    "flags",
+    "headline",
+    "share_of_ceiling",
+    "burst",
+    "burst_clock_mhz",
+    "power_w",
+    "idle_power_w",
+    "work_per_joule",
+]
+OUR_COLUMNS = COLUMNS_BEFORE_PARAMS + COLUMNS_AFTER_PARAMS
 
 
-def _cells(row: Row) -> tuple[object, ...]:
-    """In the order of the columns."""
-    r, (low, value, high) = row.result, row.result.estimate
-    cycles = statistics.median(r.samples_cycles or [math.nan])
-    derived = math.nan, statistics.median(r.samples_s or [math.nan]) * 1e9, cycles
-    if r.unit in RATES:
-        derived = 1e9 / cycles if cycles else math.nan, math.nan, math.nan
-    measured = r.id, r.family, r.name, r.device, r.frontend, value, r.unit, low, high, r.clock_mhz, *derived
-    shares = row.datasheet, row.of_datasheet.value, row.peak, row.of_peak.value
-    factors = row.sm_factor, row.clock_factor, row.efficiency, row.theory.datasheet_clock_mhz
-    return *measured, *shares, *factors, row.invalid, row.theory.provenance, ";".join(row.flags), r.headline
+def _cycle_cells(result: Result) -> dict[str, float]:
+    """A rate's work in one cycle, or a time in both its units."""
+    cycles = statistics.median(result.samples_cycles or [math.nan])
+    if result.unit in RATES:
+        return {"per_cycle": 1e9 / cycles if cycles else math.nan, "ns": math.nan, "cycles": math.nan}
+    ns = statistics.median(result.samples_s or [math.nan]) * 1e9
+    return {"per_cycle": math.nan, "ns": ns, "cycles": cycles}
 
 
-def _later_cells(analysis: Analysis, row: Row) -> tuple[float, ...]:
-    burst = (row.burst.result.value, row.burst.result.clock_mhz) if row.has_burst else (math.nan, math.nan)
-    idle_w = idle_power_w(analysis.run.gpu(row.result.device)) if row.power_w > 0 else math.nan
-    return row.of_ceiling.value, *burst, row.power_w, idle_w, row.per_joule
+def _cells(run: Run, row: Row) -> dict[str, object]:
+    """One row's value for each of `OUR_COLUMNS`."""
+    result = row.result
+    low, value, high = result.estimate
+    return {
+        "id": result.id,
+        "family": result.family,
+        "name": result.name,
+        "device": result.device,
+        "frontend": result.frontend,
+        "value": value,
+        "unit": result.unit,
+        "low": low,
+        "high": high,
+        "clock_mhz": result.clock_mhz,
+        **_cycle_cells(result),
+        "sheet": row.datasheet,
+        "share_of_sheet": row.of_datasheet.value,
+        "limit": row.peak,
+        "share_of_limit": row.of_peak.value,
+        "sm_factor": row.sm_factor,
+        "clock_factor": row.clock_factor,
+        "efficiency": row.efficiency,
+        "sheet_clock_mhz": row.theory.datasheet_clock_mhz,
+        "invalid": row.invalid,
+        "provenance": row.theory.provenance,
+        "flags": ";".join(row.flags),
+        "headline": result.headline,
+        "share_of_ceiling": row.of_ceiling.value,
+        "burst": row.burst.result.value if row.has_burst else math.nan,
+        "burst_clock_mhz": row.burst.result.clock_mhz if row.has_burst else math.nan,
+        "power_w": row.power_w,
+        "idle_power_w": idle_power_w(run.gpu(result.device)) if row.power_w > 0 else math.nan,
+        "work_per_joule": row.per_joule,
+    }
+
+
+def _prefix_clashes(params: pd.DataFrame) -> pd.DataFrame:
+    """Put `param_` before a parameter that is named like a column of ours, as often as makes it unique."""
+    for name in params.columns.intersection(OUR_COLUMNS):
+        new_name = f"param_{name}"
+        while new_name in params.columns:
+            new_name = f"param_{new_name}"
+        params = params.rename(columns={name: new_name})
+    return params
 
 
 def tidy(analysis: Analysis) -> pd.DataFrame:
-    """One row for each measurement. Skipped and failed benchmarks have none."""
-    table = pd.DataFrame(map(_cells, analysis.measured), columns=LEADING + TRAILING)
-    params = pd.DataFrame([row.result.params for row in analysis.measured], index=table.index)
-    params, ours = params.sort_index(axis="columns"), {*table.columns}
-    for name in ours.intersection(params.columns):
-        free = name
-        while free in ours or free in params.columns:
-            free = f"param_{free}"
-        params = params.rename(columns={name: free})
-    later = pd.DataFrame([_later_cells(analysis, row) for row in analysis.measured], columns=LATER)
-    # A user's parameter had such a name first, and keeps it.
-    later = later.drop(columns=params.columns, errors="ignore")
-    return pd.concat([table[LEADING], params, table[TRAILING], later], axis="columns")
+    """Make a table with one row for each measurement. Skipped and failed benchmarks have none."""
+    ours = pd.DataFrame([_cells(analysis.run, row) for row in analysis.measured], columns=OUR_COLUMNS)
+    params = pd.DataFrame([row.result.params for row in analysis.measured], index=ours.index)
+    params = _prefix_clashes(params.sort_index(axis="columns"))
+    return pd.concat([ours[COLUMNS_BEFORE_PARAMS], params, ours[COLUMNS_AFTER_PARAMS]], axis="columns")

@@ -1,4 +1,4 @@
-"""Results beside their datasheets and limits."""
+"""Results beside their datasheets and theoretical peaks."""
 
 import math
 from dataclasses import replace
@@ -15,11 +15,12 @@ GEN5 = {"pcie_generation": 5, "pcie_width": 16}
 
 
 def compared(gpu, result, **more):
+    """The result's row of `results.csv`, in a run of this GPU."""
     return tidy(analyse(run_of([gpu], [result], **more))).iloc[0]
 
 
 @pytest.mark.parametrize(
-    ("result", "sheet", "limit", "sheet_clock_mhz"),
+    ("result", "datasheet", "peak", "datasheet_clock_mhz"),
     [
         (row("fma/peak", 59000, 1782, dtype="fp32"), 66900, 60217.3, 1980),
         (row("fma/peak", 30000, 1980, dtype="fp64"), 33500, 33454.1, 1980),
@@ -33,16 +34,16 @@ def compared(gpu, result, **more):
         (row("sustain/peak", 60000, 1800), 66900, 60825.6, 1980),
     ],
 )
-def test_the_gap_is_split_into_its_factors(result, sheet, limit, sheet_clock_mhz):
+def test_the_gap_is_split_into_its_factors(result, datasheet, peak, datasheet_clock_mhz):
     found = compared(H100, result)
-    assert (found.sheet, found.limit) == pytest.approx((sheet, limit), abs=0.06)
-    assert found.sheet_clock_mhz == sheet_clock_mhz
-    assert (found.sm_factor, found.clock_factor) == pytest.approx((1, limit / sheet), rel=0.002)
-    assert (found.efficiency, found.share_of_limit) == pytest.approx([result.value / limit] * 2, rel=0.002)
+    assert (found.sheet, found.limit) == pytest.approx((datasheet, peak), abs=0.06)
+    assert found.sheet_clock_mhz == datasheet_clock_mhz
+    assert (found.sm_factor, found.clock_factor) == pytest.approx((1, peak / datasheet), rel=0.002)
+    assert (found.efficiency, found.share_of_limit) == pytest.approx([result.value / peak] * 2, rel=0.002)
     assert not found.invalid
 
 
-def test_a_users_sheet_with_more_sms_shows_as_a_factor():
+def test_a_users_datasheet_with_more_sms_shows_as_a_factor():
     mine = (UserDatasheet(name="H100 80GB HBM3", sms=144, fp32_tflops=72.99),)
     found = compared(H100, row("fma/peak", 0.98 * 66908 * 0.9, 1782, dtype="fp32"), sheets=mine)
     factors = (found.sm_factor, found.clock_factor, found.efficiency)
@@ -80,10 +81,10 @@ def test_only_the_impossible_is_invalid(result, invalid):
 
 
 def test_a_users_rows_stand_against_fp32_and_dram():
-    assert compared(H100, row("bench_saxpy.py/saxpy", 1676.16, unit="GB/s")).share_of_limit == pytest.approx(
-        0.5
-    )
-    assert compared(H100, row("bench_saxpy.py/saxpy", 6690.816)).share_of_limit == pytest.approx(0.1)
+    in_bytes = compared(H100, row("bench_saxpy.py/saxpy", 1676.16, unit="GB/s"))
+    in_flop = compared(H100, row("bench_saxpy.py/saxpy", 6690.816))
+    assert in_bytes.share_of_limit == pytest.approx(0.5)
+    assert in_flop.share_of_limit == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(("flop_per_byte", "peak"), [(0.125, 3352.32 / 8), (100, 66908.16)])
@@ -94,7 +95,7 @@ def test_a_users_kernel_stands_under_its_roofline(flop_per_byte, peak):
     assert compared(H100, kernel).share_of_limit == pytest.approx(0.8)
 
 
-def test_a_card_with_no_sheet_has_its_own_limit():
+def test_a_card_with_no_datasheet_has_its_own_peak():
     gpu = card("NVIDIA GeForce RTX 4060 Laptop GPU", "8.9", 34, 2535, 9001, 128)
     found = compared(gpu, row("tensor/mma", 46000, 2700, dtype="fp16"))
     assert found.limit == pytest.approx(34 * 512 * 2.7)  # a GeForce's half rate
@@ -116,6 +117,14 @@ def test_unknown_stays_unknown(gpu, result):
     found = compared(gpu, result)
     assert math.isnan(found.limit)
     assert not found.invalid
+
+
+@pytest.mark.parametrize("name", ["limit", "burst", "power_w"])
+def test_a_parameter_named_like_a_column_of_ours_gets_a_prefix(name):
+    found = compared(H100, row("bench_a.py/a", 1, **{name: 7}))
+    assert found[f"param_{name}"] == 7
+    assert list(found.index).count(name) == 1
+    assert found[name] != 7
 
 
 def test_a_run_without_results_has_the_same_columns():

@@ -16,6 +16,8 @@ from warpmeter.reports.format import Estimate
 
 @dataclass(frozen=True)
 class Analysis:
+    """One run, with all that was worked out from it."""
+
     run: Run
     measured: tuple[Row, ...]  # every result with samples, also the invalid ones
     rows: Rows  # the valid ones
@@ -30,24 +32,31 @@ class Analysis:
 
     def on_cpu(self, row: Row) -> Row | None:
         """The CPU's counterpart of a GPU's row: that of the same label, or for L2 its own last cache."""
-        return (
-            cpus_last_level(self.rows)
-            if is_gpus_last_level(row)
-            else self.headlines["cpu"].get(row.result.label)
-        )
+        if is_gpus_last_level(row):
+            return cpus_last_level(self.rows)
+        return self.headlines["cpu"].get(row.result.label)
 
     def over_cpu(self, row: Row) -> Estimate | None:
-        """How many times as fast as that it is."""
+        """How many times as fast as its counterpart on the CPU a GPU's row is. None if it has none."""
         baseline = self.on_cpu(row)
         return row.speed / baseline.speed if baseline else None
 
 
 def analyse(run: Run) -> Analysis:
+    """Set each result beside its peak, pick the headlines, and judge the run."""
     specs = {gpu.device: spec_of(run, gpu) for gpu in run.gpus}
     measured = tuple(
-        row_of(r, specs.get(r.device), link_peak(r, specs)) for r in run.results if r.status == "ok"
+        row_of(result, specs.get(result.device), link_peak(result, specs))
+        for result in run.results
+        if result.status == "ok"
     )
     valid = tuple(row for row in measured if not row.invalid)
-    rows = Rows(run, specs, valid, valid)
-    headlines = {device: headlines_of(rows.where(device=device)) for device in (*specs, "cpu")}
-    return Analysis(run, measured, rows, headlines, assess(rows), tuple(notices_of(run, measured, specs)))
+    rows = Rows(run, specs, valid=valid, chosen=valid)
+    return Analysis(
+        run=run,
+        measured=measured,
+        rows=rows,
+        headlines={device: headlines_of(rows.where(device=device)) for device in (*specs, "cpu")},
+        verdict=assess(rows),
+        notices=tuple(notices_of(run, measured, specs)),
+    )

@@ -6,27 +6,35 @@ from warpmeter.record import RATES, TIMES
 from warpmeter.reports.analysis.rows import Row, Rows, describe
 
 # The labels that a report opens with, and that make the roofline. Any benchmark may compete for them.
-ARITHMETIC, MEMORY = "fp32", "DRAM read"
+ARITHMETIC = "fp32"
+MEMORY = "DRAM read"
 
 
 def leading(rivals: Iterable[Row]) -> Row:
-    """Of those on the most threads: the fastest where the aim is a peak, and otherwise cupy's."""
+    """Pick one of the rows on the most threads: the fastest where the aim is a peak, and otherwise cupy's."""
 
-    def merit(row: Row) -> tuple[object, float]:
-        speed = row.speed.value if row.saturates else row.result.frontend == "cupy"
-        return row.result.params.get("threads", 0), speed
+    def rank(row: Row) -> tuple[object, float]:
+        threads = row.result.params.get("threads", 0)
+        if row.saturates:
+            return threads, row.speed.value
+        return threads, 1 if row.result.frontend == "cupy" else 0
 
-    return max(rivals, key=merit)
+    return max(rivals, key=rank)
+
+
+def _display_order(row: Row) -> tuple[bool, int]:
+    """The sort key that puts peaks first, and then goes by the unit."""
+    return not row.saturates, (RATES + TIMES).index(row.result.unit)
 
 
 def headlines_of(device: Rows) -> dict[str, Row]:
-    """One device's, by label, with the peaks first. A benchmark without a label goes by its own name."""
-    labelled = map(
-        leading, device.keep(lambda row: row.result.label).groups(lambda r: r.result.label).values()
-    )
-    in_order = sorted(labelled, key=lambda row: (not row.saturates, (RATES + TIMES).index(row.result.unit)))
-    found = {row.result.label: row for row in in_order}
+    """One device's headline rows by label, peaks first. A benchmark without a label goes by its own name."""
+    by_label = device.keep(lambda row: row.result.label).groups(lambda row: row.result.label)
+    leaders = sorted(map(leading, by_label.values()), key=_display_order)
+    headlines = {row.result.label: row for row in leaders}
     for row in device.where(headline=True, label=""):
         name = describe(row.result)
-        found[f"{name} ({row.result.family}, {row.result.frontend})" if name in found else name] = row
-    return found
+        if name in headlines:
+            name += f" ({row.result.family}, {row.result.frontend})"
+        headlines[name] = row
+    return headlines

@@ -27,23 +27,29 @@ class Known(NamedTuple):
         return quantity(float(self.value), self.unit)
 
     def predates(self, row: Row) -> bool:
-        """Whether the method has changed since."""
+        """Whether `row` was measured by another benchmark or version than this result was."""
         return self.benchmark != row.result.name or self.version != str(row.result.version)
 
 
 def model_of(run: Run, device: str) -> str:
-    """More than the name, which a slice shares with its GPU and a cloud's CPU with many others."""
+    """Describe a device's model by its name and its size.
+
+    The name is not enough: a slice shares it with its GPU, and a cloud's CPU with many others.
+    """
     if gpu := run.gpu(device):
         return f"{gpu.name}, {gpu.sms} SMs"
-    return f"{run.cpu.model}, {len(run.cpu.cores)} cores, {' '.join(map(binary, run.cpu.cache_bytes))}"
+    caches = " ".join(map(binary, run.cpu.cache_bytes))
+    return f"{run.cpu.model}, {len(run.cpu.cores)} cores, {caches}"
 
 
 @cache
-def _table() -> tuple[Known, ...]:
+def _read_all() -> tuple[Known, ...]:
     return tuple(Known(**row) for row in csv.DictReader(FILE.read_text(encoding="utf-8").splitlines()))
 
 
 def known_results(run: Run, device: str) -> dict[str, Known]:
-    """By label, from another run on this device's model."""
+    """The headline results of another run on this device's model, by label."""
     model = model_of(run, device)
-    return {known.label: known for known in _table() if known.model == model and known.started != run.started}
+    return {
+        known.label: known for known in _read_all() if known.model == model and known.started != run.started
+    }

@@ -1,6 +1,7 @@
 """The two roofs of a roofline, as measured and as stated: fp32 in GFLOP/s, and DRAM in GB/s."""
 
 import math
+from collections.abc import Iterable
 
 from warpmeter.record import Bound
 from warpmeter.reports.analysis.headlines import ARITHMETIC, MEMORY, leading
@@ -13,28 +14,33 @@ def own_kernels(rows: Rows) -> Rows:
     return rows.keep(lambda row: 0 < row.result.evidence.get("flop_per_byte", 0) < math.inf).where(own=True)
 
 
+def _highest(estimates: Iterable[Estimate]) -> Estimate:
+    return max(estimates, key=lambda estimate: estimate.value)
+
+
 def measured_roofs(device: Rows, sweep: Rows) -> tuple[Estimate, Estimate]:
-    """One device's headline results, or where it lacks them the best of its `sweep` over FLOP per byte."""
-    peaks, reads = (
-        device.everything().where(device=device.device, label=name) for name in (ARITHMETIC, MEMORY)
-    )
-    if not (sweep or (peaks and reads)):
+    """One device's two roofs: its headline results, or else the best of its `sweep` over FLOP per byte."""
+    all_rows = device.everything().where(device=device.device)
+    arithmetic = all_rows.where(label=ARITHMETIC)
+    reads = all_rows.where(label=MEMORY)
+    if not sweep and not (arithmetic and reads):
         raise Unmeasured("roofs")
-    gbps = [leading(reads).estimate] if reads else [row.estimate / row["flop_per_byte"] for row in sweep]
-    flops = [leading(peaks).estimate] if peaks else [row.estimate for row in sweep]
-    return max(flops, key=lambda estimate: estimate.value), max(gbps, key=lambda estimate: estimate.value)
+    gflops = leading(arithmetic).estimate if arithmetic else _highest(row.estimate for row in sweep)
+    if reads:
+        return gflops, leading(reads).estimate
+    return gflops, _highest(row.estimate / row["flop_per_byte"] for row in sweep)
 
 
 def stated_roofs(gpu: Rows) -> tuple[float, float, str]:
-    """The datasheet's, or else the theoretical peaks at the driver's clocks; and which of the two."""
-    if gpu.device != "cpu":
-        fp32, dram = gpu.spec.peak(Bound("fp32")), gpu.spec.peak(Bound("dram"))
-        if fp32.datasheet * dram.datasheet > 0:
-            return fp32.datasheet, dram.datasheet, "the datasheet's roofs"
-        if fp32.per_mhz * dram.per_mhz * fp32.driver_clock_mhz * dram.driver_clock_mhz > 0:
-            return (
-                fp32.per_mhz * fp32.driver_clock_mhz,
-                dram.per_mhz * dram.driver_clock_mhz,
-                "theoretical peaks",
-            )
+    """The datasheet's roofs, or else the theoretical peaks at the driver's clocks, with their name."""
+    if gpu.device == "cpu":
+        raise Unmeasured("roofs")
+    fp32 = gpu.spec.peak(Bound("fp32"))
+    dram = gpu.spec.peak(Bound("dram"))
+    if fp32.datasheet > 0 and dram.datasheet > 0:
+        return fp32.datasheet, dram.datasheet, "the datasheet's roofs"
+    peak_gflops = fp32.per_mhz * fp32.driver_clock_mhz
+    peak_gbps = dram.per_mhz * dram.driver_clock_mhz
+    if peak_gflops > 0 and peak_gbps > 0:
+        return peak_gflops, peak_gbps, "theoretical peaks"
     raise Unmeasured("roofs")

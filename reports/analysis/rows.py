@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import RATES, Result, Run
 from warpmeter.record.model import Evidence
-from warpmeter.reports.format import Estimate, counted, percent, quantity
+from warpmeter.reports.format import Estimate, counted, exactly, percent, quantity
 from warpmeter.reports.specs.peaks import GpuSpec, Peak
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 _Key = TypeVar("_Key", bound=Hashable)
-_FIELDS = ("family", "name", "device", "frontend", "unit", "headline", "label", "own")
+_RESULT_FIELDS = ("family", "name", "device", "frontend", "unit", "headline", "label", "own")
 
 
 class Unmeasured(Exception):
@@ -23,7 +23,7 @@ class Unmeasured(Exception):
 
 
 def each(make: Callable[[_In], _Out], things: Iterable[_In]) -> list[_Out]:
-    """`make` of each thing, leaving out those for which it raises `Unmeasured`."""
+    """Call `make` on each thing and list the results, leaving out any for which it raises `Unmeasured`."""
     made = []
     for thing in things:
         with suppress(Unmeasured):
@@ -48,11 +48,13 @@ class Row:
     power_w: float = math.nan  # where the reading is this work's own
 
     def __getitem__(self, name: str) -> Any:
-        """A parameter or a piece of evidence. Evidence may be `Unmeasured`; a typo is a `KeyError`."""
+        """Get a parameter or a piece of evidence. Evidence may be `Unmeasured`; a typo is a `KeyError`."""
         value = self.result.params.get(name, self.result.evidence.get(name))
-        if value is None:
-            raise Unmeasured(name) if name in Evidence.__annotations__ else KeyError(name)
-        return value
+        if value is not None:
+            return value
+        if name in Evidence.__annotations__:
+            raise Unmeasured(name)
+        raise KeyError(name)
 
     def __str__(self) -> str:
         return quantity(self.estimate, self.result.unit)
@@ -63,20 +65,20 @@ class Row:
 
     @property
     def speed(self) -> Estimate:
-        """Higher is faster, for a time as for a rate."""
-        return self.estimate if self.result.unit in RATES else Estimate(1, 1, 1) / self.estimate
+        """A rate, or the reciprocal of a time, so that higher is always faster."""
+        return self.estimate if self.result.unit in RATES else exactly(1) / self.estimate
 
     @property
     def cycles(self) -> Estimate:
-        """Of a time."""
+        """A time in cycles, with each sample at its own clock."""
         if not self.has_clock:
             raise Unmeasured("clock")
         return Estimate(*self.result.interval(self.result.samples_cycles))
 
     @property
     def per_cycle(self) -> Estimate:
-        """Of a rate: the whole device's work in one cycle."""
-        return Estimate(1e9, 1e9, 1e9) / self.cycles
+        """A rate as the whole device's work in one cycle."""
+        return exactly(1e9) / self.cycles
 
     @property
     def clock_mhz(self) -> Estimate:
@@ -86,7 +88,11 @@ class Row:
 
     @property
     def flags(self) -> list[str]:
-        return list(dict.fromkeys([*self.result.flags, *["invalid"] * self.invalid]))
+        """The result's flags, each once, with "invalid" if the row is."""
+        flags = list(self.result.flags)
+        if self.invalid:
+            flags.append("invalid")
+        return list(dict.fromkeys(flags))
 
     @property
     def has_clock(self) -> bool:
@@ -102,21 +108,24 @@ class Row:
 
     @property
     def of_datasheet(self) -> Estimate:
+        """Its share of the datasheet's value."""
         return Estimate(*(value / self.datasheet for value in self.result.estimate))
 
     @property
     def of_peak(self) -> Estimate:
+        """Its share of the theoretical peak."""
         return Estimate(*(value / self.peak for value in self.result.estimate))
 
     @property
     def of_ceiling(self) -> Estimate:
-        """Of as much of the peak as its instruction can give."""
+        """Its share of as much of the theoretical peak as its instruction can give."""
         return self.of_peak / self.result.bound.reach
 
     @property
     def burst(self) -> "Row":
         """The same work straight after a rest. Only its rate and its clock are its own."""
-        samples_s, clocks_mhz = tuple(self["burst"]["samples_s"]), tuple(self["burst"]["clocks_mhz"])
+        samples_s = tuple(self["burst"]["samples_s"])
+        clocks_mhz = tuple(self["burst"]["clocks_mhz"])
         return replace(self, result=replace(self.result, samples_s=samples_s, clocks_mhz=clocks_mhz))
 
     @property
@@ -125,12 +134,12 @@ class Row:
 
     @property
     def meets_power_limit(self) -> bool:
-        """Whether it held the tensor cores until the clock had settled."""
+        """Whether it loaded the tensor cores until the clock had settled under the power limit."""
         return self.has_burst or ("trace" in self.result.evidence and self.bound.startswith("tensor"))
 
     @property
     def per_joule(self) -> float:
-        """In the result's unit without its "/s"."""
+        """The work done for one joule, in the result's unit without its "/s". NaN without a power."""
         return float(self["energy"]["rate"] / self.power_w) if self.power_w > 0 else math.nan
 
     @property
@@ -140,7 +149,7 @@ class Row:
 
     @property
     def whose_datasheet(self) -> str:
-        """As `the datasheet's derived`, to go before its value."""
+        """Words that say where the datasheet's value is from, as `the datasheet's derived`."""
         source = self.theory.provenance
         return "your datasheet's" if source == "yours" else f"the datasheet's {source}".strip()
 
@@ -161,14 +170,20 @@ class Rows:
         return len(self.chosen)
 
     def keep(self, wanted: Callable[[Row], object]) -> "Rows":
+        """Select the rows for which `wanted` is true."""
         return replace(self, chosen=tuple(filter(wanted, self.chosen)))
 
     def where(self, **wanted: object) -> "Rows":
-        """By fields of the result, then by parameters that those rows have. A tuple allows any of it."""
+        """Select by fields of the result, and then by parameters. A tuple allows any of its values.
+
+        A parameter that none of the remaining rows has is a typo, and raises `KeyError`.
+        """
         rows = self.chosen
-        for name in sorted(wanted, key=lambda name: name not in _FIELDS):
-            allowed = value if isinstance(value := wanted[name], tuple) else (value,)
-            if name in _FIELDS:
+        fields_first = sorted(wanted, key=lambda name: name not in _RESULT_FIELDS)
+        for name in fields_first:
+            value = wanted[name]
+            allowed = value if isinstance(value, tuple) else (value,)
+            if name in _RESULT_FIELDS:
                 rows = tuple(row for row in rows if getattr(row.result, name) in allowed)
             elif rows and not any(name in row.result.params for row in rows):
                 raise KeyError(name)
@@ -177,40 +192,44 @@ class Rows:
         return replace(self, chosen=rows)
 
     def get(self, name: str | tuple[str, ...], **wanted: object) -> Row:
-        """The one such row; of several, that with the most threads."""
+        """Get the row of this name that fits `wanted`: of several, the last with the most threads."""
         return self.on_most_threads(name, **wanted)[-1]
 
     def on_most_threads(self, name: str | tuple[str, ...], **wanted: object) -> list[Row]:
-        """Such rows, at least one. Of a CPU's, only those that use the most threads."""
-        alike = self.where(name=name, **wanted).groups(lambda row: int(row.result.params.get("threads", 0)))
-        if not alike:
+        """The rows of this name that fit `wanted` and use the most threads. Raises `Unmeasured` for none."""
+        rows = self.where(name=name, **wanted)
+        if not rows:
             raise Unmeasured(name)
-        return list(alike[max(alike)])
+        by_threads = rows.groups(lambda row: int(row.result.params.get("threads", 0)))
+        return list(by_threads[max(by_threads)])
 
     def along(self, parameter: str, name: str, **wanted: object) -> list[Row]:
-        """Such rows by a rising parameter: at least one."""
-        if not (rows := self.where(name=name, **wanted)):
+        """The rows of this name that fit `wanted`, sorted by `parameter`. Raises `Unmeasured` for none."""
+        rows = self.where(name=name, **wanted)
+        if not rows:
             raise Unmeasured(name)
         return sorted(rows, key=lambda row: row[parameter])
 
     def ends(self, parameter: str, name: str, **wanted: object) -> tuple[Row, Row]:
-        """The two ends of a sweep."""
+        """The first and the last row of a sweep. Raises `Unmeasured` for fewer than two."""
         rows = self.along(parameter, name, **wanted)
         if len(rows) < 2:
             raise Unmeasured(name)
         return rows[0], rows[-1]
 
     def groups(self, key: Callable[[Row], _Key]) -> dict[_Key, "Rows"]:
+        """Group the rows by `key`, in the order in which each group first appears."""
         groups: dict[_Key, list[Row]] = {}
         for row in self.chosen:
             groups.setdefault(key(row), []).append(row)
         return {name: replace(self, chosen=tuple(rows)) for name, rows in groups.items()}
 
     def by(self, parameter: str) -> dict[Any, "Rows"]:
+        """Group the rows by a parameter or a piece of evidence."""
         return self.groups(lambda row: row[parameter])
 
     def on(self, kind: str) -> "Rows":
-        """Those of the "cpu", or of any "gpu"."""
+        """Select the rows of the "cpu", or of any "gpu"."""
         return self.keep(lambda row: row.result.device.startswith(kind))
 
     def devices(self) -> list["Rows"]:
@@ -220,7 +239,7 @@ class Rows:
         return [groups[device] for device in order if device in groups]
 
     def one_of_each_model(self) -> "Rows":
-        """Of identical GPUs, only the first that has the most rows."""
+        """Select the rows of one device of each model: among identical GPUs, the first with the most rows."""
         best: dict[object, Rows] = {}
         for rows in self.devices():
             model = rows.device if rows.device == "cpu" else rows.gpu.model
@@ -229,27 +248,32 @@ class Rows:
         return replace(self, chosen=tuple(row for rows in best.values() for row in rows))
 
     def lead_frontend(self) -> "Rows":
-        """One front end's rows, so that no sentence mixes two: that with the most, or else cupy."""
+        """Select the front end with the most rows, or in a tie cupy, so that no sentence mixes two."""
         groups = self.groups(lambda row: row.result.frontend)
-        return groups[min(groups, key=lambda name: (-len(groups[name]), name))] if groups else self
+        if not groups:
+            return self
+        frontend = max(sorted(groups), key=lambda name: len(groups[name]))
+        return groups[frontend]
 
     def everything(self) -> "Rows":
+        """Select all valid rows of the run again."""
         return replace(self, chosen=self.valid)
 
     def beside(self, family: str) -> "Rows":
-        """Another family's rows from the same devices."""
+        """Select another family's rows from the same devices."""
         devices = tuple({row.result.device for row in self.chosen})
         return self.everything().where(family=family, device=devices)
 
     @property
     def device(self) -> str:
+        """The first row's device."""
         if not self.chosen:
             raise Unmeasured("device")
         return self.chosen[0].result.device
 
     @property
     def spec(self) -> GpuSpec:
-        """Of the first row's GPU."""
+        """What the first row's GPU should do."""
         return self.specs[self.device]
 
     @property
@@ -258,36 +282,46 @@ class Rows:
 
     @property
     def who(self) -> str:
+        """The first row's device, as a report calls it."""
         return device_name(self.run, self.device)
 
 
 def describe(result: Result) -> str:
-    """A benchmark's name with its parameters."""
+    """Write a benchmark's name with its parameters."""
     return " ".join([result.name, *(f"{name}={value}" for name, value in result.params.items())])
 
 
 def device_name(run: Run, device: str) -> str:
-    return device.upper() if device == "cpu" else "GPU" if len(run.gpus) == 1 else device
+    """Name a device as a report does: "CPU", "GPU" if the run has only one, and otherwise as "gpu1"."""
+    if device == "cpu":
+        return "CPU"
+    return "GPU" if len(run.gpus) == 1 else device
 
 
 def place_name(run: Run, device: str) -> str:
-    """A name that holds across runs: a GPU goes by its place in the run, whatever its index."""
-    place = next((at for at, gpu in enumerate(run.gpus) if gpu.device == device), None)
-    return "CPU" if place is None else f"GPU+{place}" if place else "GPU"
+    """Name a device so that the name holds across runs: a GPU goes by its place, whatever its index."""
+    gpu_devices = [gpu.device for gpu in run.gpus]
+    if device not in gpu_devices:
+        return "CPU"
+    place = gpu_devices.index(device)
+    return f"GPU+{place}" if place else "GPU"
 
 
 def source_name(run: Run, result: Result) -> str:
-    """A device with its front end."""
-    return device_name(run, result.device) + ("" if result.device == "cpu" else f" {result.frontend}")
+    """Name a result's device, and on a GPU also its front end."""
+    name = device_name(run, result.device)
+    return name if result.device == "cpu" else f"{name} {result.frontend}"
 
 
 def on_cores(row: Row) -> str:
-    """As ` on 8 cores`, for a CPU row that says."""
+    """Write how many cores a CPU's row used, as ` on 8 cores`. Empty for a row that does not say."""
     threads = row.result.params.get("threads")
     return f" on {counted(threads, 'core')}" if isinstance(threads, int) else ""
 
 
 def share_in_words(row: Row) -> str:
-    """As `80% of the DRAM peak`, or nothing where no peak is known."""
+    """Write a row's share of its peak, as `80% of the DRAM peak`. Empty where no peak is known."""
+    if not row.has_peak:
+        return ""
     name = "DRAM" if row.bound == "dram" else row.bound.replace("_", " ")
-    return f"{percent(row.of_peak)} of the {name} peak" if row.has_peak else ""
+    return f"{percent(row.of_peak)} of the {name} peak"

@@ -1,12 +1,13 @@
 """Whether a whole cluster is what was paid for: each node's verdict, and their number."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from warpmeter.record import Json, Run
 from warpmeter.record.files import as_utc
 from warpmeter.reports.analysis import Analysis, analyse
-from warpmeter.reports.analysis.verdict import Check
+from warpmeter.reports.analysis.verdict.check import Check, missing, passed
 from warpmeter.reports.format import counted, listed, printable
 
 
@@ -16,42 +17,60 @@ class Machine:
 
     label: str
     runs: Mapping[str, Analysis]  # the latest last; none where its folder could not be read
-    unreadable: str = ""
+    unreadable: str = ""  # why it could not
 
     @property
     def findings(self) -> list[tuple[Run | None, Check]]:
+        """Each check, with the run that it is from. A node without a run has one check, which fails it."""
         if not self.runs:
-            gist = "no run", "a whole run"
-            return [(None, Check("run", "", "unknown", self.unreadable, "unmeasured", False, *gist))]
-        return [(each.run, check) for each in self.runs.values() for check in each.verdict.checks]
+            return [
+                (None, missing("run", "", text=self.unreadable, measured="no run", expected="a whole run"))
+            ]
+        return [(analysis.run, check) for analysis in self.runs.values() for check in analysis.verdict.checks]
 
     @property
     def accepted(self) -> bool:
         return not any(check.fails for _, check in self.findings)
 
     def as_json(self) -> Json:
-        checks = [asdict(check) for _, check in self.findings]
+        checks = [check.as_json() for _, check in self.findings]
         return {"label": self.label, "accepted": self.accepted, "runs": list(self.runs), "checks": checks}
 
 
 @dataclass(frozen=True)
 class Cluster:
+    """The nodes that were rented, and what was ordered."""
+
     machines: tuple[Machine, ...]
-    expect: str
-    wanted: int | None
+    expect: str  # of each node, as `--expect`
+    wanted: int | None  # how many nodes, as `--nodes`
 
     @property
     def returned(self) -> list[Machine]:
+        """The nodes that are not accepted."""
         return [machine for machine in self.machines if not machine.accepted]
 
     @property
     def checks(self) -> list[Check]:
-        """Of the cluster as a whole."""
-        there = counted(len(self.machines), "node")
-        text = f"{there}, and {self.wanted} expected."
-        if self.wanted in (None, len(self.machines)):
-            return [Check("nodes", "", "as expected", text)] * bool(self.wanted)
-        return [Check("nodes", "", "low", text, "wrong count", measured=there, expected=str(self.wanted))]
+        """The checks of the cluster as a whole: that of the number of nodes, if one was given."""
+        if self.wanted is None:
+            return []
+        measured = counted(len(self.machines), "node")
+        text = f"{measured}, and {self.wanted} expected."
+        if self.wanted == len(self.machines):
+            return [passed("nodes", "", text=text)]
+        expected = str(self.wanted)
+        return [
+            Check(
+                "nodes",
+                "",
+                status="low",
+                text=text,
+                cause="wrong count",
+                measured=measured,
+                expected=expected,
+            )
+        ]
 
     @property
     def accepted(self) -> bool:
@@ -59,47 +78,70 @@ class Cluster:
 
     @property
     def heading(self) -> str:
-        if count := len(self.returned):
-            return "Return this node" if count == 1 else f"Return these {count} nodes"
+        """The verdict in a few words, as the title of its page."""
+        if len(self.returned) == 1:
+            return "Return this node"
+        if self.returned:
+            return f"Return these {len(self.returned)} nodes"
         if not self.accepted:
             return f"Not accepted: {counted(len(self.machines), 'node')} of {self.wanted}"
-        return (
-            "The node is accepted"
-            if len(self.machines) == 1
-            else f"All {len(self.machines)} nodes are accepted"
-        )
+        if len(self.machines) == 1:
+            return "The node is accepted"
+        return f"All {len(self.machines)} nodes are accepted"
 
     @property
     def summary(self) -> str:
-        names = listed((machine.label for machine in self.returned), most=32)
-        counts = [f"There are runs of {check.text}" for check in self.checks if check.fails]
-        return " ".join([f"{self.heading}{names and ': '}{names}.", *counts])
+        """The heading as a sentence with the nodes to return, and another if their number is wrong."""
+        labels = listed((machine.label for machine in self.returned), most=32)
+        sentences = [f"{self.heading}: {labels}." if labels else f"{self.heading}."]
+        sentences += [f"There are runs of {check.text}" for check in self.checks if check.fails]
+        return " ".join(sentences)
 
     def as_json(self) -> Json:
         """The content of `verdict.json`."""
-        checks, nodes = map(asdict, self.checks), map(Machine.as_json, self.machines)
-        return {"accepted": self.accepted, "summary": self.summary, "checks": [*checks], "nodes": [*nodes]}
+        return {
+            "accepted": self.accepted,
+            "summary": self.summary,
+            "checks": [check.as_json() for check in self.checks],
+            "nodes": [machine.as_json() for machine in self.machines],
+        }
 
 
-def _by_machine(runs: Mapping[str, Run]) -> list[list[str]]:
-    """The runs' names, together where they share a GPU."""
-    groups: list[tuple[set[str], list[str]]] = []
+class _RunsOfMachine(NamedTuple):
+    gpu_uuids: set[str]
+    run_names: list[str]
+
+
+def _group_by_machine(runs: Mapping[str, Run]) -> list[list[str]]:
+    """Group the runs' names. Runs are of one machine if they share a GPU, even by way of a third run."""
+    groups: list[_RunsOfMachine] = []
     for name, run in runs.items():
         uuids = {gpu.uuid for gpu in run.gpus if gpu.uuid}
-        joined = [group for group in groups if uuids & group[0]]
-        groups = [group for group in groups if not uuids & group[0]]
-        names = [other for _, others in joined for other in others]
-        groups.append((uuids.union(*(theirs for theirs, _ in joined)), [*names, name]))
-    return [names for _, names in groups]
+        sharing = [group for group in groups if uuids & group.gpu_uuids]
+        groups = [group for group in groups if group not in sharing]
+        names = []
+        for group in sharing:
+            uuids |= group.gpu_uuids
+            names += group.run_names
+        groups.append(_RunsOfMachine(uuids, [*names, name]))
+    return [group.run_names for group in groups]
 
 
 def judge(found: Mapping[str, Run | str], expect: str, wanted: int | None, waived: Sequence[str]) -> Cluster:
-    """`found` has each run, or why it could not be read. A run's own --expect and --waive are ignored."""
-    runs = {
-        n: replace(r, expect=expect, waived=tuple(waived)) for n, r in found.items() if isinstance(r, Run)
-    }
-    machines = {n: Machine(n, {}, printable(why)) for n, why in found.items() if isinstance(why, str)}
-    for names in _by_machine(runs):
-        in_order = sorted(names, key=lambda name: as_utc(runs[name].started))
-        machines[names[0]] = Machine(names[0], {name: analyse(runs[name]) for name in in_order})
-    return Cluster(tuple(machines[name] for name in found if name in machines), expect, wanted)
+    """Judge every node against `expect`. A run's own --expect and --waive are ignored.
+
+    `found` has each run by its name, or why it could not be read. `wanted` is the number of nodes.
+    """
+    runs = {}
+    machines = {}
+    for name, run_or_reason in found.items():
+        if isinstance(run_or_reason, Run):
+            runs[name] = replace(run_or_reason, expect=expect, waived=tuple(waived))
+        else:
+            machines[name] = Machine(name, runs={}, unreadable=printable(run_or_reason))
+    for names in _group_by_machine(runs):
+        label = names[0]
+        oldest_first = sorted(names, key=lambda name: as_utc(runs[name].started))
+        machines[label] = Machine(label, runs={name: analyse(runs[name]) for name in oldest_first})
+    in_given_order = tuple(machines[name] for name in found if name in machines)
+    return Cluster(in_given_order, expect, wanted)

@@ -1,7 +1,7 @@
 """What a reader must know before trusting a run: what is missing from it, and what is flagged."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from warpmeter.record import Result, Run
@@ -18,10 +18,11 @@ from warpmeter.record.model import (
 )
 from warpmeter.reports.analysis.rows import Row, device_name
 from warpmeter.reports.analysis.verdict.health import fault
-from warpmeter.reports.analysis.verdict.speed import doubted
+from warpmeter.reports.analysis.verdict.speed import is_doubted
 from warpmeter.reports.format import counted, listed, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
+# What each flag means.
 FLAGS = {
     "invalid": "zero, infinite, NaN or beyond the theoretical peak, so kept out of the answers",
     "throttled": "NVML named a reason for a lowered clock during a sample",
@@ -42,86 +43,131 @@ FLAGS = {
 
 
 class Notice(NamedTuple):
+    """One thing that a report says before its results, with the results that it is about."""
+
     kind: str
     text: str
     results: tuple[Result, ...] = ()
 
 
 def first_line(reason: str, most: int = 200) -> str:
+    """The first line of a reason, without its full stop, and cut to `most` characters."""
     line = reason.strip().partition("\n")[0].rstrip(".") or "no reason was recorded"
     return line if len(line) <= most else f"{line[: most - 3]}..."
 
 
 def throttle_words(row: Row) -> str:
-    """What NVML gave as the reasons for a lowered clock."""
+    """List the reasons that NVML gave for a lowered clock."""
     return listed(reason.replace("_", " ") for reason in sorted(row.result.throttle_reasons))
 
 
-def _lost_frontends(run: Run) -> dict[str, list[Result]]:
-    """Why each front end that measured nothing on some GPU did not, with the rows that it lost."""
-    sources: dict[tuple[str, str], list[Result]] = {}
+def _some_ids(results: Iterable[Result]) -> str:
+    return listed((result.id for result in results), most=3)
+
+
+def _lost_frontend_notices(run: Run) -> list[Notice]:
+    """A notice for each front end that measured nothing on some GPU, with its most common reason."""
+    by_device_and_frontend: dict[tuple[str, str], list[Result]] = {}
     for result in run.results:
         if result.device != "cpu":
-            sources.setdefault((result.device, result.frontend), []).append(result)
-    lost: dict[tuple[str, str], list[Result]] = {}
-    for (_, frontend), results in sources.items():
+            by_device_and_frontend.setdefault((result.device, result.frontend), []).append(result)
+    by_frontend_and_reason: dict[tuple[str, str], list[Result]] = {}
+    for (_, frontend), results in by_device_and_frontend.items():
         if all(result.status != "ok" for result in results):
             reason = Counter(first_line(result.reason) for result in results).most_common(1)[0][0]
-            lost.setdefault((frontend, reason), []).extend(results)
-    said = {}
-    for (frontend, reason), results in lost.items():
+            by_frontend_and_reason.setdefault((frontend, reason), []).extend(results)
+    notices = []
+    for (frontend, reason), results in by_frontend_and_reason.items():
         devices = listed(dict.fromkeys(device_name(run, result.device) for result in results))
-        said[f"{frontend} was not measured on {devices.replace('GPU', 'the GPU')}: {reason}."] = results
-    return said
+        text = f"{frontend} was not measured on {devices.replace('GPU', 'the GPU')}: {reason}."
+        notices.append(Notice("front end", text, tuple(results)))
+    return notices
 
 
-def _experiments(run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]) -> Iterator[Notice]:
-    """One for each experimental kernel that went wrong."""
-    amiss = [
-        (r, f"failed: {first_line(r.reason)}") for r in run.results if r.status == "failed" and not r.fails
-    ]
+def _failure_notices(results: Sequence[Result]) -> Iterator[Notice]:
+    failed = tuple(result for result in results if result.fails)
+    if failed:
+        opening = "Failed:" if len(failed) == 1 else f"{len(failed)} benchmarks failed. First,"
+        yield Notice("failed", f"{opening} {failed[0].id}: {first_line(failed[0].reason)}.", failed)
+
+
+def _experimental_notices(
+    run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]
+) -> Iterator[Notice]:
+    """A notice for each experimental kernel that failed, or that fell short with no fault to explain it."""
+    problems_by_kernel: dict[str, list[tuple[Result, str]]] = {}
+
+    def add(result: Result, problem: str) -> None:
+        problems_by_kernel.setdefault(result.experimental, []).append((result, problem))
+
+    for result in run.results:
+        if result.experimental and result.status == "failed":
+            add(result, f"failed: {first_line(result.reason)}")
     for row in measured:
         spec = specs.get(row.result.device)
-        if spec and not row.invalid and doubted(spec, row) and not fault(spec.gpu, row.result):
-            amiss.append((row.result, f"fell short, at {row}"))
-    for kernel in dict.fromkeys(result.experimental for result, _ in amiss):
-        results, words = zip(*(each for each in amiss if each[0].experimental == kernel), strict=True)
-        text = f"{results[0].id} {words[0]}. Our kernel for {kernel} is experimental, so that may be our bug"
-        yield Notice("experimental", f"{text}: it is left out of the verdict and the exit status.", results)
+        if spec and not row.invalid and is_doubted(spec, row) and not fault(spec.gpu, row.result):
+            add(row.result, f"fell short, at {row}")
+    for kernel, problems in problems_by_kernel.items():
+        first_result, first_problem = problems[0]
+        text = (
+            f"{first_result.id} {first_problem}. Our kernel for {kernel} is experimental, so that may be our "
+            "bug: it is left out of the verdict and the exit status."
+        )
+        yield Notice("experimental", text, tuple(result for result, _ in problems))
+
+
+def _skip_notices(results: Sequence[Result]) -> Iterator[Notice]:
+    """A notice of the user's own benchmarks that were skipped."""
+    skipped = tuple(result for result in results if result.own and result.status == "skipped")
+    if skipped:
+        names = listed((f"{result.key} ({first_line(result.reason)})" for result in skipped), most=3)
+        yield Notice("skipped", f"Skipped: {names}.", skipped)
+
+
+def _flag_notices(run: Run) -> Iterator[Notice]:
+    """A notice for each flag that asks the user to change a benchmark."""
+
+    def flagged(flag: str) -> tuple[Result, ...]:
+        return tuple(result for result in run.results if flag in result.flags)
+
+    if positional := flagged(POSITIONAL):
+        names = _some_ids(positional)
+        text = f"Give `parametrize` ids= for {names}: an id goes by its place in the list, which may change."
+        yield Notice(POSITIONAL, text, positional)
+    if above_peak := flagged(ABOVE_PEAK):
+        yield Notice(ABOVE_PEAK, f"Above its peak, {_some_ids(above_peak)}: {FLAGS[ABOVE_PEAK]}.", above_peak)
+    if warm := flagged(WARM_L2):
+        yield Notice(WARM_L2, f"Above the DRAM peak, {_some_ids(warm)}: {FLAGS[WARM_L2]}.", warm)
+    slow = tuple(
+        result for result in flagged(HOST_BOUND) if result.evidence.get("launch_s", 0) > LONG_LAUNCH_S
+    )
+    if slow:
+        launches = [f"{result.id} ({quantity(result.evidence['launch_s'] * 1e9, 'ns')})" for result in slow]
+        names = listed(launches, most=3)
+        text = f'The host takes longer than the GPU for {names}. To gate that too, add a device="cpu" case.'
+        yield Notice(HOST_BOUND, text, slow)
 
 
 def notices_of(run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]) -> Iterator[Notice]:
+    """All of a run's notices. A result that was lost with its whole front end is not named again."""
     if not run.complete:
-        yield Notice(
-            "partial", f"A partial run: it ended early, after {counted(len(measured), 'measurement')}."
-        )
-    yield from (Notice("note", note) for note in run.notes)
-    lost = _lost_frontends(run)
-    for line, results in lost.items():
-        if not any(first_line(results[0].reason) in note for note in run.notes):
-            yield Notice("front end", line, tuple(results))
-    explained = {result.id for results in lost.values() for result in results}
-    if failed := tuple(r for r in run.results if r.fails and r.id not in explained):
-        count = "Failed:" if len(failed) == 1 else f"{len(failed)} benchmarks failed. First,"
-        yield Notice("failed", f"{count} {failed[0].id}: {first_line(failed[0].reason)}.", failed)
-    yield from _experiments(run, measured, specs)
-    if skipped := tuple(r for r in run.results if r.own and r.status == "skipped" and r.id not in explained):
-        names = listed((f"{result.key} ({first_line(result.reason)})" for result in skipped), most=3)
-        yield Notice("skipped", f"Skipped: {names}.", skipped)
-    if placed := tuple(result for result in run.results if POSITIONAL in result.flags):
-        names = listed((result.id for result in placed), most=3)
-        text = f"Give `parametrize` ids= for {names}: an id goes by its place in the list, which may change."
-        yield Notice(POSITIONAL, text, placed)
-    for flag, peak in ((ABOVE_PEAK, "its"), (WARM_L2, "the DRAM")):
-        if above := tuple(result for result in run.results if flag in result.flags):
-            names = listed((result.id for result in above), most=3)
-            yield Notice(flag, f"Above {peak} peak, {names}: {FLAGS[flag]}.", above)
-    if slow := [
-        r for r in run.results if HOST_BOUND in r.flags and r.evidence.get("launch_s", 0) > LONG_LAUNCH_S
-    ]:
-        names = listed((f"{r.id} ({quantity(r.evidence['launch_s'] * 1e9, 'ns')})" for r in slow), most=3)
-        text = f'The host takes longer than the GPU for {names}. To gate that too, add a device="cpu" case.'
-        yield Notice(HOST_BOUND, text, tuple(slow))
+        text = f"A partial run: it ended early, after {counted(len(measured), 'measurement')}."
+        yield Notice("partial", text)
+    for note in run.notes:
+        yield Notice("note", note)
+
+    lost_ids: set[str] = set()
+    for notice in _lost_frontend_notices(run):
+        lost_ids.update(result.id for result in notice.results)
+        reason = first_line(notice.results[0].reason)
+        if not any(reason in note for note in run.notes):
+            yield notice
+    others = [result for result in run.results if result.id not in lost_ids]
+
+    yield from _failure_notices(others)
+    yield from _experimental_notices(run, measured, specs)
+    yield from _skip_notices(others)
+    yield from _flag_notices(run)
     if invalid := tuple(row.result for row in measured if row.invalid):
-        names = listed((result.id for result in invalid), most=3)
-        yield Notice("invalid", f"Flagged as invalid, and kept out of the answers: {names}.", invalid)
+        text = f"Flagged as invalid, and kept out of the answers: {_some_ids(invalid)}."
+        yield Notice("invalid", text, invalid)

@@ -1,6 +1,7 @@
 """The end of a sustained load, which is what the verdict judges."""
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -12,31 +13,41 @@ from warpmeter.reports.specs.peaks import GpuSpec
 _T = TypeVar("_T")
 
 
-def _last_quarter(values: "tuple[_T, ...] | list[_T]") -> tuple[_T, ...]:
+def _last_quarter(values: Sequence[_T]) -> tuple[_T, ...]:
     return tuple(values[len(values) * 3 // 4 :])
 
 
-def ending(row: Row, spec: GpuSpec) -> Row:
-    """The row's last quarter, if it is a sustained load. The whole one's median would hide a late fall."""
+def _final_trace(row: Row, name: str) -> tuple[float | None, ...]:
+    """The last quarter of one series of the row's trace. Empty if it has none."""
+    return _last_quarter(row.result.evidence.get("trace", {}).get(name, []))
+
+
+def final_row(row: Row, spec: GpuSpec) -> Row:
+    """Cut a sustained load to its last quarter, since the median of the whole would hide a late fall.
+
+    Any other row stays as it is.
+    """
     result = row.result
     if "trace" not in result.evidence:
         return row
-    late = replace(
-        result, samples_s=_last_quarter(result.samples_s), clocks_mhz=_last_quarter(result.clocks_mhz)
-    )
-    return row_of(late, spec)
+    samples_s = _last_quarter(result.samples_s)
+    clocks_mhz = _last_quarter(result.clocks_mhz)
+    return row_of(replace(result, samples_s=samples_s, clocks_mhz=clocks_mhz), spec)
 
 
-def dram_ending(row: Row, spec: GpuSpec) -> Row | None:
-    """The same for the stream through DRAM that took turns with it."""
-    rates = _last_quarter(row.result.evidence.get("trace", {}).get("dram_gbps", []))
-    samples_s = tuple(1 / rate if rate else 0 for rate in rates)
+def final_dram_row(row: Row, spec: GpuSpec) -> Row | None:
+    """The last quarter of the stream through DRAM that alternated with a sustained load, if there was one."""
+    rates_gbps = _final_trace(row, "dram_gbps")
+    if not rates_gbps:
+        return None
+    samples_s = tuple(1 / gbps if gbps else 0 for gbps in rates_gbps)
     stream = replace(
         row.result, bound=Bound("dram"), unit="GB/s", library=False, samples_s=samples_s, clocks_mhz=()
     )
-    return row_of(stream, spec) if rates else None
+    return row_of(stream, spec)
 
 
-def power_reached_w(row: Row) -> float | None:
-    watts = list(filter(None, _last_quarter(row.result.evidence.get("trace", {}).get("power_w", []))))
-    return float(statistics.fmean(watts)) if watts else None
+def final_power_w(row: Row) -> float | None:
+    """The mean power in the last quarter of a sustained load, or None if it was not read."""
+    readings_w = [watts for watts in _final_trace(row, "power_w") if watts]
+    return statistics.fmean(readings_w) if readings_w else None

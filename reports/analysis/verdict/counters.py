@@ -1,63 +1,81 @@
 """The checks of what NVML counts before and after a run. `docs/verdicts.md` has each limit's source."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record.model import Health
-from warpmeter.reports.analysis.verdict.check import Check, Status, not_checked
+from warpmeter.reports.analysis.verdict.check import Check, Status, not_checked, passed
 from warpmeter.reports.format import listed
 from warpmeter.reports.specs.peaks import GpuSpec
 
-WHOLE_BOARD = 8  # a virtual machine with fewer of a board's GPUs gets only some of their links
-# The hardware's. Others, such as 13, 31 and 43, are a program's fault, and may be ours.
+WHOLE_BOARD_GPUS = 8  # a virtual machine with fewer of a board's GPUs gets only some of their links
+# The Xids of a hardware fault. Others, such as 13, 31 and 43, are a program's fault, and may be ours.
 FATAL_XIDS = {48, 56, 57, 58, 62, 63, 64, 65, 73, 74, 79, 80, 81, 92, 94, 95, 119, 120, 140, 143}
 
 
-class Limit(NamedTuple):
-    reading: str
+class CounterLimit(NamedTuple):
+    """The most that one of NVML's counters may show."""
+
+    reading: str  # its key in `Health.before` and `Health.after`
     words: str
     most: int = 0
     growth_per_s: float | None = None  # if given, what counts is the growth during the run
-    status: Status = "low"
+    status: Status = "low"  # of a GPU that is over the limit
 
 
-# By check: its cause, its words when all is well, and its limits.
-LIMITS: dict[str, tuple[str, str, tuple[Limit, ...]]] = {
-    "ecc": (
-        "memory errors",
-        "No uncorrected ECC errors.",
-        (
-            Limit("ecc_uncorrected", "uncorrected ECC errors"),
-            Limit("ecc_uncorrected_ever", "uncorrected ECC errors during the run", growth_per_s=0),
-            Limit("sram_over_threshold", "reports of too many SRAM errors"),
-            Limit("ecc_uncorrected_ever", "uncorrected ECC errors in its life", status="warning"),
+class CounterRule(NamedTuple):
+    """The limits that make up one check. The first that is exceeded sets the check's status."""
+
+    cause: str
+    text_if_passed: str
+    limits: tuple[CounterLimit, ...]
+
+
+class CounterReading(NamedTuple):
+    """What a counter showed in one run, and the most that its limit allows for that run."""
+
+    limit: CounterLimit
+    counted: int
+    allowed: int
+
+
+# By the name of the check.
+COUNTER_RULES = {
+    "ecc": CounterRule(
+        cause="memory errors",
+        text_if_passed="No uncorrected ECC errors.",
+        limits=(
+            CounterLimit("ecc_uncorrected", "uncorrected ECC errors"),
+            CounterLimit("ecc_uncorrected_ever", "uncorrected ECC errors during the run", growth_per_s=0),
+            CounterLimit("sram_over_threshold", "reports of too many SRAM errors"),
+            CounterLimit("ecc_uncorrected_ever", "uncorrected ECC errors in its life", status="warning"),
         ),
     ),
-    "repairs": (
-        "worn memory",
-        "No repair of the memory has failed or is pending.",
-        (
-            Limit("rows_failed", "failures to remap a row"),
-            Limit("rows_pending", "row remappings pending"),
-            Limit("rows_uncorrected", "rows remapped", most=511),
-            Limit("pages_pending", "page retirements pending"),
-            Limit("pages_retired", "pages retired", most=62),
+    "repairs": CounterRule(
+        cause="worn memory",
+        text_if_passed="No repair of the memory has failed or is pending.",
+        limits=(
+            CounterLimit("rows_failed", "failures to remap a row"),
+            CounterLimit("rows_pending", "row remappings pending"),
+            CounterLimit("rows_uncorrected", "rows remapped", most=511),
+            CounterLimit("pages_pending", "page retirements pending"),
+            CounterLimit("pages_retired", "pages retired", most=62),
         ),
     ),
-    "link_errors": (
-        "link errors",
-        "The links' error counts stayed within their limits.",
-        (
-            Limit("nvlink_recoveries", "NVLink recoveries during the run", growth_per_s=0),
-            Limit("nvlink_replays", "NVLink replays during the run", growth_per_s=0),
-            Limit("nvlink_crc", "NVLink CRC errors during the run", growth_per_s=100),
-            Limit("pcie_replays", "PCIe replays during the run", most=80, growth_per_s=0.5),
+    "link_errors": CounterRule(
+        cause="link errors",
+        text_if_passed="The links' error counts stayed within their limits.",
+        limits=(
+            CounterLimit("nvlink_recoveries", "NVLink recoveries during the run", growth_per_s=0),
+            CounterLimit("nvlink_replays", "NVLink replays during the run", growth_per_s=0),
+            CounterLimit("nvlink_crc", "NVLink CRC errors during the run", growth_per_s=100),
+            CounterLimit("pcie_replays", "PCIe replays during the run", most=80, growth_per_s=0.5),
         ),
     ),
 }
-# What is listed as unread unless one of these was read both times.
-WANTED = {
+# Each subject is listed as unread, unless one of its readings was taken both before and after the run.
+WANTED_READINGS = {
     "ECC errors": ("ecc_uncorrected",),
     "lifetime ECC errors": ("ecc_uncorrected_ever",),
     "remapped rows or retired pages": ("rows_failed", "pages_pending"),
@@ -67,76 +85,135 @@ WANTED = {
 }
 
 
-def _count(limit: Limit, health: Health) -> tuple[int, int] | None:
-    """What was counted, and the most that is allowed."""
-    read = [side[limit.reading] for side in (health.before, health.after or {}) if limit.reading in side]
+def _values(health: Health, reading: str) -> list[int]:
+    """One reading's value before the run and after it, as far as NVML gave them."""
+    return [readings[reading] for readings in (health.before, health.after or {}) if reading in readings]
+
+
+def _read_counter(limit: CounterLimit, health: Health) -> CounterReading | None:
+    """Read the counter that `limit` is about. None if NVML did not give what that takes."""
+    values = _values(health, limit.reading)
+    if not values:
+        return None
     if limit.growth_per_s is None:
-        return (max(read), limit.most) if read else None
+        return CounterReading(limit, counted=max(values), allowed=limit.most)
+    if len(values) < 2:
+        return None
+    before, after = values
     allowed = limit.most + int(limit.growth_per_s * health.seconds)
-    return (read[1] - read[0], allowed) if len(read) == 2 else None
+    return CounterReading(limit, counted=after - before, allowed=allowed)
 
 
-def _limited(device: str, health: Health) -> Iterator[Check]:
-    for name, (cause, fine, limits) in LIMITS.items():
-        counts = {limit: count for limit in limits if (count := _count(limit, health))}
-        over = [(limit, count, most) for limit, (count, most) in counts.items() if count > most]
+def _limit_checks(device: str, health: Health) -> Iterator[Check]:
+    """Make a check for each rule that has a counter which was read."""
+    for name, rule in COUNTER_RULES.items():
+        attempts = [_read_counter(limit, health) for limit in rule.limits]
+        readings = [reading for reading in attempts if reading is not None]
+        over = [reading for reading in readings if reading.counted > reading.allowed]
         if over:
-            seen = "; ".join(f"{limit.words}: {count:,}" for limit, count, _ in over)
-            status, most = over[0][0].status, over[0][2]
-            expected = f"at most {most:,}" if most else "none"
-            yield Check(name, device, status, f"NVML counts {seen}.", cause, False, seen, expected)
-        elif counts:
-            yield Check(name, device, "as expected", fine)
+            first = over[0]
+            measured = "; ".join(f"{reading.limit.words}: {reading.counted:,}" for reading in over)
+            yield Check(
+                name,
+                device,
+                status=first.limit.status,
+                text=f"NVML counts {measured}.",
+                cause=rule.cause,
+                measured=measured,
+                expected=f"at most {first.allowed:,}" if first.allowed else "none",
+            )
+        elif readings:
+            yield passed(name, device, text=rule.text_if_passed)
 
 
-def _xid(device: str, health: Health) -> Iterator[Check]:
+def _xid_checks(device: str, health: Health) -> Iterator[Check]:
+    """Check for Xid errors, and for other signs that the driver gave up on the GPU."""
     xids = dict.fromkeys(health.xids or ())
-    seen = [f"Xid {listed(map(str, xids))}"] * bool(xids)
-    fatal = ["that the GPU needs a reset or a reboot"] * bool((health.after or {}).get("recovery_action"))
-    fatal += ["no reading at all after the run"] * bool(health.before and health.after == {})
-    if said := listed(seen + fatal):
-        status: Status = "low" if fatal or not FATAL_XIDS.isdisjoint(xids) else "warning"
+    is_fatal = not FATAL_XIDS.isdisjoint(xids)
+    reports = []
+    if xids:
+        reports.append(f"Xid {listed(map(str, xids))}")
+    if health.after and health.after.get("recovery_action"):
+        reports.append("that the GPU needs a reset or a reboot")
+        is_fatal = True
+    if health.before and health.after == {}:
+        reports.append("no reading at all after the run")
+        is_fatal = True
+    if reports:
         yield Check(
-            "xid", device, status, f"The driver reported {said}.", "GPU fault", False, said, "no fault"
+            "xid",
+            device,
+            status="low" if is_fatal else "warning",
+            text=f"The driver reported {listed(reports)}.",
+            cause="GPU fault",
+            measured=listed(reports),
+            expected="no fault",
         )
     elif health.xids is not None:
-        yield Check("xid", device, "as expected", "No Xid error during the run.")
+        yield passed("xid", device, text="No Xid error during the run.")
 
 
-def _nvlink(spec: GpuSpec, health: Health, identical: Sequence[Health]) -> Iterator[Check]:
-    """A link that is down proves nothing: a card in a slot may have no bridge, or one for only some links."""
-    read = [side["nvlinks_up"] for side in (health.before, health.after or {}) if "nvlinks_up" in side]
-    if not read:
+def _nvlink_checks(spec: GpuSpec, health: Health, identical: Sequence[Health]) -> Iterator[Check]:
+    """Compare the NVLinks that are up with the GPU's other reading, identical GPUs and the datasheet.
+
+    A link that is down proves nothing alone: a card in a slot may have no bridge, or one for only some links.
+    """
+    counts = _values(health, "nvlinks_up")
+    if not counts:
         return
-    up, rated = min(read), spec.datasheet.nvlinks if spec.datasheet else 0
-    even = spec.gpu.arch >= 80 or len(identical) >= WHOLE_BOARD  # part of an older cube mesh is not
-    others = [each.before.get("nvlinks_up", 0) for each in identical if even and (up or rated)]
-    wanted = max(*read, *others, rated * (len(identical) >= WHOLE_BOARD))
-    check = partial(Check, "nvlink", spec.gpu.device)
+    device = spec.gpu.device
+    up = min(counts)
+    rated = spec.datasheet.nvlinks if spec.datasheet else 0
+    is_whole_board = len(identical) >= WHOLE_BOARD_GPUS
+    # Before the A100 the GPUs form a cube mesh, and those in a part of one differ in their links.
+    all_have_as_many = spec.gpu.arch >= 80 or is_whole_board
+    if all_have_as_many and (up or rated):
+        counts += [other.before.get("nvlinks_up", 0) for other in identical]
+    if is_whole_board:
+        counts.append(rated)
+    wanted = max(counts)
     if up < wanted:
-        text = f"Only {up} of {wanted} NVLinks are up."
-        yield check("low", text, "dead link", measured=f"{up} NVLinks up", expected=str(wanted))
+        yield Check(
+            "nvlink",
+            device,
+            status="low",
+            text=f"Only {up} of {wanted} NVLinks are up.",
+            cause="dead link",
+            measured=f"{up} NVLinks up",
+            expected=str(wanted),
+        )
     elif up:
-        yield check("as expected", f"{up} NVLinks are up.")
-    elif rated and len(identical) > 1 and not spec.gpu.is_slice:
-        yield check("warning", f"None of this model's {rated} NVLinks is up, on any GPU.", "dead link")
+        yield passed("nvlink", device, text=f"{up} NVLinks are up.")
+    elif rated and len(identical) > 1:
+        text = f"None of this model's {rated} NVLinks is up, on any GPU."
+        yield Check("nvlink", device, status="warning", text=text, cause="dead link")
 
 
-def _unread(spec: GpuSpec, health: Health) -> list[str]:
-    both = health.before.keys() & (health.after or {}).keys()
-    both |= set() if health.before.get("nvlinks_up") else {"nvlink_recoveries"}
-    unread = [what for what, readings in WANTED.items() if both.isdisjoint(readings)]
-    return unread + ["Xid events"] * (health.xids is None) + ["the VBIOS"] * (not spec.gpu.board.vbios)
+def _unread_subjects(gpu: Gpu, health: Health) -> list[str]:
+    """Name what NVML did not give for this GPU."""
+    read = health.before.keys() & (health.after or {}).keys()
+    if not health.before.get("nvlinks_up"):
+        read.add("nvlink_recoveries")  # without a link, there are no errors to count
+    unread = [subject for subject, readings in WANTED_READINGS.items() if read.isdisjoint(readings)]
+    if health.xids is None:
+        unread.append("Xid events")
+    if not gpu.board.vbios:
+        unread.append("the VBIOS")
+    return unread
 
 
-def counters(spec: GpuSpec, health: Health | None, identical: Sequence[Health]) -> Iterator[Check]:
-    """`identical` has this GPU's own readings too. An older run has only a count of ECC errors."""
-    device, errors = spec.gpu.device, spec.gpu.board.ecc_uncorrected
+def counter_checks(spec: GpuSpec, health: Health | None, identical: Sequence[Health]) -> Iterator[Check]:
+    """Check one GPU's counters. `identical` has the readings of all GPUs of its model, with its own.
+
+    Without `health`, only the count of ECC errors in the board's description is checked.
+    """
+    gpu = spec.gpu
     if health is None:
-        yield from _limited(device, Health({} if errors is None else {"ecc_uncorrected": errors}))
+        if gpu.board.ecc_uncorrected is not None:
+            yield from _limit_checks(gpu.device, Health({"ecc_uncorrected": gpu.board.ecc_uncorrected}))
         return
-    yield from _limited(device, health)
-    yield from _xid(device, health)
-    yield from _nvlink(spec, health, [] if spec.gpu.is_slice else identical)
-    if unread := _unread(spec, health):
-        yield not_checked("unread", device, f"NVML did not give {listed(unread)}")
+    yield from _limit_checks(gpu.device, health)
+    yield from _xid_checks(gpu.device, health)
+    yield from _nvlink_checks(spec, health, identical=[] if gpu.is_slice else identical)
+    if unread := _unread_subjects(gpu, health):
+        yield not_checked("unread", gpu.device, why=f"NVML did not give {listed(unread)}")

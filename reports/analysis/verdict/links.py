@@ -10,155 +10,225 @@ from warpmeter.record import Result
 from warpmeter.record.model import WRONG_OUTPUT
 from warpmeter.reports.analysis.links import COLLECTIVE, HOST_LINKS, LINKS, PEER_LINK, pair_in_words
 from warpmeter.reports.analysis.rows import Row, Rows
-from warpmeter.reports.analysis.verdict.check import Check, not_checked, unmeasured
+from warpmeter.reports.analysis.verdict.check import Check, not_checked, passed, unmeasured
 from warpmeter.reports.format import binary, counted, listed, percent, quantity
+from warpmeter.reports.specs.peaks import GpuSpec
 
-# By kind of link: the least share of the link, and of the median of pairs that have the same link.
-OF_LINK = {"nvlink": 0.65, "pcie": 0.20, "host": 0.10}
-OF_OTHERS = {"nvlink": 0.90, "pcie": 1 / 3, "host": 1 / 3}
-BUS_OF_NVLINK, LARGE_BYTES = 0.50, 256 << 20
-STARVED = 0.25  # of each GPU's copy alone, when all copy at once
+# By kind of link: what a copy must reach of the link, and of the median of pairs that have the same link.
+MIN_SHARE_OF_LINK = {"nvlink": 0.65, "pcie": 0.20, "host": 0.10}
+MIN_SHARE_OF_OTHER_PAIRS = {"nvlink": 0.90, "pcie": 1 / 3, "host": 1 / 3}
+MIN_BUS_SHARE_OF_NVLINK = 0.50
+LARGE_ALL_REDUCE_BYTES = 256 << 20  # a smaller one has no pass mark
+MIN_SHARE_OF_COPY_ALONE = 0.25  # when all GPUs copy to or from the host at once
 
-
-def _low(name: str, device: str, what: str, cause: str, measured: str, expected: str) -> Check:
-    return Check(
-        name, device, "low", f"{what}: {measured}; expected {expected}.", cause, False, measured, expected
-    )
+GpuPair = frozenset[str]
 
 
-def _lost(name: str, device: str, what: str, result: Result) -> Check:
+def _low(name: str, *, subject: str, cause: str, measured: str, expected: str) -> Check:
+    """A failed check of the node. `_copy_checks` moves that of a pair to one of its GPUs."""
+    text = f"{subject}: {measured}; expected {expected}."
+    return Check(name, "", status="low", text=text, cause=cause, measured=measured, expected=expected)
+
+
+def _without_valid_result(name: str, subject: str, result: Result) -> Check:
+    """The check of a benchmark that gave no valid row: low if its data was wrong, and else unmeasured."""
     if WRONG_OUTPUT in result.flags:
-        return _low(name, device, what, "corrupt data", result.reason.partition(": ")[2], "no wrong word")
-    return unmeasured(name, device, f"{what.lower()}: {result.reason or 'the result was invalid'}")
+        measured = result.reason.partition(": ")[2]
+        return _low(name, subject=subject, cause="corrupt data", measured=measured, expected="no wrong word")
+    return unmeasured(name, "", why=f"{subject.lower()}: {result.reason or 'the result was invalid'}")
 
 
-def _rated_gbps(rows: Rows, row: Row) -> float:
-    """Of a module's NVLinks, one way. From the A100 on, every pair of modules has a third of them or more."""
-    spec = rows.specs[row.result.device]
-    links = spec.datasheet.nvlinks if spec.datasheet and spec.gpu.arch >= 80 else 0
-    return links * spec.architecture.nvlink_gbps if links and spec.architecture else 0
+def _rated_nvlink_gbps(spec: GpuSpec) -> float:
+    """What all of a module's NVLinks carry one way, by its datasheet. 0 for a card or a GPU before the A100.
+
+    From the A100 on, every pair of modules has a third of these links or more.
+    """
+    if spec.gpu.arch >= 80 and spec.architecture and spec.datasheet and spec.datasheet.nvlinks:
+        return spec.datasheet.nvlinks * spec.architecture.nvlink_gbps
+    return 0
 
 
-def _pair(row: Row, alike: Rows) -> Check | None:
-    link, ways, what = row["link"], row["ways"], f"The copy {pair_in_words(row.result)}"
-    if link == "host" and row["nvlinks"]:
-        return _low("interconnect", "", what, "no peer access", f"{row} through the host", "NVLink")
-    if link != "nvlink" and _rated_gbps(alike, row):
+def _link_gbps(row: Row, spec: GpuSpec) -> float:
+    """The rate that a pair's link is held to, or 0 if that is unknown."""
+    if not row.has_peak:  # a virtual machine may hide how many links a pair has
+        return _rated_nvlink_gbps(spec) * int(row["ways"]) / 3
+    if row["link"] == "nvlink":
+        return row.peak
+    return row.peak / int(row["ways"])  # only NVLink must give twice as much both ways
+
+
+def _slow_copy(row: Row, least_share: float, whose: str, gbps: float) -> Check | None:
+    """The failed check of a copy whose whole interval is under `least_share` of `gbps`, or else None."""
+    if row.estimate.high < least_share * gbps:
         return _low(
-            "interconnect", "", what, "dead link", f"{row} {LINKS[link]}", "NVLink, as this model has"
+            "interconnect",
+            subject="A slow copy",
+            cause="slow link",
+            measured=f"{row} {pair_in_words(row.result)} {LINKS[row['link']]}",
+            expected=f"{percent(least_share)} of {whose} {quantity(gbps, 'GB/s')} or more",
         )
-    floors = []
-    # Only NVLink must give twice as much both ways. A virtual machine may hide how many links a pair has.
-    if (
-        peak := row.peak / (1 if link == "nvlink" else ways)
-        if row.has_peak
-        else _rated_gbps(alike, row) * ways / 3
-    ):
-        floors.append(
-            (OF_LINK[link] * peak, f"{percent(OF_LINK[link])} of the link's {quantity(peak, 'GB/s')}")
-        )
-    if others := [other.result.value for other in alike if {*other["gpus"]} != {*row["gpus"]}]:
-        median = statistics.median(others)
-        words = f"{percent(OF_OTHERS[link])} of the other pairs' {quantity(median, 'GB/s')}"
-        floors.append((OF_OTHERS[link] * median, words))
-    for floor, words in floors:
-        if row.estimate.high < floor:
-            measured = f"{row} {pair_in_words(row.result)} {LINKS[link]}"
-            return _low("interconnect", "", "A slow copy", "slow link", measured, f"{words} or more")
     return None
 
 
-def _faults(rows: Rows, results: list[Result]) -> dict[frozenset[str], Check]:
-    """The first fault of each pair that has one."""
-    copies = rows.keep(
-        lambda row: (
-            row.bound == PEER_LINK
-            and {"link", "gpus", "nvlinks"} <= {*row.result.evidence}
-            and "ways" in row.result.params
+def _copy_fault(row: Row, alike: Rows) -> Check | None:
+    """Find what is wrong with one copy. `alike` has all copies over the same kind of link."""
+    link = row["link"]
+    spec = alike.specs[row.result.device]
+    subject = f"The copy {pair_in_words(row.result)}"
+    measured = f"{row} {LINKS[link]}"
+    if link == "host" and row["nvlinks"]:
+        return _low(
+            "interconnect", subject=subject, cause="no peer access", measured=measured, expected="NVLink"
         )
-    )
-    groups = copies.groups(lambda row: (row["link"], row["ways"], row.has_peak and row.peak))
-    found = {row.result.id: _pair(row, alike) for alike in groups.values() for row in alike}
-    faults: dict[frozenset[str], Check] = {}
+    if link != "nvlink" and _rated_nvlink_gbps(spec):
+        expected = "NVLink, as this model has"
+        return _low("interconnect", subject=subject, cause="dead link", measured=measured, expected=expected)
+    if fault := _slow_copy(row, MIN_SHARE_OF_LINK[link], "the link's", _link_gbps(row, spec)):
+        return fault
+    others_gbps = [other.result.value for other in alike if set(other["gpus"]) != set(row["gpus"])]
+    if not others_gbps:
+        return None
+    return _slow_copy(row, MIN_SHARE_OF_OTHER_PAIRS[link], "the other pairs'", statistics.median(others_gbps))
+
+
+def _is_described_copy(row: Row) -> bool:
+    """Whether it is a copy between two GPUs, with all the evidence that its check needs."""
+    has_evidence = row.result.evidence.keys() >= {"link", "gpus", "nvlinks"}
+    return row.bound == PEER_LINK and has_evidence and "ways" in row.result.params
+
+
+def _kind_of_link(row: Row) -> tuple[str, int, float | None]:
+    return row["link"], row["ways"], row.peak if row.has_peak else None
+
+
+def _one_way_copies(rows: Rows) -> Rows:
+    return rows.keep(lambda row: row.bound == PEER_LINK and row.result.params.get("ways") == 1)
+
+
+def _faults_by_pair(rows: Rows, results: list[Result]) -> dict[GpuPair, Check]:
+    """The first fault of each pair that has one."""
+    fault_by_id = {}
+    for alike in rows.keep(_is_described_copy).groups(_kind_of_link).values():
+        for row in alike:
+            fault_by_id[row.result.id] = _copy_fault(row, alike)
+    faults: dict[GpuPair, Check] = {}
     for result in results:
-        what = f"The copy {pair_in_words(result)}"
-        if fault := found[result.id] if result.id in found else _lost("interconnect", "", what, result):
-            faults.setdefault(frozenset(str(result.params.get("pair")).split("-")), fault)
+        if result.id in fault_by_id:
+            fault = fault_by_id[result.id]
+        else:
+            fault = _without_valid_result("interconnect", f"The copy {pair_in_words(result)}", result)
+        if fault:
+            pair = frozenset(str(result.params.get("pair")).split("-"))
+            faults.setdefault(pair, fault)
     return faults
 
 
-def _copies(rows: Rows, results: list[Result]) -> Iterator[Check]:
-    """A GPU with a bad link spoils all of its pairs, so the one in most bad pairs answers for them."""
-    faults, blamed = _faults(rows, results), set()
+def _blame_gpus(faults: dict[GpuPair, Check]) -> list[Check]:
+    """Turn the faults of pairs into checks of GPUs.
+
+    A GPU with a bad link spoils all of its pairs, so the one in most bad pairs answers for them.
+    """
+    checks = []
     while faults:
-        counts = Counter(device for pair in faults for device in sorted(pair))
-        blamed.add(device := counts.most_common(1)[0][0])
-        first, *more = (faults.pop(pair) for pair in list(faults) if device in pair)
-        also = f" Its copies with {counted(len(more), 'other GPU')} fail too." * bool(more)
-        yield replace(first, device=device, text=first.text + also)
-    for gpu in rows.run.gpus:
-        own = rows.keep(lambda row: row.bound == PEER_LINK and row.result.params.get("ways") == 1)
-        own = own.where(device=gpu.device).keep(
-            lambda row: blamed.isdisjoint(row.result.evidence.get("gpus", ()))
-        )
-        if own:
-            slowest = min(own, key=lambda row: row.result.value)
-            links = listed(dict.fromkeys(LINKS.get(row.result.evidence.get("link", ""), "") for row in own))
-            text = f"Copies to {counted(len(own), 'GPU')} {links} reach {slowest} or more."
-            yield Check("interconnect", gpu.device, "as expected", text)
+        bad_pairs = Counter(device for pair in faults for device in sorted(pair))
+        device = bad_pairs.most_common(1)[0][0]
+        first, *others = [fault for pair, fault in faults.items() if device in pair]
+        text = first.text
+        if others:
+            text += f" Its copies with {counted(len(others), 'other GPU')} fail too."
+        checks.append(replace(first, device=device, text=text))
+        faults = {pair: fault for pair, fault in faults.items() if device not in pair}
+    return checks
 
 
-def _all_links_gbps(pairs: Rows) -> float:
-    """What one GPU's NVLinks carry together. Through a switch, any one pair has them all."""
-    if not all(row.has_peak for row in pairs):
-        return _rated_gbps(pairs, pairs.chosen[0]) / 3
-    return (min if SWITCH in (pairs.gpu.board.nvlinks or (SWITCH,)) else sum)(row.peak for row in pairs)
+def _copy_checks(rows: Rows, results: list[Result]) -> Iterator[Check]:
+    """Fail each GPU that has a bad link, and pass the copies among the others."""
+    failing = _blame_gpus(_faults_by_pair(rows, results))
+    yield from failing
+    blamed = {check.device for check in failing}
+    sound = _one_way_copies(rows).keep(lambda row: blamed.isdisjoint(row.result.evidence.get("gpus", ())))
+    for copies in sound.on("gpu").devices():
+        slowest = min(copies, key=lambda row: row.result.value)
+        links = dict.fromkeys(LINKS.get(row.result.evidence.get("link", ""), "") for row in copies)
+        text = f"Copies to {counted(len(copies), 'GPU')} {listed(links)} reach {slowest} or more."
+        yield passed("interconnect", copies.device, text=text)
 
 
-def _starved(rows: Rows) -> Iterator[Check]:
-    """Hosts differ too much in how many GPUs share a switch for this to fail a node."""
-    alone = [row.result.value for row in rows if row.bound == "host_link" and row.result.check]
+def _host_warnings(rows: Rows) -> Iterator[Check]:
+    """Warn if copies to or from the host are far slower when all GPUs make them at once.
+
+    Hosts differ too much in how many GPUs share a switch for this to fail a node.
+    """
+    alone_gbps = [row.result.value for row in rows if row.bound == "host_link" and row.result.check]
     together = rows.keep(lambda row: row.bound == HOST_LINKS and len(row.result.evidence.get("gpus", ())) > 1)
-    for row in sorted(together, key=lambda row: row.result.value)[: bool(alone)]:
-        if (share := row.result.value / len(row["gpus"]) / statistics.median(alone)) < STARVED:
-            text = f"Copying to or from the host at once, each GPU gets {percent(share)} of its rate alone."
-            yield Check("interconnect", "", "warning", text, "host")
+    if not alone_gbps or not together:
+        return
+    slowest = min(together, key=lambda row: row.result.value)
+    share = slowest.result.value / len(slowest["gpus"]) / statistics.median(alone_gbps)
+    if share < MIN_SHARE_OF_COPY_ALONE:
+        text = f"Copying to or from the host at once, each GPU gets {percent(share)} of its rate alone."
+        yield Check("interconnect", "", status="warning", text=text, cause="host")
 
 
-def _all_reduce(rows: Rows, results: list[Result]) -> Check:
-    sums = rows.keep(lambda row: row.bound == COLLECTIVE)
-    valid = {row.result.id for row in sums}
-    if lost := [result for result in results if result.status != "skipped" and result.id not in valid]:
-        return _lost("allreduce", "", "The all-reduce", lost[0])
-    if not sums:
-        return not_checked("allreduce", "", results[0].reason if results else "this run has no all-reduce")
-    largest = max(sums, key=lambda row: row["bytes"])
+def _all_links_gbps(copies: Rows) -> float:
+    """What one GPU's NVLinks carry together, by its one-way copies to the others."""
+    if not all(row.has_peak for row in copies):
+        return _rated_nvlink_gbps(copies.spec) / 3
+    peaks_gbps = [row.peak for row in copies]
+    far_ends = copies.gpu.board.nvlinks
+    if not far_ends or SWITCH in far_ends:
+        return min(peaks_gbps)  # through a switch, any one pair has all the links
+    return sum(peaks_gbps)
+
+
+def _least_nvlink_gbps(rows: Rows) -> float:
+    """What the NVLinks of the worst-linked GPU carry together. 0 unless every pair is joined by NVLink."""
+    copies = _one_way_copies(rows)
+    if any(row.result.evidence.get("link") != "nvlink" for row in copies):
+        return 0
+    return min(map(_all_links_gbps, copies.devices()), default=0)
+
+
+def _all_reduce_check(rows: Rows, results: list[Result]) -> Check:
+    """Check that the sums are right and, for a large message over NVLink, that they are fast enough."""
+    all_reduces = rows.keep(lambda row: row.bound == COLLECTIVE)
+    valid_ids = {row.result.id for row in all_reduces}
+    for result in results:
+        if result.status != "skipped" and result.id not in valid_ids:
+            return _without_valid_result("allreduce", "The all-reduce", result)
+    if not all_reduces:
+        why = results[0].reason if results else "this run has no all-reduce"
+        return not_checked("allreduce", "", why=why)
+    largest = max(all_reduces, key=lambda row: row["bytes"])
     measured = f"{largest} of bus bandwidth at {binary(largest['bytes'])}"
-    pairs = rows.keep(lambda row: row.bound == PEER_LINK and row.result.params.get("ways") == 1)
-    all_nvlink = pairs and all(row.result.evidence.get("link") == "nvlink" for row in pairs)
-    link = min((_all_links_gbps(own) for own in pairs.devices()), default=0)
-    if not (all_nvlink and link) or largest["bytes"] < LARGE_BYTES:
-        return Check(
-            "allreduce", "", "as expected", f"The sums are right, with {measured}, which has no pass mark."
+    link_gbps = _least_nvlink_gbps(rows)
+    if not link_gbps or largest["bytes"] < LARGE_ALL_REDUCE_BYTES:
+        return passed("allreduce", "", text=f"The sums are right, with {measured}, which has no pass mark.")
+    if largest.estimate.high < MIN_BUS_SHARE_OF_NVLINK * link_gbps:
+        expected = f"{percent(MIN_BUS_SHARE_OF_NVLINK)} of the link's {quantity(link_gbps, 'GB/s')} or more"
+        return _low(
+            "allreduce", subject="A slow all-reduce", cause="slow link", measured=measured, expected=expected
         )
-    if largest.estimate.high < BUS_OF_NVLINK * link:
-        expected = f"{percent(BUS_OF_NVLINK)} of the link's {quantity(link, 'GB/s')} or more"
-        return _low("allreduce", "", "A slow all-reduce", "slow link", measured, expected)
-    return Check("allreduce", "", "as expected", f"The sums are right, with {measured}.")
+    return passed("allreduce", "", text=f"The sums are right, with {measured}.")
 
 
 def link_checks(rows: Rows) -> Iterator[Check]:
-    """A run that did not set out to measure the links, as an earlier release's, is not held to them."""
+    """Check the links of a node with two whole GPUs or more.
+
+    A run whose families leave out the interconnect is not held to the copies.
+    """
     run = rows.run
-    if sum(not gpu.is_slice for gpu in run.gpus) < 2:
+    whole_gpus = [gpu for gpu in run.gpus if not gpu.is_slice]
+    if len(whole_gpus) < 2:
         return
-    copies, sums = ([r for r in run.results if r.bound.name == name] for name in (PEER_LINK, COLLECTIVE))
+    copies = [result for result in run.results if result.bound.name == PEER_LINK]
     if copies:
-        yield from _copies(rows, copies)
-        yield from _starved(rows)
+        yield from _copy_checks(rows, copies)
+        yield from _host_warnings(rows)
     elif run.expect and "interconnect" in run.families:
-        yield unmeasured("interconnect", "", "this run has no copy between GPUs")
+        yield unmeasured("interconnect", "", why="this run has no copy between GPUs")
     elif run.expect:
-        yield not_checked("interconnect", "", "this run has no copies between GPUs")
-    if sums or run.expect:
-        yield _all_reduce(rows, sums)
+        yield not_checked("interconnect", "", why="this run has no copies between GPUs")
+    all_reduces = [result for result in run.results if result.bound.name == COLLECTIVE]
+    if all_reduces or run.expect:
+        yield _all_reduce_check(rows, all_reduces)

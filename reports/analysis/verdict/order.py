@@ -7,12 +7,15 @@ from dataclasses import dataclass
 
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Gpu
-from warpmeter.reports.analysis.verdict.check import Check
+from warpmeter.reports.analysis.verdict.check import Check, passed
 from warpmeter.reports.format import counted, listed
 from warpmeter.reports.specs.lookup import datasheets_meant
 from warpmeter.reports.specs.user_csv import plain_name
 
 MAX_GPUS = 256
+_COUNT_TIMES_MODEL = re.compile(r"(-?[\d.]{1,9}) ?[xX*\u00d7] ?(.*)")  # "8x H100"
+_COUNT_AND_MODEL = re.compile(r"(-?\d{1,3})(?: (.*))?")  # "8 H100"
+_COUNT_AT_END = re.compile(r"\s[xX*\u00d7] ?\d{1,3}$")  # "H100 x8", which is refused
 
 
 @dataclass(frozen=True)
@@ -25,37 +28,60 @@ class Order:
     @property
     def candidates(self) -> dict[str, set[str]]:
         """The models that it may mean, each with the names that drivers give it."""
-        return {sheet.name: sheet.names for sheet in datasheets_meant(self.model)}
+        return {datasheet.name: datasheet.names for datasheet in datasheets_meant(self.model)}
 
     def covers(self, name: str) -> bool:
-        meant = self.candidates.values()
-        return plain_name(name) in {plain_name(self.model)}.union(*meant if len(meant) == 1 else ())
+        """Whether a GPU of this name is what was ordered. An ambiguous model covers only its own words."""
+        names = {plain_name(self.model)}
+        candidates = list(self.candidates.values())
+        if len(candidates) == 1:
+            names |= candidates[0]
+        return plain_name(name) in names
+
+    def is_filled_by(self, gpus: Sequence[Gpu]) -> bool:
+        """Whether these GPUs include just as many of the model as were ordered."""
+        covered = [gpu for gpu in gpus if self.covers(gpu.name)]
+        return bool(covered) if self.count is None else len(covered) == self.count
 
     def __str__(self) -> str:
         return self.model if self.count is None else f"{self.count}x {self.model}"
 
 
-def _only(order: Order) -> list[str]:
-    return list(order.candidates) if len(order.candidates) == 1 else []
+def _parse_order(text: str) -> Order:
+    """Parse the order for one model. Raises `ValueError` with the remedy."""
+    model = " ".join(text.split())
+    count = ""
+    if match := _COUNT_TIMES_MODEL.fullmatch(model) or _COUNT_AND_MODEL.fullmatch(model):
+        count = match[1]
+        model = match[2] or ""
+    if not plain_name(model) or _COUNT_AT_END.search(model):
+        raise ValueError("give the count and then the model")
+    if not count:
+        return Order(model, count=None)
+    if not count.isdecimal() or not 1 <= int(count) <= MAX_GPUS:
+        raise ValueError(f"give a count from 1 to {MAX_GPUS}")
+    return Order(model, int(count))
+
+
+def _repeats(order: Order, earlier: Order) -> bool:
+    """Whether `order` names the model of an earlier one, in the same words or in others."""
+    names = [order.model]
+    if len(order.candidates) == 1:
+        names += order.candidates
+    return any(earlier.covers(name) for name in names)
 
 
 def parse_expectation(text: str) -> tuple[Order, ...]:
-    """`--expect`, as "8x H100 80GB HBM3", "H200" or "2x L4, 1x T4"."""
+    """Parse `--expect`, as "8x H100 80GB HBM3", "H200" or "2x L4, 1x T4"."""
     orders: list[Order] = []
-    for part in re.split(r",|\s\+\s", text):
-        part = " ".join(part.split())
-        match = re.fullmatch(r"(-?[\d.]{1,9}) ?[xX*\u00d7] ?(.*)|(-?\d{1,3})(?: (.*))?", part)
-        count, model = (match[1] or match[3], match[2] or match[4] or "") if match else ("", part)
-        if not plain_name(model) or re.search(r"\s[xX*\u00d7] ?\d{1,3}$", model):
-            problem = "give the count and then the model"
-        elif count and not (count.isdecimal() and 1 <= int(count) <= MAX_GPUS):
-            problem = f"give a count from 1 to {MAX_GPUS}"
-        elif any(order.covers(name) for order in orders for name in (model, *_only(Order(model, None)))):
-            problem = "name each model once"
-        else:
-            orders.append(Order(model, int(count) if count else None))
-            continue
-        raise InputError(f'--expect {text[:80]!r}: {problem}, as in "8x H100 80GB HBM3"')
+    try:
+        for part in re.split(r",|\s\+\s", text):
+            order = _parse_order(part)
+            if any(_repeats(order, earlier) for earlier in orders):
+                raise ValueError("name each model once")
+            orders.append(order)
+    except ValueError as remedy:
+        raise InputError(f'--expect {text[:80]!r}: {remedy}, as in "8x H100 80GB HBM3"') from None
     return tuple(orders)
 
 
@@ -69,32 +95,39 @@ def refuse_ambiguous(text: str, gpus: Iterable[Gpu]) -> None:
             )
 
 
-def as_ordered(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Iterator[Check]:
-    """The count and the model. A card of another model still counts, so that each can be waived alone."""
-    found = listed(f"{count}x {name}" for name, count in Counter(gpu.name for gpu in gpus).items())
-    wanted = listed(map(str, orders))
+def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Check:
     least = sum(order.count or 1 for order in orders)
-    exact = all(order.count for order in orders)
-    counted_right = len(gpus) == least if exact else len(gpus) >= least
-    there, due = counted(len(gpus), "GPU"), f"{least}{'' if exact else ' or more'}"
-    text = f"{there}, and {due} expected."
-    if counted_right:
-        yield Check("count", "", "as expected", text)
+    if all(order.count for order in orders):
+        is_right = len(gpus) == least
+        expected = str(least)
     else:
-        yield Check("count", "", "low", text, "wrong count", measured=there, expected=due)
-    if not gpus:
-        return
-    have = [sum(order.covers(gpu.name) for gpu in gpus) for order in orders]
-    mixed_right = all(n == order.count if order.count else n for order, n in zip(orders, have, strict=True))
-    if sum(have) == len(gpus) and (mixed_right or not counted_right):
-        yield Check("model", "", "as expected", f"Found {found}.")
-    else:
-        yield Check(
-            "model",
-            "",
-            "low",
-            f"Found {found}, not {wanted}.",
-            "wrong model",
-            measured=found,
-            expected=wanted,
-        )
+        is_right = len(gpus) >= least
+        expected = f"{least} or more"
+    measured = counted(len(gpus), "GPU")
+    text = f"{measured}, and {expected} expected."
+    if is_right:
+        return passed("count", "", text=text)
+    return Check(
+        "count", "", status="low", text=text, cause="wrong count", measured=measured, expected=expected
+    )
+
+
+def _model_check(orders: Sequence[Order], gpus: Sequence[Gpu], count_is_wrong: bool) -> Check:
+    """Check that each GPU was ordered. The mix of models is judged only if the total is right."""
+    count_by_name = Counter(gpu.name for gpu in gpus)
+    found = listed(f"{count}x {name}" for name, count in count_by_name.items())
+    covered = [gpu for order in orders for gpu in gpus if order.covers(gpu.name)]
+    mix_is_right = all(order.is_filled_by(gpus) for order in orders)
+    if len(covered) == len(gpus) and (mix_is_right or count_is_wrong):
+        return passed("model", "", text=f"Found {found}.")
+    wanted = listed(map(str, orders))
+    text = f"Found {found}, not {wanted}."
+    return Check("model", "", status="low", text=text, cause="wrong model", measured=found, expected=wanted)
+
+
+def order_checks(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Iterator[Check]:
+    """Check the count and the model. A card of another model still counts, so each can be waived alone."""
+    count_check = _count_check(orders, gpus)
+    yield count_check
+    if gpus:
+        yield _model_check(orders, gpus, count_is_wrong=count_check.fails)

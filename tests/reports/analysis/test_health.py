@@ -1,17 +1,17 @@
-"""A GPU's health on made-up nodes: its counters, its power, its heat and its link. Nothing was measured."""
+"""A GPU's health on synthetic nodes: its counters, its power, its heat and its link. Nothing was measured."""
 
 from dataclasses import replace
 
 import pytest
 
-from tests.reports.analysis.test_verdict import (
+from tests.reports.analysis.nodes import (
     CAPPED,
-    ONE,
-    amiss,
+    ONE_H100,
     copies,
     cublas,
     fp32,
     node,
+    problems,
     unmeasured,
     verdict_of,
 )
@@ -21,23 +21,26 @@ from warpmeter.hardware.devices import Board
 from warpmeter.kernels.memory.gpu import testable_bytes as bytes_to_test
 from warpmeter.record import Bound
 from warpmeter.record.model import Health
-from warpmeter.reports.analysis.verdict.counters import WANTED
+from warpmeter.reports.analysis.verdict.counters import WANTED_READINGS
 from warpmeter.reports.specs.catalog import all_datasheets
 
 GIB = 1 << 30
-CLEAN = {name: 0 for names in WANTED.values() for name in names} | {"nvlinks_up": 18}
+CLEAN = {name: 0 for names in WANTED_READINGS.values() for name in names} | {"nvlinks_up": 18}
 BOARD = {"vbios": "96.00"}
 
 
 def watched(before=(), after=(), xids=(), count=2, others=(), **more):
-    """Healthy cards, of which the last has these readings."""
-    run, usual = node(count=count, board=BOARD, **more), CLEAN | dict(others)
-    health = {gpu.device: Health(usual, usual, (), 60) for gpu in run.gpus}
+    """Make a run of healthy cards. All have the readings `others`, and the last also the other arguments."""
+    run = node(count=count, board=BOARD, **more)
+    usual = CLEAN | dict(others)
+    health = {gpu.device: Health(before=usual, after=usual, xids=(), seconds=60) for gpu in run.gpus}
     before = usual | dict(before)
-    return replace(run, health=health | {run.gpus[-1].device: Health(before, before | dict(after), xids, 60)})
+    health[run.gpus[-1].device] = Health(before=before, after=before | dict(after), xids=xids, seconds=60)
+    return replace(run, health=health)
 
 
 def text_of(run, name):
+    """The text of the last GPU's check of this name."""
     return [check.text for check in verdict_of(run).checks if check.name == name][-1]
 
 
@@ -80,41 +83,48 @@ def text_of(run, name):
     ],
 )
 def test_each_reading_is_held_to_its_limit(run, found):
-    assert {name: status for name, (status, _) in amiss(run).items()} == found
+    assert {name: status for name, (status, _) in problems(run).items()} == found
     assert verdict_of(run).accepted == ("low" not in found.values())
 
 
 def test_a_gpu_that_stopped_answering_fails_and_one_that_never_did_is_listed():
     run = watched(count=1)
-    assert amiss(replace(run, health={"gpu0": Health(CLEAN, {}, ())}))["xid"] == ("low", "GPU fault")
-    silent = replace(run, health={"gpu0": Health({}, {})})
-    assert amiss(silent) == {"unread": ("unknown", "not checked")} and verdict_of(silent).accepted
-    assert all(
-        what in text_of(silent, "unread") for what in ("ECC errors", "remapped rows", "NVLink state", "Xid")
+    assert problems(replace(run, health={"gpu0": Health(before=CLEAN, after={}, xids=())}))["xid"] == (
+        "low",
+        "GPU fault",
     )
+    silent = replace(run, health={"gpu0": Health(before={}, after={})})
+    assert problems(silent) == {"unread": ("unknown", "not checked")}
+    assert verdict_of(silent).accepted
+    for subject in ("ECC errors", "remapped rows", "NVLink state", "Xid"):
+        assert subject in text_of(silent, "unread")
 
 
-def a100(limit_w, mhz):
+def a100_problems(limit_w, clock_mhz):
+    """What is wrong with the fp32 and the power of an A100 that is capped at this default limit."""
     board = Board(power_limit_w=limit_w, default_power_limit_w=limit_w)
     gpu = card("NVIDIA A100-SXM4-40GB", "8.0", 108, 1410, 1215, 5120, board=board)
-    peak = row("fma/peak", 108 * 128 * mhz / 1e3 * 0.99, mhz, dtype="fp32", sensors=CAPPED)
-    return {name: found for name, found in amiss(run_of([gpu], [peak])).items() if name in ("fp32", "power")}
+    peak = row("fma/peak", 108 * 128 * clock_mhz / 1e3 * 0.99, clock_mhz, dtype="fp32", sensors=CAPPED)
+    return {
+        name: found for name, found in problems(run_of([gpu], [peak])).items() if name in ("fp32", "power")
+    }
 
 
 def test_a_low_default_limit_fails_only_beside_a_low_rate():
-    assert a100(240, 795) == {"fp32": ("low", "power cap"), "power": ("warning", "power cap")}
-    assert a100(240, 1400) == {"power": ("warning", "power cap")}
-    assert a100(400, 795) == {}
+    assert a100_problems(240, 795) == {"fp32": ("low", "power cap"), "power": ("warning", "power cap")}
+    assert a100_problems(240, 1400) == {"power": ("warning", "power cap")}
+    assert a100_problems(400, 795) == {}
 
 
 def test_every_model_in_a_slot_or_on_a_board_has_its_rated_power():
-    lacking = {sheet.name for sheet in all_datasheets() if not sheet.power_w}
+    lacking = {datasheet.name for datasheet in all_datasheets() if not datasheet.power_w}
     assert lacking == {"Jetson AGX Orin 64GB", "NVIDIA GB10", "NVIDIA GH200 480GB", "NVIDIA GH200 144G HBM3e"}
 
 
-def slowed(make=fp32, samples=1, celsius=38, **more):
+def slowed(result=None, samples=1, celsius=38, **more):
+    """Give a result, by default a healthy fp32, the sensors of a hardware slowdown."""
     sensors = {"throttle": ["hardware_slowdown"], "throttled_samples": samples, "temperature_c": celsius}
-    return make(sensors=sensors | more)
+    return replace(result or fp32(), evidence={"sensors": sensors | more})
 
 
 @pytest.mark.parametrize(
@@ -125,12 +135,12 @@ def slowed(make=fp32, samples=1, celsius=38, **more):
         ([slowed(samples=2)], {"heat"}),
         ([slowed(celsius=86)], {"heat"}),
         ([slowed(throttle=["hardware_slowdown", "thermal"])], {"heat"}),
-        ([slowed(lambda **more: fp32(900, **more))], {"fp32"}),
-        ([slowed(lambda at=at, **more: row(f"latency/level{at}", 1, **more)) for at in range(3)], {"heat"}),
+        ([slowed(fp32(900))], {"fp32"}),
+        ([slowed(row(f"latency/level{index}", 1)) for index in range(3)], {"heat"}),
     ],
 )
 def test_one_sample_of_a_hardware_slowdown_on_a_cool_gpu_is_no_fault(rows, found):
-    assert amiss(node(*rows)).keys() == found
+    assert problems(node(*rows)).keys() == found
 
 
 @pytest.mark.parametrize(
@@ -148,13 +158,15 @@ def test_one_sample_of_a_hardware_slowdown_on_a_cool_gpu_is_no_fault(rows, found
 )
 def test_a_link_is_held_to_what_the_board_allows(board, generation, width, gbps, found):
     run = node(*copies(gbps, generation, width), board={"pcie_board_generation": board})
-    assert amiss(run).get("pcie") == found
+    assert problems(run).get("pcie") == found
     assert ("--waive pcie" in text_of(run, "pcie")) == (found == ("low", "narrow link"))
 
 
 def test_uneven_copies_are_a_warning():
-    assert amiss(ON_GPU)["pcie"] == ("warning", "uneven") and verdict_of(ON_GPU).accepted
-    assert "Warning: pcie" in verdict_of(ON_GPU).summary and not amiss(node(copies(48)[0]))
+    assert problems(ON_GPU)["pcie"] == ("warning", "uneven")
+    assert verdict_of(ON_GPU).accepted
+    assert "Warning: pcie" in verdict_of(ON_GPU).summary
+    assert not problems(node(copies(48)[0]))
 
 
 def load(late=1.0, dram_gbps=3050):
@@ -162,25 +174,31 @@ def load(late=1.0, dram_gbps=3050):
     trace = sustained().evidence["trace"] | {"dram_gbps": [3050] * 400 + [dram_gbps] * 200}
     shares = [1] * 400 + [late] * 200
     return replace(
-        cublas(1), family="sustain", name="load", params={"kernel": "cublas"}, label="", check="sustain",
-        samples_s=tuple(1 / (690e3 * share) for share in shares), clocks_mhz=tuple(1390 * s for s in shares),
+        cublas(1),
+        family="sustain",
+        name="load",
+        params={"kernel": "cublas"},
+        label="",
+        check="sustain",
+        samples_s=tuple(1 / (690e3 * share) for share in shares),
+        clocks_mhz=tuple(1390 * share for share in shares),
         evidence={"trace": trace},
-    )  # fmt: skip
+    )
 
 
 def test_a_sustained_load_is_judged_by_its_end_and_by_dram_too():
-    assert not amiss(node(load())) and "It drew 700 W of its limit of 700 W" in text_of(
-        node(load()), "sustain"
-    )
-    assert amiss(node(load(late=0.5))) == {"sustain": ("low", "power cap")}
-    assert amiss(node(load(dram_gbps=1900))) == {"sustain": ("low", "unexplained")}
+    assert not problems(node(load()))
+    assert "It drew 700 W of its limit of 700 W" in text_of(node(load()), "sustain")
+    assert problems(node(load(late=0.5))) == {"sustain": ("low", "power cap")}
+    assert problems(node(load(dram_gbps=1900))) == {"sustain": ("low", "unexplained")}
     for impossible in (None, 9000):
-        assert amiss(node(load(dram_gbps=impossible))) == {"sustain": ("unknown", "unmeasured")}
+        assert problems(node(load(dram_gbps=impossible))) == {"sustain": ("unknown", "unmeasured")}
 
 
 def test_one_front_ends_wrong_output_refuses_the_node_although_the_other_is_fine():
-    run = node(replace(unmeasured(fp32(), "failed"), frontend="numba"), expect=ONE)
-    assert amiss(run)["errors"] == ("low", "failed") and not verdict_of(run).accepted
+    run = node(replace(unmeasured(fp32(), "failed"), frontend="numba"), expect=ONE_H100)
+    assert problems(run)["errors"] == ("low", "failed")
+    assert not verdict_of(run).accepted
 
 
 @pytest.mark.parametrize(
@@ -191,11 +209,12 @@ def test_the_memory_is_never_called_sound_untested(status, experimental, found):
     test = replace(
         row("memory/patterns", 900), bound=Bound("memory_test"), status=status, experimental=experimental
     )
-    assert amiss(node(test, expect=ONE), untested=True).get("memory", [None])[0] == found
+    status_found, _ = problems(node(test, expect=ONE_H100), with_untested=True).get("memory", (None, None))
+    assert status_found == found
 
 
 @pytest.mark.parametrize(
-    ("gpu", "release", "most"),
+    ("gpu", "release", "most_bytes"),
     [
         (H100, "6.8.0", 4 * GIB - (256 << 20)),
         (H100, "5.15.153.1-microsoft-standard-WSL2", 2 * GIB),
@@ -204,8 +223,8 @@ def test_the_memory_is_never_called_sound_untested(status, experimental, found):
         (replace(H100, board=Board(utilisation_percent=80)), "6.8.0", 2 * GIB),
     ],
 )
-def test_the_memory_test_leaves_half_where_others_need_it(monkeypatch, gpu, release, most):
+def test_the_memory_test_leaves_half_where_others_need_it(monkeypatch, gpu, release, most_bytes):
     monkeypatch.setattr("platform.release", lambda: release)
     monkeypatch.setattr("platform.system", lambda: "Linux")
     monkeypatch.setattr("warpmeter.hardware.host.memory_bytes", lambda: (8 * GIB, 2 * GIB))
-    assert bytes_to_test(gpu, 4 * GIB) == most
+    assert bytes_to_test(gpu, 4 * GIB) == most_bytes

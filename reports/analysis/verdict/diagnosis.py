@@ -1,0 +1,217 @@
+"""Whether one result is as fast as it should be, and why not. `docs/verdicts.md` explains each threshold."""
+
+import math
+from typing import NamedTuple
+
+from warpmeter.reports.analysis.rows import Row
+from warpmeter.reports.analysis.verdict.check import Status
+from warpmeter.reports.analysis.verdict.health import (
+    LikelyCause,
+    contention,
+    fault,
+    power_lowered,
+    underpowered_words,
+)
+from warpmeter.reports.format import number, percent
+from warpmeter.reports.specs.peaks import GpuSpec
+
+# What a kernel of ours must reach of its theoretical peak.
+MIN_EFFICIENCY = 0.80
+MIN_FP32_EFFICIENCY = 0.90
+MIN_INTEGRATED_DRAM_SHARE = 0.65  # of the datasheet, since such a GPU has no theoretical peak
+GDDR_ECC_DATA_SHARE = 7 / 8  # of the bus is left for data
+TRIAD_SHARE_OF_READ = 0.85  # the triad of a sustained load also writes
+
+# What the clock must reach of the datasheet's. The capped ones hold at the default power limit.
+MIN_CLOCK_SHARE = 0.90
+MIN_CAPPED_CLOCK_SHARE = 1 / 3
+MIN_CAPPED_TENSOR_CLOCK_SHARE = 0.25
+MIN_CAPPED_HBM_TENSOR_CLOCK_SHARE = 0.40  # cards with HBM have more power
+
+# What a vendor's library must reach of the datasheet.
+MIN_LIBRARY_SHARE = 0.55
+MIN_CAPPED_LIBRARY_SHARE = 0.40  # at the default power limit
+
+MIN_TRANSFER_SHARE = 0.60  # of the link
+MIN_PCIE_GENERATION = 3  # a slot of an older generation is a fault, or a riser
+
+UNEXPLAINED = "unexplained"
+NARROW_LINK = "narrow link"
+
+
+class SpeedDiagnosis(NamedTuple):
+    """The status of one result, with its cause and a clause that explains it."""
+
+    status: Status
+    cause: str = ""
+    words: str = ""
+
+
+def _low(likely: LikelyCause) -> SpeedDiagnosis:
+    return SpeedDiagnosis("low", likely.cause, likely.words)
+
+
+def _diagnose_power_cap(spec: GpuSpec, row: Row, is_tolerable: bool) -> SpeedDiagnosis:
+    """Judge a result that a power cap slowed. Many GPUs normally run capped at their default limit."""
+    is_tensor = row.bound.startswith("tensor")
+    usual_share = MIN_LIBRARY_SHARE * row.result.bound.reach if is_tensor else MIN_CLOCK_SHARE
+    low_limit = underpowered_words(spec)
+    if low_limit and row.of_datasheet.value < usual_share:
+        return SpeedDiagnosis("low", "power cap", f"it was capped at {low_limit}")
+    if not is_tolerable:
+        words = "it was power-capped, further than the default limit explains"
+        return SpeedDiagnosis("low", "power cap", words)
+    if power_lowered(spec.gpu) is None:
+        words = "it was power-capped, and NVML does not give the default limit"
+        return SpeedDiagnosis("unknown", "power cap", words)
+    return SpeedDiagnosis("as expected", words="it was capped at its default power limit, which is normal")
+
+
+def _diagnose_throttle(spec: GpuSpec, row: Row, is_tolerable: bool) -> SpeedDiagnosis | None:
+    """Explain a shortfall by NVML's reasons for a lowered clock. None if it names no reason.
+
+    `is_tolerable` says whether the shortfall is small enough for the default power limit to explain it.
+    """
+    reasons = row.result.throttle_reasons
+    if likely := fault(spec.gpu, row.result):
+        return _low(likely)
+    if "power_cap" in reasons:
+        return _diagnose_power_cap(spec, row, is_tolerable)
+    if reasons & {"application_clocks", "sync_boost"}:
+        return SpeedDiagnosis("low", "clock", "the clock is held down by a setting")
+    return None
+
+
+def _diagnose_inefficiency(spec: GpuSpec, row: Row) -> SpeedDiagnosis | None:
+    """Explain a low share of the peak by contention, a fault or a doubt about the peak. None if none does."""
+    if likely := contention(spec.gpu, row.result) or fault(spec.gpu, row.result):
+        return _low(likely)
+    if spec.architecture and not row.theory.confirmed:
+        return SpeedDiagnosis("unknown", words="the rate of this model is unconfirmed")
+    if not spec.datasheet and row.bound.startswith(("fp64", "tensor")):
+        words = "some models have a reduced rate here, and this one has no datasheet"
+        return SpeedDiagnosis("unknown", words=words)
+    return None
+
+
+def _unexplained(least_share: float) -> SpeedDiagnosis:
+    words = f"a healthy GPU gives {percent(least_share)} or more, and no reading explains it"
+    return SpeedDiagnosis("low", UNEXPLAINED, words)
+
+
+def _wanted_clock_mhz(spec: GpuSpec, row: Row) -> float:
+    """The clock that this result should reach: its datasheet's, or else the driver's."""
+    peak = row.theory
+    if math.isnan(peak.datasheet_clock_mhz):
+        return spec.boost_mhz if peak.clock == "SM" else peak.driver_clock_mhz
+    if peak.clock == "SM" and peak.provenance != "yours" and spec.datasheet and spec.datasheet.boost_mhz:
+        return min(
+            peak.datasheet_clock_mhz, spec.boost_mhz
+        )  # a published value may be out of the GPU's reach
+    return peak.datasheet_clock_mhz
+
+
+def _low_clock_words(spec: GpuSpec, row: Row) -> str:
+    """Describe a clock that is well below the wanted one. Empty if it is not, or is unknown."""
+    wanted_mhz = _wanted_clock_mhz(spec, row)
+    if row.peak_clock_mhz / wanted_mhz < MIN_CLOCK_SHARE:
+        name = "memory clock" if row.theory.clock == "memory" else "clock"
+        return f"the {name} held {number(row.peak_clock_mhz)} MHz of {number(wanted_mhz)}"
+    return ""
+
+
+def _power_cap_could_explain_clock(spec: GpuSpec, row: Row) -> bool:
+    """Whether a healthy GPU's clock may fall this far at its default power limit."""
+    if row.theory.clock != "SM":
+        return False
+    share = row.peak_clock_mhz / _wanted_clock_mhz(spec, row)
+    if not row.meets_power_limit:
+        return share >= MIN_CAPPED_CLOCK_SHARE
+    if spec.memory == "hbm":
+        return share >= MIN_CAPPED_HBM_TENSOR_CLOCK_SHARE
+    return share >= MIN_CAPPED_TENSOR_CLOCK_SHARE
+
+
+def least_efficiency(spec: GpuSpec, row: Row) -> float:
+    """The share of its peak that a kernel of ours must reach."""
+    if row.bound == "fp32":
+        return MIN_FP32_EFFICIENCY
+    if row.bound != "dram":
+        return MIN_EFFICIENCY
+    least = MIN_INTEGRATED_DRAM_SHARE if spec.memory == "integrated" else MIN_EFFICIENCY
+    if spec.memory == "gddr" and spec.gpu.ecc:
+        least *= GDDR_ECC_DATA_SHARE
+    if "trace" in row.result.evidence:
+        least *= TRIAD_SHARE_OF_READ
+    return least
+
+
+def _diagnose_kernel(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
+    """Judge a kernel of ours. It should be near the peak at whatever clock it gets, and that clock high."""
+    least = least_efficiency(spec, row)
+    shares = (row.of_peak.value, row.efficiency, row.of_datasheet.value)
+    first_known_share = next(share for share in shares if not math.isnan(share))
+    if first_known_share < least * row.result.bound.reach:
+        return _diagnose_inefficiency(spec, row) or _unexplained(least)
+    low_clock = _low_clock_words(spec, row)
+    if not low_clock:
+        return SpeedDiagnosis("as expected")
+    is_tolerable = _power_cap_could_explain_clock(spec, row)
+    if is_tolerable and row.meets_power_limit and "throttle" not in row.result.sensors:
+        words = f"{low_clock}: NVML does not say whether the power limit did that"
+        return SpeedDiagnosis("unknown", "power cap", words)
+    if throttle := _diagnose_throttle(spec, row, is_tolerable):
+        return throttle._replace(words=f"{low_clock}: {throttle.words}")
+    return SpeedDiagnosis("low", "clock", f"{low_clock}: NVML names no reason")
+
+
+def _diagnose_library(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
+    """Judge a vendor's library. Real work draws more power than any GPU is allowed at its boost clock."""
+    share = row.of_datasheet.value if row.has_datasheet else row.of_peak.value
+    if share >= MIN_LIBRARY_SHARE:
+        return SpeedDiagnosis("as expected", words="that is usual for a library on real data")
+    if inefficiency := _diagnose_inefficiency(spec, row):
+        return inefficiency
+    if throttle := _diagnose_throttle(spec, row, is_tolerable=share >= MIN_CAPPED_LIBRARY_SHARE):
+        return throttle
+    if low_clock := _low_clock_words(spec, row):
+        return SpeedDiagnosis("low", "clock", low_clock)
+    return _unexplained(MIN_LIBRARY_SHARE)
+
+
+def _diagnose_link(spec: GpuSpec) -> SpeedDiagnosis:
+    """Judge the PCIe link that the GPU used under load, against the best that it and its board allow."""
+    link = spec.link
+    best = spec.best_link
+    if not (link and best and link.gbps < best.gbps):
+        return SpeedDiagnosis("as expected")
+    board_generation = spec.gpu.board.pcie_board_generation or 0
+    wanted_generation = max(min(board_generation, best.generation), MIN_PCIE_GENERATION)
+    if link.width < best.width or link.generation < wanted_generation:
+        advice = "Some clouds attach GPUs so; if that is what you rented, pass --waive pcie"
+        return SpeedDiagnosis("low", NARROW_LINK, f"the GPU could do {best}. {advice}")
+    if not board_generation:
+        return SpeedDiagnosis(
+            "unknown", NARROW_LINK, f"the GPU could do {best}; the board's limit is not known"
+        )
+    return SpeedDiagnosis("as expected", words=f"the GPU could do {best}, and this is the board's limit")
+
+
+def _diagnose_transfer(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
+    """Judge a copy to or from the host: first its link, and then its share of that link."""
+    of_link = _diagnose_link(spec)
+    if of_link.status == "low" or row.of_peak.value >= MIN_TRANSFER_SHARE:
+        return of_link
+    if likely := contention(spec.gpu, row.result):
+        return _low(likely)
+    words = "the host's memory, a PCIe switch or a hypervisor may be holding it back"
+    return SpeedDiagnosis("low", "host", words)
+
+
+def diagnose(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
+    """Judge a row that has a datasheet or a theoretical peak."""
+    if row.bound == "host_link":
+        return _diagnose_transfer(spec, row)
+    if row.result.library:
+        return _diagnose_library(spec, row)
+    return _diagnose_kernel(spec, row)

@@ -1,11 +1,12 @@
-"""Memory levels, recovered from made-up curves."""
+"""Memory levels, recovered from synthetic curves."""
 
 import numpy as np
 import pytest
 
 from warpmeter.reports.levels import find_levels
 
-KIB, MIB = 1 << 10, 1 << 20
+KIB = 1 << 10
+MIB = 1 << 20
 # Capacities, latencies, how far past its capacity a level is all misses, and the points an octave
 # (every second one is as dense as the default ladder).
 MACHINES = {
@@ -17,6 +18,7 @@ MACHINES = {
 
 
 def curve(capacities, latencies, width, per_octave):
+    """Make the sizes and latencies of a sweep over 18 octaves, with a straight ramp between levels."""
     sizes = 4 * KIB * 2 ** (np.arange(18 * per_octave) / per_octave)
     knees = np.outer(capacities, [1, width]).ravel()
     return sizes, np.interp(sizes, knees, np.repeat(latencies, 2)[1:-1])
@@ -31,17 +33,18 @@ def assert_found(levels, capacities, latencies):
 @pytest.mark.parametrize("machine", MACHINES)
 @pytest.mark.parametrize("points", [slice(None), slice(0, None, 2), slice(1, None, 2)])
 def test_levels_survive_noise_and_thinning(machine, points):
-    sizes, latency = curve(*MACHINES[machine])
+    capacities, latencies, width, per_octave = MACHINES[machine]
+    sizes, latency = curve(capacities, latencies, width, per_octave)
     for seed in range(8):
         noisy = latency * np.random.default_rng(seed).normal(1, 0.02, len(latency))
-        assert_found(find_levels(sizes[points], noisy[points]), *MACHINES[machine][:2])
+        assert_found(find_levels(sizes[points], noisy[points]), capacities, latencies)
 
 
 def test_a_tlb_ramp_is_no_level():
     sizes, latency = curve(*MACHINES["CPU"])
-    latency += 1.5 * np.clip(1 - 256 * KIB / sizes, 0, 1) + 12 * np.clip(
-        np.log2(sizes / (128 * MIB)), 0, None
-    )
+    first_tlb_misses = 1.5 * np.clip(1 - 256 * KIB / sizes, 0, 1)
+    page_walks = 12 * np.clip(np.log2(sizes / (128 * MIB)), 0, None)
+    latency += first_tlb_misses + page_walks
     for seed in range(8):
         levels = find_levels(sizes, latency * np.random.default_rng(seed).normal(1, 0.02, len(latency)))
         assert list(levels.capacity_bytes[:-1]) == pytest.approx(MACHINES["CPU"][0], rel=0.25)
@@ -56,7 +59,7 @@ def test_order_repeats_gaps_and_spikes_do_not_matter():
 
 
 def test_a_ladder_that_ends_while_climbing_still_gives_the_last_capacity():
-    sizes, latency = curve([32 * KIB], [4, 100], 6, 4)
+    sizes, latency = curve(capacities=[32 * KIB], latencies=[4, 100], width=6, per_octave=4)
     levels = find_levels(sizes[:20], latency[:20])
     assert list(levels.capacity_bytes) == pytest.approx([32 * KIB, np.nan], rel=0.25, nan_ok=True)
 

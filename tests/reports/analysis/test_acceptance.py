@@ -1,4 +1,4 @@
-"""`warpmeter report --expect` on made-up clusters. Nothing here was measured."""
+"""`warpmeter report --expect` on synthetic clusters. Nothing here was measured."""
 
 import json
 from dataclasses import replace
@@ -15,12 +15,13 @@ from warpmeter.reports.analysis.verdict import parse_expectation, refuse_ambiguo
 from warpmeter.reports.specs.catalog import all_datasheets
 
 EXPECT = "--expect=2x H100 SXM"
-TWO = with_links(make_run(gpus=2, cpu=False, quick=True))
+TWO_GPUS = with_links(make_run(gpus=2, cpu=False, quick=True))
 
 
 def node(number, **changes):
-    gpus = tuple(gpu_of(2 * number + at, device=f"gpu{at}") for at in range(2))
-    return replace(TWO, **{"label": f"node{number}", "gpus": gpus} | changes)
+    """Make the run of a healthy node with two GPUs that no other number has."""
+    gpus = tuple(gpu_of(2 * number + index, device=f"gpu{index}") for index in range(2))
+    return replace(TWO_GPUS, **{"label": f"node{number}", "gpus": gpus} | changes)
 
 
 def slow_dram(run, device=("gpu0", "gpu1")):
@@ -29,20 +30,24 @@ def slow_dram(run, device=("gpu0", "gpu1")):
 
 @pytest.fixture
 def report(tmp_path, monkeypatch):
+    """A function that runs `warpmeter report` on runs, which it saves first, or on paths."""
     monkeypatch.chdir(tmp_path)
 
-    def run(runs, *words):
-        paths = [saved(r, Path(f"run{at}")) if not isinstance(r, Path) else r for at, r in enumerate(runs)]
+    def run_report(runs, *words):
+        paths = []
+        for index, run in enumerate(runs):
+            paths.append(run if isinstance(run, Path) else saved(run, Path(f"run{index}")))
         done = CliRunner().invoke(app, ["report", *map(str, paths), *words], catch_exceptions=False)
         out = Path(done.output.rpartition("Report: ")[2].strip()).parent
-        verdict = json.loads(file.read_text()) if (file := out / "verdict.json").exists() else None
+        verdict_file = out / "verdict.json"
+        verdict = json.loads(verdict_file.read_text()) if verdict_file.exists() else None
         page = (out / "report.md").read_text()
         return SimpleNamespace(status=done.exit_code, output=done.output, verdict=verdict, page=page, out=out)
 
-    return run
+    return run_report
 
 
-def standing(done):
+def accepted_by_label(done):
     assert done.verdict["accepted"] == (done.status == 0)
     return {each["label"]: each["accepted"] for each in done.verdict["nodes"]}
 
@@ -55,30 +60,30 @@ def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
         node(3, gpus=node(3).gpus[:1], results=()),
     ]
     done = report([*runs, node(4)], EXPECT, "--nodes=5")
-    assert done.status == 1 and [label for label, fine in standing(done).items() if fine] == [
-        "node0",
-        "node4",
-    ]
-    assert done.page.startswith("# Return these 3 nodes\n") and done.output.startswith(
-        "Return these 3 nodes: node1,"
-    )
+    assert done.status == 1
+    assert [label for label, fine in accepted_by_label(done).items() if fine] == ["node0", "node4"]
+    assert done.page.startswith("# Return these 3 nodes\n")
+    assert done.output.startswith("Return these 3 nodes: node1,")
     uuid = runs[1].gpus[1].uuid
     assert (
         f"| node1 | gpu1 | {uuid} | dram | 1,843 GB/s | 3,350 GB/s by the datasheet | unexplained |"
         in done.page
     )
     order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "How was it", "rank?")]
-    assert order == sorted(order) and (done.out / "fleet.csv").exists()
-    failing = [c for each in done.verdict["nodes"] for c in each["checks"] if c["status"] == "low"]
+    assert order == sorted(order)
+    assert (done.out / "fleet.csv").exists()
+    checks = [check for each in done.verdict["nodes"] for check in each["checks"]]
+    failing = [check for check in checks if check["status"] == "low"]
     assert all(check["measured"] and check["expected"] and check["cause"] for check in failing)
 
 
 def test_nodes_that_are_all_equally_slow_are_all_named(report):
     runs = [slow_dram(node(number)) for number in range(5)]
     done = report(runs)
-    assert done.status == 0 and done.output.startswith("Failed their own verdict: node0, node1, node2")
+    assert done.status == 0
+    assert done.output.startswith("Failed their own verdict: node0, node1, node2")
     assert done.page.index("What is wrong with them?") < done.page.index("stand out")
-    assert not any(standing(report([Path(f"run{at}") for at in range(5)], EXPECT)).values())
+    assert not any(accepted_by_label(report([Path(f"run{index}") for index in range(5)], EXPECT)).values())
 
 
 @pytest.mark.parametrize(
@@ -86,7 +91,7 @@ def test_nodes_that_are_all_equally_slow_are_all_named(report):
 )
 def test_there_must_be_as_many_as_were_rented(report, words, status):
     done = report([node(0), node(1)], EXPECT, *words)
-    assert (done.status, standing(done)) == (status, {"node0": True, "node1": True})
+    assert (done.status, accepted_by_label(done)) == (status, {"node0": True, "node1": True})
     assert done.page.startswith("# Not accepted" if status else "# All 2 nodes are accepted")
 
 
@@ -97,34 +102,33 @@ def test_a_folder_without_a_readable_run_is_a_failed_node(report, tmp_path):
     Path("binary/run.json").write_bytes(b"\xff\x00\xfe")
     folders = [tmp_path / name for name in ("empty.example", "cut", "binary", "absent.example")]
     done = report([node(0), *folders], EXPECT)
-    assert standing(done) == {"node0": True} | {folder.name: False for folder in folders}
-    assert str(tmp_path) not in done.page and "truncated" in done.page
-    assert standing(report(folders[:1], EXPECT)) == {"empty.example": False}
+    assert accepted_by_label(done) == {"node0": True} | {folder.name: False for folder in folders}
+    assert str(tmp_path) not in done.page
+    assert "truncated" in done.page
+    assert accepted_by_label(report(folders[:1], EXPECT)) == {"empty.example": False}
 
 
 def test_runs_that_share_a_gpu_are_one_node_and_a_second_try_hides_nothing(report):
     bridge = node(9, gpus=(node(0).gpus[0], node(1).gpus[1]))
     done = report([node(0), node(1), bridge, slow_dram(node(2)), node(2, label="again")], EXPECT, "--nodes=5")
-    assert (
-        standing(done) == {"node0": True, "node2": False}
-        and "2 nodes, and 5 expected" in done.verdict["summary"]
-    )
+    assert accepted_by_label(done) == {"node0": True, "node2": False}
+    assert "2 nodes, and 5 expected" in done.verdict["summary"]
 
 
 def test_only_the_judges_own_expectation_and_waivers_count(report):
     lenient = slow_dram(node(0, expect="2x H200", waived=("dram",)))
     assert report([lenient], EXPECT).status == 1
     done = report([Path("run0")], EXPECT, "--waive=dram")
-    assert done.status == 0 and "waived" in done.page and not Path("run0/verdict.json").exists()
+    assert done.status == 0
+    assert "waived" in done.page
+    assert not Path("run0/verdict.json").exists()
 
 
-def test_an_earlier_releases_run_is_judged_on_what_it_measured(report):
+def test_a_stored_run_of_format_1_is_judged_on_what_it_measured(report):
     done = report([Path(__file__).parents[2] / "record/format1/h100"], "--expect=H100 SXM")
     (only,) = done.verdict["nodes"]
-    assert [(c["name"], c["cause"]) for c in only["checks"] if c["cause"] == "not checked"] == [
-        ("memory", "not checked")
-    ]
-    assert standing(report([REFERENCE / "amd-epyc-zen5"], EXPECT)) == {"amd-epyc-zen5": False}
+    assert [check["name"] for check in only["checks"] if check["cause"] == "not checked"] == ["memory"]
+    assert accepted_by_label(report([REFERENCE / "amd-epyc-zen5"], EXPECT)) == {"amd-epyc-zen5": False}
 
 
 def test_a_label_stays_text(report):
@@ -152,7 +156,9 @@ def test_bad_input_is_refused(report, words, said):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        *((text, "NVIDIA H100 80GB HBM3") for text in ("H100 SXM", "h100-sxm5", "NVIDIA H100 SXM 80 GB")),
+        ("H100 SXM", "NVIDIA H100 80GB HBM3"),
+        ("h100-sxm5", "NVIDIA H100 80GB HBM3"),
+        ("NVIDIA H100 SXM 80 GB", "NVIDIA H100 80GB HBM3"),
         ("H100 PCIe 80GB", "NVIDIA H100 PCIe"),
         ("H200", "NVIDIA H200"),
         ("H200 SXM", "NVIDIA H200"),
@@ -167,7 +173,8 @@ def test_bad_input_is_refused(report, words, said):
 def test_a_models_usual_names_mean_that_model_and_no_other(text, name):
     (order,) = parse_expectation(f"8x {text}")
     refuse_ambiguous(f"8x {text}", [])
-    assert {sheet.name for sheet in all_datasheets() if order.covers(sheet.name)} == {name} - {None}
+    covered = {datasheet.name for datasheet in all_datasheets() if order.covers(datasheet.name)}
+    assert covered == ({name} if name else set())
 
 
 @pytest.mark.parametrize("text", ["8x H100", "A100 SXM", "1x T4, 2x A100 80GB"])

@@ -1,4 +1,4 @@
-"""The links between GPUs, on made-up nodes. Nothing here was measured."""
+"""The links between GPUs, on synthetic nodes. Nothing here was measured."""
 
 from dataclasses import replace
 
@@ -13,16 +13,27 @@ from warpmeter.reports.analysis import analyse
 from warpmeter.reports.views.families import family_sections
 
 NODE = make_run(gpus=8, cpu=False, quick=True, expect="8x H100 SXM")
-PCIE, HOST = (lambda a, b: ("pcie", 0)), (lambda a, b: ("host", 0))
-NV, HIDDEN = (lambda a, b: ("nvlink", 18)), (lambda a, b: ("nvlink", 0))
 
 
-def against(run):
+def every_pair(link, nvlinks=0):
+    """A `link` argument of `with_links` that joins all pairs of GPUs in the same way."""
+    return lambda a, b: (link, nvlinks)
+
+
+PCIE = every_pair("pcie")
+HOST = every_pair("host")
+UNCOUNTED_NVLINK = every_pair("nvlink", nvlinks=0)
+
+
+def failing(run):
     return {(check.device, check.name, check.cause) for check in analyse(run).verdict.checks if check.fails}
 
 
-def slow(device):
-    return {(device, "interconnect", "slow link")}
+def slow(*devices):
+    return {(device, "interconnect", "slow link") for device in devices}
+
+
+ALL_BUT_LAST_SLOW = slow(*(f"gpu{index}" for index in range(7)))
 
 
 def same_socket(a, b):
@@ -36,37 +47,42 @@ def same_socket(a, b):
         ({"gbps": lambda a, b: 335}, set()),
         ({"gbps": lambda a, b: 330 if (a, b) == (5, 2) else 390}, slow("gpu2")),
         ({"gbps": lambda a, b: 330 if 6 in (a, b) else 390}, slow("gpu6")),
-        ({"gbps": lambda a, b: 250}, set().union(*(slow(f"gpu{at}") for at in range(7)))),
+        ({"gbps": lambda a, b: 250}, ALL_BUT_LAST_SLOW),
         ({"gbps": lambda a, b: 470 if (a, b) == (1, 0) else 390}, {("gpu0", "interconnect", "unmeasured")}),
         ({"bus_gbps": 200}, {("", "allreduce", "slow link")}),
-        ({"link": HIDDEN}, set()),
-        ({"link": HIDDEN, "gbps": lambda a, b: 40}, set().union(*(slow(f"gpu{at}") for at in range(7)))),
-        ({"link": HIDDEN, "bus_gbps": 15}, {("", "allreduce", "slow link")}),
+        ({"link": UNCOUNTED_NVLINK}, set()),
+        ({"link": UNCOUNTED_NVLINK, "gbps": lambda a, b: 40}, ALL_BUT_LAST_SLOW),
+        ({"link": UNCOUNTED_NVLINK, "bus_gbps": 15}, {("", "allreduce", "slow link")}),
         (
             {
                 "gbps": lambda a, b: 37 if 3 in (a, b) else 390,
-                "link": lambda a, b: (HOST if 3 in (a, b) else NV)(a, b),
+                "link": lambda a, b: ("host", 0) if 3 in (a, b) else ("nvlink", 18),
             },
             {("gpu3", "interconnect", "dead link")},
         ),
     ],
 )
 def test_modules_are_held_to_nvlink_and_to_each_other(how, found):
-    assert against(with_links(NODE, **how)) == found
+    assert failing(with_links(NODE, **how)) == found
 
 
 @pytest.mark.parametrize(("bus_gbps", "found"), [(330, set()), (80, {("", "allreduce", "slow link")})])
 def test_on_a_direct_mesh_the_all_reduce_is_held_to_all_of_a_gpus_links(bus_gbps, found):
     node = make_run(gpus=4, cpu=False, quick=True, expect="4x H100 SXM")
     meshed = tuple(replace(gpu, board=replace(gpu.board, nvlinks=("A",) * 18)) for gpu in node.gpus)
-    run = with_links(replace(node, gpus=meshed), lambda a, b: 130, lambda a, b: ("nvlink", 6), bus_gbps)
-    assert against(run) == found
+    run = with_links(
+        replace(node, gpus=meshed), gbps=lambda a, b: 130, link=every_pair("nvlink", 6), bus_gbps=bus_gbps
+    )
+    assert failing(run) == found
 
 
 def test_a_starved_host_is_a_warning():
     run = with_links(NODE)
-    before, after = (analyse(scaled(run, by, lambda r: r.name == "host_all")).verdict for by in (0.5, 0.05))
-    assert after.accepted and "Warning: interconnect" in after.summary and "Warning" not in before.summary
+    halved = analyse(scaled(run, 0.5, lambda result: result.name == "host_all")).verdict
+    starved = analyse(scaled(run, 0.05, lambda result: result.name == "host_all")).verdict
+    assert starved.accepted
+    assert "Warning: interconnect" in starved.summary
+    assert "Warning" not in halved.summary
 
 
 @pytest.mark.parametrize(
@@ -89,23 +105,26 @@ def test_a_starved_host_is_a_warning():
 )
 def test_cards_in_slots_are_held_to_the_link_that_they_have(how, found):
     in_slots = tuple(replace(gpu, name="In a slot") for gpu in NODE.gpus)
-    assert against(with_links(replace(NODE, gpus=in_slots, expect="8x In a slot"), **how)) == found
+    assert failing(with_links(replace(NODE, gpus=in_slots, expect="8x In a slot"), **how)) == found
 
 
 def test_a_run_is_held_to_the_links_only_if_it_set_out_to_measure_them():
     verdict = analyse(NODE).verdict
-    assert verdict.accepted and "Not checked: memory, interconnect and allreduce." in verdict.summary
-    assert against(replace(NODE, families=("interconnect",))) == {("", "interconnect", "unmeasured")}
+    assert verdict.accepted
+    assert "Not checked: memory, interconnect and allreduce." in verdict.summary
+    assert failing(replace(NODE, families=("interconnect",))) == {("", "interconnect", "unmeasured")}
 
 
 def test_the_report_has_the_matrix_and_its_heat_map():
     run = with_links(NODE, lambda a, b: 200 if (a, b) == (5, 2) else 390)
-    peers, sums, host = family_sections(analyse(run).rows.where(family="interconnect"))
-    assert numbers(*peers.answer) == {390, 86.7, 200} and "from gpu5 to gpu2" in peers.answer[0]
+    peers, all_reduce, host = family_sections(analyse(run).rows.where(family="interconnect"))
+    assert numbers(*peers.answer) == {390, 86.7, 200}
+    assert "from gpu5 to gpu2" in peers.answer[0]
     assert 780 in numbers(*peers.details)
     assert peers.table.set_index(["GB/s", "From"]).loc[("one way", "gpu5"), "to gpu2"] == "200 NV18"
     assert peers.figures[0].axes[0].collections[0].get_array()[5, 2] == pytest.approx(200)
-    assert {8, 456} <= numbers(*sums.answer) and numbers(*host.answer) == {90, 45}
+    assert {8, 456} <= numbers(*all_reduce.answer)
+    assert numbers(*host.answer) == {90, 45}
 
 
 def test_links_are_counted_by_where_they_lead():
@@ -118,6 +137,7 @@ def test_links_are_counted_by_where_they_lead():
 
 
 def rounds(cores=16, gpus=NODE.gpus, sustain_cpu=False, sustain_s=0, **changes):
+    """For each round of a session: how many jobs run at once, and what the first of them measures."""
     fields = {"families": ("fma", "interconnect"), "cpu": replace(NODE.cpu, cores=tuple(range(cores)))}
     run = replace(NODE, gpus=gpus, devices=(*(gpu.device for gpu in gpus), "cpu"), **fields | changes)
     made = Session(run, [], (), sustain_s, sustain_cpu=sustain_cpu).rounds()
@@ -126,10 +146,12 @@ def rounds(cores=16, gpus=NODE.gpus, sustain_cpu=False, sustain_s=0, **changes):
 
 def test_only_what_disturbs_no_other_gpu_is_measured_at_once(monkeypatch):
     monkeypatch.setattr("warpmeter.hardware.host.memory_bytes", lambda: (1 << 40, 1 << 40))
-    first, last, in_turn = [(1, "node")], [(1, "cpu")], [(1, "alone+device")] * 8
+    first = [(1, "node")]
+    in_turn = [(1, "alone+device")] * 8
+    last = [(1, "cpu")]
     assert rounds() == [*first, *[(1, "alone")] * 8, (8, "device"), *last]
     assert rounds(cores=6)[-3:-1] == [(6, "device"), (2, "device")]
-    slices = tuple(gpu_of(at, pci_bus_id="0000:01:00.0") for at in range(8))
+    slices = tuple(gpu_of(index, pci_bus_id="0000:01:00.0") for index in range(8))
     assert rounds(expect="") == rounds(cores=1) == rounds(gpus=slices) == first + in_turn + last
 
 

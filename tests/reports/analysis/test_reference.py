@@ -47,19 +47,22 @@ def test_the_zen_3_run_agrees_with_what_is_published_of_that_core():
     assert {row.params["op"].split()[0] for row in rows} == set(published)
     for row in rows:
         assert row.value == pytest.approx(published[row.params["op"].split()[0]], rel=0.07)
-    ns = {row.params["bytes"] >> 20: row.value for row in results if row.name == "tlb"}
-    assert ns[4] < 1.1 * ns[2] and ns[16] > 2 * ns[8]
+    ns_by_mib = {row.params["bytes"] >> 20: row.value for row in results if row.name == "tlb"}
+    assert ns_by_mib[4] < 1.1 * ns_by_mib[2]
+    assert ns_by_mib[16] > 2 * ns_by_mib[8]
 
 
 def test_a_real_h100_is_as_expected_and_its_gaps_are_explained():
     analysis = analyse(read_run(REFERENCE / "nvidia-h100-80gb-hbm3"))
-    odd = [(c.name, c.status, c.cause) for c in analysis.verdict.checks if c.status != "as expected"]
-    assert odd == [("pcie", "warning", "uneven")]
-    fp32, tensor = (analysis.headlines["gpu0"][label] for label in ("fp32", "tensor fp16"))
+    not_passed = [check for check in analysis.verdict.checks if check.status != "as expected"]
+    assert [(check.name, check.status, check.cause) for check in not_passed] == [
+        ("pcie", "warning", "uneven")
+    ]
+    fp32 = analysis.headlines["gpu0"]["fp32"]
+    tensor = analysis.headlines["gpu0"]["tensor fp16"]
     assert (fp32.of_datasheet.value, fp32.efficiency) == pytest.approx((0.993, 0.994), abs=0.001)
-    assert tensor.clock_factor == pytest.approx(0.76, abs=0.01) and tensor.result.throttle_reasons == {
-        "power_cap"
-    }
+    assert tensor.clock_factor == pytest.approx(0.76, abs=0.01)
+    assert tensor.result.throttle_reasons == {"power_cap"}
     levels = named_levels(analysis.rows.where(name="ladder", frontend="cupy"))
     assert [level.name for level in levels] == ["L1", "L2", "far L2", "DRAM"]
     assert [level.ns.value for level in levels] == pytest.approx([16.2, 136, 260, 340], rel=0.01)
@@ -70,13 +73,13 @@ def test_the_headlines_that_ship_are_those_of_the_stored_runs():
 
 
 def test_only_a_run_on_the_same_model_gets_the_reference_beside_it():
-    def column(run):
+    def reference_column(run):
         (table,) = headlines.tables(analyse(run)).values()
         return table.set_index("Result").get("Reference")
 
     run = make_run(quick=True)
-    assert column(run)["fp32"] == "66.4 TFLOP/s"
+    assert reference_column(run)["fp32"] == "66.4 TFLOP/s"
     newer = replace(run, results=tuple(replace(row, version=2) for row in run.results))
-    assert column(newer)["DRAM read"] == "3,226 GB/s~"
-    assert column(replace(run, gpus=(gpu_of(sms=60),))) is None
-    assert column(read_run(REFERENCE / "nvidia-h100-80gb-hbm3")) is None
+    assert reference_column(newer)["DRAM read"] == "3,226 GB/s~"
+    assert reference_column(replace(run, gpus=(gpu_of(sms=60),))) is None
+    assert reference_column(read_run(REFERENCE / "nvidia-h100-80gb-hbm3")) is None

@@ -15,7 +15,7 @@ PIN_GBPS = {
     "10.0": (8, 8), "10.3": (8, 8), "12.0": (18, 30), "12.1": (8.5, 8.5),
 }  # fmt: skip
 # Printed figures that their own SMs and clock do not give, as a share of what those give.
-OFF = {
+KNOWN_DEVIATIONS = {
     ("NVIDIA H20", "fp32"): 1.11,
     ("NVIDIA H20", "fp64"): 1.08,
     ("NVIDIA H800", "fp64"): 0.96,
@@ -23,42 +23,65 @@ OFF = {
 }
 
 
-def faults(sheet):
-    """The figures of a row that are missing, or that the rest of it contradicts."""
-    architecture = find_architecture(sheet.cc, sheet.name)
-    rates = architecture.rates
+def missing_columns(datasheet, architecture):
     needed = ["sms", "bus_bits", "boost_mhz", "fp32_tflops", "memory_gb", "memory_gbps", "source"]
-    needed += ["tensor_tflops"] * bool(rates.get("tensor_fp16"))
-    if missing := {column for column in needed if not getattr(sheet, column)}:
+    if architecture.rates.get("tensor_fp16"):
+        needed.append("tensor_tflops")
+    return {column for column in needed if not getattr(datasheet, column)}
+
+
+def rate_agrees(datasheet, architecture, unit):
+    """Whether the rate of this unit, if the row states one, is what its SMs and its clock give."""
+    stated_tflops = getattr(datasheet, "tensor_tflops" if unit == "tensor_fp16" else f"{unit}_tflops")
+    if not stated_tflops:
+        return True
+    peak_tflops = gflops(architecture.rates.get(unit, 0), datasheet.sms, datasheet.boost_mhz) / 1e3
+    peak_tflops *= KNOWN_DEVIATIONS.get((datasheet.name, unit), 1)
+    # From Hopper on, a data centre's tensor figures assume a clock below the boost clock.
+    below_boost = architecture.memory == "hbm" and float(datasheet.cc) >= 9 and unit.startswith("tensor")
+    least_share = 0.86 if below_boost else 0.97
+    return least_share * peak_tflops <= stated_tflops <= 1.03 * peak_tflops
+
+
+def memory_size_fits_bus(datasheet, architecture):
+    """Whether chips that exist give this size on this bus.
+
+    A GDDR chip has 32 pins and 1, 2 or 3 GB, and two may share them. An HBM stack has 1024 and 4 to 36 GB.
+    """
+    gb_for_32_pins = datasheet.memory_gb * 32 / datasheet.bus_bits
+    if architecture.memory == "gddr":
+        return gb_for_32_pins in (1, 2, 4, 3, 6)
+    if architecture.memory == "hbm":
+        return 4 <= gb_for_32_pins * 32 <= 36.5
+    return True
+
+
+def faults(datasheet):
+    """The figures of a row that are missing, or that the rest of it contradicts."""
+    architecture = find_architecture(datasheet.cc, datasheet.name)
+    if missing := missing_columns(datasheet, architecture):
         return missing
-    found = sheet.provenance.keys() - {column for column, value in vars(sheet).items() if value}
+    filled = {column for column, value in vars(datasheet).items() if value}
+    found = datasheet.provenance.keys() - filled
     for unit in ("fp32", "fp64", "tensor_fp16", "tensor_fp8", "tensor_fp4", "tensor_fp64"):
-        stated = getattr(sheet, "tensor_tflops" if unit == "tensor_fp16" else f"{unit}_tflops")
-        limit = gflops(rates.get(unit, 0), sheet.sms, sheet.boost_mhz) / 1e3 * OFF.get((sheet.name, unit), 1)
-        # From Hopper on, a data centre's tensor figures assume a clock below the boost clock.
-        slower = architecture.memory == "hbm" and float(sheet.cc) >= 9 and unit.startswith("tensor")
-        if stated and not (0.86 if slower else 0.97) * limit <= stated <= 1.03 * limit:
+        if not rate_agrees(datasheet, architecture, unit):
             found.add(unit)
-    slowest, fastest = PIN_GBPS[sheet.cc]
-    if not 0.99 * slowest <= sheet.memory_gbps * 8 / sheet.bus_bits <= 1.01 * fastest:
+    slowest, fastest = PIN_GBPS[datasheet.cc]
+    if not 0.99 * slowest <= datasheet.memory_gbps * 8 / datasheet.bus_bits <= 1.01 * fastest:
         found.add("memory_gbps")
-    # A GDDR chip has 32 pins and 1, 2 or 3 GB, and two may share them. An HBM stack has 1024 and 4 to 36 GB.
-    for_32_pins = sheet.memory_gb * 32 / sheet.bus_bits
-    if not {"gddr": for_32_pins in (1, 2, 4, 3, 6), "hbm": 4 <= for_32_pins * 32 <= 36.5}.get(
-        architecture.memory, True
-    ):
+    if not memory_size_fits_bus(datasheet, architecture):
         found.add("memory_gb")
     return found
 
 
-@pytest.mark.parametrize("sheet", all_datasheets(), ids=lambda sheet: sheet.label)
-def test_a_row_is_whole_agrees_with_itself_and_is_found(sheet):
-    assert faults(sheet) == set()
-    assert find_datasheet(vars(sheet)) is sheet
+@pytest.mark.parametrize("datasheet", all_datasheets(), ids=lambda datasheet: datasheet.label)
+def test_a_row_is_whole_agrees_with_itself_and_is_found(datasheet):
+    assert faults(datasheet) == set()
+    assert find_datasheet(vars(datasheet)) is datasheet
 
 
 @pytest.mark.parametrize(
-    ("name", "slip", "caught"),
+    ("name", "mistake", "caught"),
     [
         ("RTX 4070 Ti", {"sms": 56}, {"fp32", "tensor_fp16"}),
         ("RTX 4070 Ti", {"boost_mhz": 2310}, {"fp32", "tensor_fp16"}),
@@ -74,18 +97,19 @@ def test_a_row_is_whole_agrees_with_itself_and_is_found(sheet):
         ("B300 SXM6 AC", {"memory_gbps": 8000}, {"memory_gbps"}),
     ],
 )
-def test_the_arithmetic_catches_a_wrong_row(name, slip, caught):
-    (sheet,) = datasheets_named(name)
-    assert faults(replace(sheet, **slip)) == caught
+def test_the_arithmetic_catches_a_wrong_row(name, mistake, caught):
+    (datasheet,) = datasheets_named(name)
+    assert faults(replace(datasheet, **mistake)) == caught
 
 
 @pytest.mark.parametrize(
     ("cc", "name", "unit", "rate", "confirmed"),
     [
-        *(
-            ("7.5", name, "tensor_fp16", 0, False)
-            for name in ("GeForce GTX 1660 Ti", "T1200 Laptop GPU", "Quadro T2000", "GeForce MX450", "MX550")
-        ),
+        ("7.5", "GeForce GTX 1660 Ti", "tensor_fp16", 0, False),
+        ("7.5", "T1200 Laptop GPU", "tensor_fp16", 0, False),
+        ("7.5", "Quadro T2000", "tensor_fp16", 0, False),
+        ("7.5", "GeForce MX450", "tensor_fp16", 0, False),
+        ("7.5", "MX550", "tensor_fp16", 0, False),
         ("7.5", "Tesla T4", "tensor_fp16", 512, True),
         ("7.5", "NVIDIA TITAN RTX", "tensor_fp16", 512, True),
         ("8.0", "NVIDIA A800-SXM4-80GB", "fp64", 32, True),

@@ -10,22 +10,23 @@ from warpmeter.errors import InputError
 from warpmeter.reports.specs.catalog import all_datasheets
 
 
-def say(*arguments):
+def spec_output(*arguments):
+    """Run `warpmeter spec`, and return what it printed."""
     result = CliRunner().invoke(app, ["spec", *map(str, arguments)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.output
 
 
-def ask(name, *attributes):
-    flags = ("--cc", "--sms", "--clock-mhz", "--memory-clock-mhz", "--bus-bits")
-    return json.loads(
-        say(name, "--json", *(x for pair in zip(flags, attributes, strict=False) for x in pair))
-    )
+def spec_json(name, *attributes):
+    """The JSON for one device, given its first few attributes in the order of the options."""
+    options = ("--cc", "--sms", "--clock-mhz", "--memory-clock-mhz", "--bus-bits")
+    arguments = [f"{option}={value}" for option, value in zip(options, attributes, strict=False)]
+    return json.loads(spec_output(name, "--json", *arguments))
 
 
 # What drivers report; then fp32 TFLOP/s, GB/s, and the fp32 figure of the datasheet that applies.
 @pytest.mark.parametrize(
-    ("device", "fp32", "gbps", "sheet"),
+    ("device", "fp32_tflops", "gbps", "datasheet_tflops"),
     [
         (("NVIDIA A100 80GB PCIe MIG 1g.10gb", "8.0", 14, 1410, 1512, 640), 2.527, 241.9, None),
         (("NVIDIA A100 80GB PCIe", "8.0", 14, 1410, 1512, 640), 2.527, 241.9, None),
@@ -53,30 +54,33 @@ def ask(name, *attributes):
         (("NVIDIA Z1", "14.2", 99, 2000, 5000, 512), None, None, None),
     ],
 )
-def test_a_device_gets_its_limits_and_only_its_own_sheet(device, fp32, gbps, sheet):
-    answer = ask(*device)
-    assert answer["fp32_tflops"] == pytest.approx(fp32, abs=6e-4)
+def test_a_device_gets_its_peaks_and_only_its_own_datasheet(device, fp32_tflops, gbps, datasheet_tflops):
+    answer = spec_json(*device)
+    assert answer["fp32_tflops"] == pytest.approx(fp32_tflops, abs=6e-4)
     assert answer["memory_gbps"] == pytest.approx(gbps, abs=0.06)
-    assert (answer["sheet"] and answer["sheet"]["fp32_tflops"]) == sheet
+    if datasheet_tflops is None:
+        assert answer["sheet"] is None
+    else:
+        assert answer["sheet"]["fp32_tflops"] == datasheet_tflops
 
 
 @pytest.mark.parametrize(
     ("name", "tflops"), [("B200", 37.2), ("B300 SXM6 AC", 1.2), ("H20", 0.93), ("H800", 1.045)]
 )
 def test_fp64_follows_the_model_not_the_generation(name, tflops):
-    assert ask(name)["fp64_tflops"] == pytest.approx(tflops, rel=0.01)
+    assert spec_json(name)["fp64_tflops"] == pytest.approx(tflops, rel=0.01)
 
 
 def test_the_arithmetic_is_shown_with_each_figures_origin():
-    text = say("gtx", "titan", "x", "--clock-mhz", 1000)
+    text = spec_output("gtx", "titan", "x", "--clock-mhz", 1000)
     for phrase in ("3,072", "96 a clock", "49,152", "6.144 TFLOP/s", "advertised as 7", "MHz (unconfirmed)"):
         assert phrase in text
     assert "6.6 TFLOP/s at the boost clock (derived)" in text
-    assert "989.4 TFLOP/s dense, which takes 1830 MHz" in say("H100 80GB HBM3")
+    assert "989.4 TFLOP/s dense, which takes 1830 MHz" in spec_output("H100 80GB HBM3")
 
 
 def test_one_name_for_two_cards_is_settled_by_the_bus():
-    assert json.loads(say("RTX 3060", "--bus-bits", 128, "--json"))["sheet"]["memory_gbps"] == 240
+    assert json.loads(spec_output("RTX 3060", "--bus-bits", 128, "--json"))["sheet"]["memory_gbps"] == 240
 
 
 @pytest.mark.parametrize(
@@ -111,7 +115,7 @@ def test_one_name_for_two_cards_is_settled_by_the_bus():
 )
 def test_a_mistake_names_its_remedy(arguments, message):
     with pytest.raises(InputError, match=message):
-        say(*arguments)
+        spec_output(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -124,14 +128,14 @@ def test_a_mistake_names_its_remedy(arguments, message):
     ],
 )
 def test_the_machines_of_2009(name, tflops, phrase):
-    assert ask(name)["fp32_tflops"] == tflops
-    assert phrase in say(name)
-    assert "published figures" in say(name)
+    assert spec_json(name)["fp32_tflops"] == tflops
+    assert phrase in spec_output(name)
+    assert "published figures" in spec_output(name)
 
 
-def test_a_users_sheet_names_a_new_card(tmp_path):
+def test_a_users_datasheet_names_a_new_card(tmp_path):
     (tmp_path / "mine.csv").write_text("name,cc,sms,boost_mhz,fp32_tflops\nNVIDIA L21,8.9,92,2520,59.8\n")
-    answer = json.loads(say("l21", "--sheet", tmp_path / "mine.csv", "--json"))
+    answer = json.loads(spec_output("l21", "--sheet", tmp_path / "mine.csv", "--json"))
     assert answer["fp32_tflops"] == pytest.approx(59.35, abs=0.01)
     assert answer["sheet"]["fp32_tflops"] == 59.8
     assert answer["sheet"]["provenance"]["fp32_tflops"] == "yours"
@@ -148,13 +152,13 @@ def test_a_users_sheet_names_a_new_card(tmp_path):
     ],
 )
 def test_the_datasheets_newer_tensor_rates(name, wanted):
-    sheet = json.loads(say(name, "--json"))["sheet"]
-    assert tuple(sheet[f"tensor_{dtype}_tflops"] for dtype in ("fp8", "fp4", "fp64")) == wanted
+    datasheet = json.loads(spec_output(name, "--json"))["sheet"]
+    assert tuple(datasheet[f"tensor_{dtype}_tflops"] for dtype in ("fp8", "fp4", "fp64")) == wanted
 
 
 def test_one_name_keeps_its_json_keys_however_it_is_typed():
-    answer = json.loads(say("H100", "SXM", "--json"))
-    assert answer == ask("NVIDIA H100 80GB HBM3")
+    answer = json.loads(spec_output("H100", "SXM", "--json"))
+    assert answer == spec_json("NVIDIA H100 80GB HBM3")
     assert list(answer) == ["name", "fp32_tflops", "fp64_tflops", "memory_gbps", "sheet"]
     assert list(answer["sheet"]) == [
         *("name", "sms", "boost_mhz", "fp32_tflops", "fp64_tflops", "tensor_tflops", "memory_gbps"),
@@ -163,22 +167,26 @@ def test_one_name_keeps_its_json_keys_however_it_is_typed():
 
 
 def test_a_name_of_two_cards_shows_one_and_names_the_other():
-    assert "also to a card with 16 GB at 288 GB/s: NVIDIA GeForce RTX 4060 Ti 16GB." in say("RTX 4060 Ti")
-    assert "memory size       16 GB" in say("RTX 4060 Ti 16GB")
+    assert "also to a card with 16 GB at 288 GB/s: NVIDIA GeForce RTX 4060 Ti 16GB." in spec_output(
+        "RTX 4060 Ti"
+    )
+    assert "memory size       16 GB" in spec_output("RTX 4060 Ti 16GB")
 
 
-def test_a_laptops_gpu_gets_its_limits_from_its_attributes():
-    text = say("RTX 4060 Laptop GPU", "--cc", 8.9, "--sms", 24, "--clock-mhz", 2000)
+def test_a_laptops_gpu_gets_its_peaks_from_its_attributes():
+    text = spec_output("RTX 4060 Laptop GPU", "--cc", 8.9, "--sms", 24, "--clock-mhz", 2000)
     assert "24 SMs x 256 x 2 x 2000 MHz" in text
     assert "A laptop GPU has no one datasheet" in text
 
 
 def cells(text, heading):
-    return next(line for line in text.splitlines() if line.startswith(heading)).removeprefix(heading).split()
+    """The cells of the table's row that starts with `heading`."""
+    line = next(line for line in text.splitlines() if line.startswith(heading))
+    return line.removeprefix(heading).split()
 
 
 def test_gpus_are_set_side_by_side_with_each_figures_origin():
-    text = say("h100", "sxm", "--vs", "A100 SXM 80GB", "--vs", "4090", "--vs", "RTX PRO 6000 Max-Q")
+    text = spec_output("h100", "sxm", "--vs", "A100 SXM 80GB", "--vs", "4090", "--vs", "RTX PRO 6000 Max-Q")
     assert cells(text, "memory, GB") == ["80", "80", "24", "96"]
     assert cells(text, "bandwidth, GB/s") == ["3350", "2039", "1008", "1790*"]
     assert cells(text, "fp64, TFLOP/s") == ["33.5", "9.7", "1.29+", "1.71+"]
@@ -189,35 +197,41 @@ def test_gpus_are_set_side_by_side_with_each_figures_origin():
     assert max(map(len, text.splitlines())) <= 80
 
 
+def test_no_figure_is_folded_however_many_gpus_there_are():
+    text = spec_output("H200", *["--vs", "RTX PRO 6000 Max-Q"] * 11)
+    assert cells(text, "dense fp16 GFLOP/s per watt") == ["1414", *["1463*"] * 11]
+
+
 def test_a_row_is_shown_only_if_one_of_them_has_the_figure():
-    assert "fp4" not in say("H200", "--vs", "L4")
-    assert cells(say("H200", "--vs", "B200"), "dense fp4, TFLOP/s") == ["none", "9000"]
-    assert cells(say("H200", "--vs", "GH200"), "GB/s per watt") == ["6.86", "-"]
+    assert "fp4" not in spec_output("H200", "--vs", "L4")
+    assert cells(spec_output("H200", "--vs", "B200"), "dense fp4, TFLOP/s") == ["none", "9000"]
+    assert cells(spec_output("H200", "--vs", "GH200"), "GB/s per watt") == ["6.86", "-"]
 
 
 @pytest.mark.parametrize("words", [("--vs", "4080", "SUPER"), ("--vs=4080", "SUPER")])
 def test_loose_words_stay_with_the_name_before_them(words):
-    names = [gpu["name"] for gpu in json.loads(say("RTX", "4070", *words, "--vs", "L4", "--json"))]
+    names = [gpu["name"] for gpu in json.loads(spec_output("RTX", "4070", *words, "--vs", "L4", "--json"))]
     assert names == ["NVIDIA GeForce RTX 4070", "NVIDIA GeForce RTX 4080 SUPER", "NVIDIA L4"]
 
 
 def test_a_users_figures_are_compared_and_listed(tmp_path):
-    (mine := tmp_path / "mine.csv").write_text("name,fp32_tflops,power_w\nZ1,100,250\nL4,,60\n")
-    z1, l4 = json.loads(say("Z1", "--vs", "L4", "--sheet", mine, "--json"))
+    mine = tmp_path / "mine.csv"
+    mine.write_text("name,fp32_tflops,power_w\nZ1,100,250\nL4,,60\n")
+    z1, l4 = json.loads(spec_output("Z1", "--vs", "L4", "--sheet", mine, "--json"))
     assert (z1["fp32_gflops_per_w"], z1["memory_gb"], l4["fp32_gflops_per_w"]) == (400, None, 505)
     assert (z1["provenance"]["fp32_tflops"], l4["provenance"]["power_w"]) == ("yours", "yours")
-    listed = say("--list", "--sheet", mine)
+    listed = spec_output("--list", "--sheet", mine)
     assert cells(listed, "Z1") == ["-", "-", "100!", "250!"]
     assert cells(listed, "NVIDIA L4 ") == ["24", "300", "30.3", "60!"]
 
 
 def test_every_listed_name_picks_its_own_card():
-    listed = json.loads(say("--list", "--json"))
+    listed = json.loads(spec_output("--list", "--json"))
     assert len(listed) == len(all_datasheets())
     others = [word for gpu in listed[1:] for word in ("--vs", gpu["name"])]
-    assert json.loads(say(listed[0]["name"], *others, "--json")) == listed
-    assert max(map(len, say("--list").splitlines())) <= 80
+    assert json.loads(spec_output(listed[0]["name"], *others, "--json")) == listed
+    assert max(map(len, spec_output("--list").splitlines())) <= 80
 
 
 def test_words_narrow_the_list():
-    assert [gpu["memory_gb"] for gpu in json.loads(say("--list", "5060", "ti", "--json"))] == [8, 16]
+    assert [gpu["memory_gb"] for gpu in json.loads(spec_output("--list", "5060", "ti", "--json"))] == [8, 16]

@@ -32,7 +32,7 @@ def test_a_laptops_gpu_is_known_by_its_name(name):
 
 
 def test_no_card_with_a_datasheet_is_taken_for_a_laptops():
-    names = [sheet.name for sheet in all_datasheets()]
+    names = [datasheet.name for datasheet in all_datasheets()]
     names += ["NVIDIA A10M", "NVIDIA T1000", "RTX 2070 Super", "rtx pro 6000 max-q", "GRID M60-8Q"]
     assert list(filter(is_laptop, names)) == []
 
@@ -90,8 +90,9 @@ def test_the_drivers_names_have_a_datasheet_unless_no_figures_were_found():
     ],
 )
 def test_a_devices_attributes_pick_among_the_cards_of_its_name(device, gib, wanted):
-    sheet = find_datasheet(vars(card(*device, memory_bytes=int(gib * 2**30))))
-    assert (sheet and (sheet.memory_gb, sheet.memory_gbps)) == wanted
+    datasheet = find_datasheet(vars(card(*device, memory_bytes=int(gib * 2**30))))
+    found = (datasheet.memory_gb, datasheet.memory_gbps) if datasheet else None
+    assert found == wanted
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_a_devices_attributes_pick_among_the_cards_of_its_name(device, gib, want
     ],
 )
 def test_a_models_usual_name_means_no_other_model(text, name):
-    assert {sheet.name for sheet in datasheets_meant(text)} == {f"NVIDIA {name}"}
+    assert {datasheet.name for datasheet in datasheets_meant(text)} == {f"NVIDIA {name}"}
 
 
 @pytest.mark.parametrize("text", ["RTX 4060 Ti 16GB", "3060 12 GB", "RTX 3060 Ti GDDR6X"])

@@ -17,6 +17,8 @@ ROW = UserDatasheet(
 
 @pytest.fixture
 def read(tmp_path):
+    """A function that saves text or bytes as a datasheet file, and reads that."""
+
     def read(content):
         (tmp_path / "mine.csv").write_bytes(content.encode() if isinstance(content, str) else content)
         return read_user_datasheets(tmp_path / "mine.csv")
@@ -76,9 +78,9 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_a_row_overrides_only_the_figures_that_it_gives(read):
-    sheet = find_datasheet(vars(H100), read("name,fp32_tflops,fp64_tflops\nh100 80gb hbm3,60,\n"))
-    assert (sheet.fp32_tflops, sheet.fp64_tflops) == (60, 33.5)
-    assert [name for name, source in sheet.provenance.items() if source == "yours"] == ["fp32_tflops"]
+    datasheet = find_datasheet(vars(H100), read("name,fp32_tflops,fp64_tflops\nh100 80gb hbm3,60,\n"))
+    assert (datasheet.fp32_tflops, datasheet.fp64_tflops) == (60, 33.5)
+    assert [name for name, source in datasheet.provenance.items() if source == "yours"] == ["fp32_tflops"]
 
 
 def test_rows_of_one_name_go_to_the_card_that_they_fit(read):

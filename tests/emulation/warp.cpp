@@ -52,7 +52,8 @@ void wait(State state) {
 
 void live() {
   for (;;) {
-    wait(DONE), kernel(arguments);
+    wait(DONE);
+    kernel(arguments);
     if (lanes[current].uncommitted || lanes[current].groups_in_flight) fault("ended with products in flight", 0);
   }
 }
@@ -82,7 +83,7 @@ bool release(u32 count) {
   return false;
 }
 
-// Until every lane has ended or waits for the block. Gives whether any waits.
+// Run a warp until every lane has ended or waits for the block. Gives whether any waits.
 bool run_warp(u32 first) {
   const u32 count = blockDim.x - first < LANES ? blockDim.x - first : LANES;
   for (u32 i = 0; i < count; i++) lanes[i].state = lanes[i].state == AT_BLOCK_BARRIER ? READY : lanes[i].state;
@@ -104,7 +105,7 @@ void run_block() {
   for (u32 first = 0; first < blockDim.x; first += LANES) {
     lanes = fibers + LANES * waiting;
     for (current = 0; waiting == started && current < LANES; current++) start_fiber();
-    started += waiting == started;
+    if (waiting == started) started++;
     for (u32 i = 0; i < LANES; i++) {
       lanes[i].state = first + i < blockDim.x ? READY : DONE;
       lanes[i].has_product = lanes[i].has_unpublished_stores = lanes[i].has_begun = false;
@@ -114,15 +115,19 @@ void run_block() {
   for (bool more = waiting; more;) {
     shared_hash = 1, more = false;
     for (u32 i = 0; i < shared_bytes / 4; i++) shared_hash = (shared_hash ^ shared[i]) * 0x100000001B3;
-    for (u32 i = 0; i < LANES * waiting; i++) shared_hash *= !fibers[i].has_unpublished_stores;
-    for (u32 warp = 0; warp < waiting; warp++) lanes = fibers + LANES * warp, more |= run_warp(firsts[warp]);
+    for (u32 i = 0; i < LANES * waiting; i++)
+      if (fibers[i].has_unpublished_stores) shared_hash = 0;
+    for (u32 warp = 0; warp < waiting; warp++) {
+      lanes = fibers + LANES * warp;
+      more |= run_warp(firsts[warp]);
+    }
   }
 }
 
 u32* shared_word(u32 address, u32 bytes) {
   const u32 offset = address - POOL_ADDRESS;
   if (offset >= shared_bytes || offset + bytes > shared_bytes) fault("outside shared memory", offset);
-  return shared + twin_aligned(offset, bytes) / 4;
+  return shared + host_aligned(offset, bytes) / 4;
 }
 
 float as_float(u32 bits) { return __builtin_bit_cast(float, bits); }
@@ -144,16 +149,16 @@ double small_float(u32 bits, int exponent_bits, int fraction_bits) {
   return std::ldexp(bits >> (exponent_bits + fraction_bits) & 1 ? -size : size, (exponent ? exponent : 1) - bias - fraction_bits);
 }
 
-double element(TwinOperand type, u32 word, u32 index) {
-  if (type == TWIN_S8) return static_cast<signed char>(word >> 8 * index);
-  if (type == TWIN_E4M3) return small_float(word >> 8 * index, 4, 3);
-  if (type == TWIN_E2M1) return small_float(word >> 4 * index, 2, 1);
-  if (type == TWIN_TF32) return as_float(word & 0xFFFFE000);
-  return type == TWIN_F16 ? from_f16(word >> 16 * index) : as_float(word >> 16 * index << 16);
+double element(HostOperand type, u32 word, u32 index) {
+  if (type == HOST_S8) return static_cast<signed char>(word >> 8 * index);
+  if (type == HOST_E4M3) return small_float(word >> 8 * index, 4, 3);
+  if (type == HOST_E2M1) return small_float(word >> 4 * index, 2, 1);
+  if (type == HOST_TF32) return as_float(word & 0xFFFFE000);
+  return type == HOST_F16 ? from_f16(word >> 16 * index) : as_float(word >> 16 * index << 16);
 }
 
-double dot(TwinOperand type, u32 a, u32 b) {
-  const u32 per_word = type == TWIN_E2M1 ? 8 : type == TWIN_S8 || type == TWIN_E4M3 ? 4 : type == TWIN_TF32 ? 1 : 2;
+double dot(HostOperand type, u32 a, u32 b) {
+  const u32 per_word = type == HOST_E2M1 ? 8 : type == HOST_S8 || type == HOST_E4M3 ? 4 : type == HOST_TF32 ? 1 : 2;
   double sum = 0;
   for (u32 k = 0; k < per_word; k++) sum += element(type, a, k) * element(type, b, k);
   return sum;
@@ -168,20 +173,20 @@ template <typename Dot> const double* multiply(Fragment fragment, Dot dot_of_wor
   Lane& lane = lanes[current];
   if (lane.has_product && !memcmp(&fragment, &lane.fragment, sizeof fragment)) return lane.product;
   lane.fragment = fragment, lane.has_product = true;
-  twin_converge();
+  host_converge();
   for (u32 i = 0; i < 4; i++) {
     const Lane* column = lanes + 4 * (current % 4 * 2 + i % 2);
     lane.product[i] = 0;
     for (u32 word = 0; word < 8; word++)
       lane.product[i] += dot_of_words(word_of_a(i / 2, word), column[word % 4].fragment.b[word / 4]);
   }
-  twin_converge();
+  host_converge();
   return lane.product;
 }
 
-void add(TwinOperand type, u32* d, const double* product, u32 count) {
+void add(HostOperand type, u32* d, const double* product, u32 count) {
   for (u32 i = 0; i < count; i++)
-    d[i] = type == TWIN_S8 ? d[i] + int(product[i]) : as_bits(as_float(d[i]) + float(product[i]));
+    d[i] = type == HOST_S8 ? d[i] + int(product[i]) : as_bits(as_float(d[i]) + float(product[i]));
 }
 
 // A word of a tile's row, by a matrix descriptor with the swizzle of 128 bytes.
@@ -193,30 +198,30 @@ u32 word_of_tile(u64 descriptor, u32 row, u32 word) {
 
 }  // namespace
 
-// The clocks only count their readings. The stub checks that a kernel stored them, then plants its own.
-u64 twin_clock() { return ++ticks; }
-u64 twin_timer() { return 1000 * ++ticks; }
-u32 twin_sm() { return blockIdx.x % sms; }
-void twin_converge() { wait(AT_BARRIER); }
-void twin_block_barrier() { wait(AT_BLOCK_BARRIER); }
+// The clocks only count their readings. The mock driver checks that a kernel stored them, then writes synthetic ones.
+u64 host_clock() { return ++ticks; }
+u64 host_timer() { return 1000 * ++ticks; }
+u32 host_sm() { return blockIdx.x % sms; }
+void host_converge() { wait(AT_BARRIER); }
+void host_block_barrier() { wait(AT_BLOCK_BARRIER); }
 
-u32 twin_active_mask(u32 site) {
+u32 host_active_mask(u32 site) {
   lanes[current].site = site;
   wait(AT_MASK);
   return lanes[current].mask;
 }
 
-u64 twin_aligned(u64 address, u32 bytes) {
+u64 host_aligned(u64 address, u32 bytes) {
   if (address & (bytes - 1)) fault("a misaligned access", bytes);
   return address;
 }
 
-u32 twin_mad_f16(u32 x, u32 a, u32 b) {
+u32 host_mad_f16(u32 x, u32 a, u32 b) {
   auto half = [&](int at) { return to_f16(std::fma(from_f16(x >> at), from_f16(a >> at), from_f16(b >> at))) << at; };
   return half(0) | half(16);
 }
 
-u32 twin_mad_bf16(u32 x, u32 a, u32 b) {
+u32 host_mad_bf16(u32 x, u32 a, u32 b) {
   auto half = [&](int at) {
     const float sum = std::fma(as_float(x >> at << 16), as_float(a >> at << 16), as_float(b >> at << 16));
     return round_off(as_bits(sum), 16) << at;
@@ -224,78 +229,88 @@ u32 twin_mad_bf16(u32 x, u32 a, u32 b) {
   return half(0) | half(16);
 }
 
-u32 twin_shared_pool() { return POOL_ADDRESS; }
-void twin_store_shared(u32 address, u32 v) {
+u32 host_shared_pool() { return POOL_ADDRESS; }
+void host_store_shared(u32 address, u32 v) {
   *shared_word(address, 4) = v, shared_hash = 0;
   if (lanes) lanes[current].has_unpublished_stores = true;
 }
-u32 twin_load_shared(u32 address) { return *shared_word(address, 4); }
+u32 host_load_shared(u32 address) { return *shared_word(address, 4); }
 
 // The other lanes of the warp get their turn, as they would in one instruction.
-u32 twin_add_shared(u32 address, u32 v) {
+u32 host_add_shared(u32 address, u32 v) {
   const u32 before = (*shared_word(address, 4) += v) - v;
-  if (lanes) twin_converge();
+  if (lanes) host_converge();
   return before;
 }
 
 // A whole warp's x, a and b go to the table's own model, which leaves the results in place of x.
-extern "C" { void (*twin_model)(u64*); }
-u64 twin_instruction(u64 x, u64 a, u64 b) {
+extern "C" { void (*host_model)(u64*); }
+u64 host_instruction(u64 x, u64 a, u64 b) {
   static u64 words[3][LANES], results[LANES];
   words[0][current] = x, words[1][current] = a, words[2][current] = b;
-  if (current == LANES - 1) twin_model(words[0]), memcpy(results, words[0], sizeof results);
-  twin_converge();
+  if (current == LANES - 1) {
+    host_model(words[0]);
+    memcpy(results, words[0], sizeof results);
+  }
+  host_converge();
   const u64 result = results[current];
-  twin_converge();
+  host_converge();
   return result;
 }
 
 // An asynchronous copy arrives only once it is waited for.
-void twin_copy_later(u32 address, const void* from, u32 bytes, u32 group) {
-  copies.insert({group, {u32(twin_aligned(address, 16)), bytes, (const void*)twin_aligned(u64(from), 16)}});
+void host_copy_later(u32 address, const void* from, u32 bytes, u32 group) {
+  copies.insert({group, {u32(host_aligned(address, 16)), bytes, (const void*)host_aligned(u64(from), 16)}});
 }
-bool twin_copy_now(u32 group) {
-  for (auto [at, end] = copies.equal_range(group); at != end; at++)
-    memcpy(shared_word(at->second.address, 16), at->second.from, at->second.bytes), shared_word(at->second.address + at->second.bytes - 16, 16);
+bool host_copy_now(u32 group) {
+  for (auto [at, end] = copies.equal_range(group); at != end; at++) {
+    const Copy& copy = at->second;
+    memcpy(shared_word(copy.address, 16), copy.from, copy.bytes);
+    shared_word(copy.address + copy.bytes - 16, 16);  // faults if the copy's end lies outside
+  }
   return copies.erase(group);
 }
 
-u32 twin_sum_shared_quad(u32 address) {
+u32 host_sum_shared_quad(u32 address) {
   const u32* words = shared_word(address, 16);
   return words[0] + words[1] + words[2] + words[3];
 }
 
-void twin_mma(TwinOperand type, u32* d, const u32* a, const u32* b) {
+void host_mma(HostOperand type, u32* d, const u32* a, const u32* b) {
   add(type, d, multiply({{a[0], a[1], a[2], a[3]}, {b[0], b[1]}}, [=](u32 x, u32 y) { return dot(type, x, y); }), 4);
 }
 
-void twin_mma_f64(double* d, const double* a, const double* b) {
+void host_mma_f64(double* d, const double* a, const double* b) {
   Fragment fragment;
   memcpy(fragment.a, a, sizeof fragment.a), memcpy(fragment.b, b, sizeof fragment.b);
   const double* product = multiply(fragment, [](u64 x, u64 y) { return __builtin_bit_cast(double, x) * __builtin_bit_cast(double, y); });
   for (int i = 0; i < 4; i++) d[i] += product[i];
 }
 
-void twin_async(TwinAsync step) {
+void host_async(HostAsync step) {
   Lane& lane = lanes[current];
-  if (step == TWIN_PUBLISH) lane.has_unpublished_stores = false;
-  if (step == TWIN_BEGIN) lane.has_begun = true;
-  if (step == TWIN_COMMIT) lane.uncommitted = 0, lane.groups_in_flight++;
-  if (step >= TWIN_WAIT_0) lane.groups_in_flight = lane.groups_in_flight && step == TWIN_WAIT_1;
+  if (step == HOST_PUBLISH) lane.has_unpublished_stores = false;
+  if (step == HOST_BEGIN) lane.has_begun = true;
+  if (step == HOST_COMMIT) lane.uncommitted = 0, lane.groups_in_flight++;
+  if (step >= HOST_WAIT_0) lane.groups_in_flight = lane.groups_in_flight && step == HOST_WAIT_1;
 }
 
 // Every block multiplies the same tiles, so each thread of a warpgroup remembers the products of its last few.
-void twin_wgmma(TwinOperand type, u32* d, const u32* a, u64 a_tile, u64 b_tile) {
+void host_wgmma(HostOperand type, u32* d, const u32* a, u64 a_tile, u64 b_tile) {
   Lane& lane = lanes[current];
   if (blockDim.x % 128) fault("a block of no whole warpgroups", blockDim.x);
   if (!lane.has_begun) fault("wgmma before wgmma.fence", 0);
   if (!shared_hash) fault("wgmma on stores that no proxy fence and barrier have followed", 0);
   lane.uncommitted++;
   struct Key { u64 type, shared_hash, b_tile, a[2][8]; } key = {type, shared_hash, b_tile};
-  if (a) lane.fragment = {{a[0], a[1], a[2], a[3]}}, lane.has_product = false, twin_converge();
+  if (a) {
+    lane.fragment = {{a[0], a[1], a[2], a[3]}};
+    lane.has_product = false;
+    host_converge();
+  }
   const u32 thread = threadIdx.x % 128, row = thread / LANES * 16 + current / 4;
   for (u32 i = 0; i < 16; i++) key.a[i / 8][i % 8] = a ? word_of_a(i / 8, i % 8) : word_of_tile(a_tile, row + i / 8 * 8, i % 8);
-  if (a) twin_converge();
+  if (a) host_converge();
   static struct { Key key; double product[128]; } remembered[128][4];
   auto& entry = remembered[thread][b_tile / 2 % 4];
   for (u32 i = 0, known = !memcmp(&key, &entry.key, sizeof key); !known && i < 128; i++) {
@@ -308,7 +323,7 @@ void twin_wgmma(TwinOperand type, u32* d, const u32* a, u64 a_tile, u64 b_tile) 
 }
 
 // Run the blocks from `first_block` on. Without `in_warps` each thread runs to its end, which is much quicker.
-extern "C" void twin_run(void (*entry)(void**), void** values, u32 first_block, u32 blocks, u32 block_threads,
+extern "C" void host_run(void (*entry)(void**), void** values, u32 first_block, u32 blocks, u32 block_threads,
                          u32 sm_count, u32 pool_bytes, u64 first_tick, bool in_warps) {
   kernel = entry, arguments = values, sms = sm_count, shared_bytes = pool_bytes, ticks = first_tick;
   gridDim.x = blocks, blockDim.x = block_threads;

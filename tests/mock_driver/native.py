@@ -8,9 +8,10 @@ from warpmeter.cache import cached, entry
 
 
 def gxx(source, *options, suffix=".cpp"):
-    """The bytes of a shared library."""
+    """Compile `source`, and return the bytes of the shared library."""
     with tempfile.TemporaryDirectory() as folder:
-        file, library = Path(folder, f"source{suffix}"), Path(folder, "library.so")
+        file = Path(folder, f"source{suffix}")
+        library = Path(folder, "library.so")
         file.write_bytes(source if isinstance(source, bytes) else source.encode())
         done = subprocess.run(
             ["g++", "-shared", "-fPIC", *options, file, "-o", library], capture_output=True, text=True
@@ -22,6 +23,6 @@ def gxx(source, *options, suffix=".cpp"):
 
 def library(key_parts, make):
     """The path of the library that `make` gives, which is called only once for each key."""
-    key = ["rehearsal", *key_parts]
+    key = ["mock driver", *key_parts]
     cached(key, make)
     return entry(key)  # the loader ignores the checksum at its end

@@ -14,7 +14,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-PLAN_VARIABLE = "REHEARSAL_PLAN"
+PLAN_VARIABLE = "MOCK_DRIVER_PLAN"
 EXECUTING = ContextVar("executing", default=False)
 MAX_ARGUMENTS = 20
 UNKNOWN = 999  # the status of an unknown error, to the driver and to NVML
@@ -100,7 +100,7 @@ def _connect(module, path):
         return status_of(symbol.decode(), call)
 
     # Once a library with this soname is loaded, the loader gives it to all who ask, even beside a real one.
-    slot = ctypes.c_void_p.in_dll(ctypes.CDLL(path), "rehearsal_hook")
+    slot = ctypes.c_void_p.in_dll(ctypes.CDLL(path), "mock_hook")
     hook = _HOOK(answer)
     slot.value = ctypes.cast(hook, ctypes.c_void_p).value
     atexit.register(lambda _kept: setattr(slot, "value", None), hook)  # destructors outlive Python

@@ -15,10 +15,10 @@ _HEAD = f"""
 #include <dlfcn.h>
 #include <string.h>
 typedef unsigned long long word;
-extern "C" {{ int (*rehearsal_hook)(const char*, word*); }}
+extern "C" {{ int (*mock_hook)(const char*, word*); }}
 #define FORWARD(name) extern "C" int name({_PARAMETERS}) {{ \\
   word all[] = {{{_PARAMETERS.replace("word ", "")}}}; \\
-  return rehearsal_hook ? rehearsal_hook(#name, all) : 0; }}
+  return mock_hook ? mock_hook(#name, all) : 0; }}
 #define ALIAS(name, target) extern "C" int name() __attribute__((alias(#target)));
 """
 _LOOK_UP = """
@@ -35,7 +35,7 @@ extern "C" int cuGetExportTable(word, word) {
   Dl_info caller;
   dladdr(__builtin_return_address(0), &caller);
   const bool compiler = strstr(caller.dli_fname, "libnvrtc") || strstr(caller.dli_fname, "libnvJitLink");
-  return compiler || !rehearsal_hook ? 801 : rehearsal_hook("cuGetExportTable", nullptr);
+  return compiler || !mock_hook ? 801 : mock_hook("cuGetExportTable", nullptr);
 }
 """
 _NCCL_TEXTS = {"ncclGetErrorString", "ncclGetLastError"}

@@ -1,13 +1,19 @@
-"""The devices that the mock driver plays: real cards' attributes, with synthetic speeds."""
+"""The devices that the mock driver imitates: real cards' attributes, with synthetic speeds."""
 
 from dataclasses import dataclass, field, replace
 
-KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-POWER_CAP, THERMAL = 0x04, 0x20  # NVML's throttle reasons
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+# NVML's throttle reasons.
+POWER_CAP = 0x04
+THERMAL = 0x20
 
 
 @dataclass(frozen=True)
 class Card:
+    """One mock GPU."""
+
     name: str
     cc: tuple[int, int]
     sms: int
@@ -61,9 +67,15 @@ class Card:
     def nvlinks_up(self):
         return self.nvlinks - self.dead_nvlinks
 
+    def host_gbps(self, pinned):
+        return self.link_gbps if pinned else self.link_gbps / 3
+
     def peer_gbps(self, other, access):
+        """The speed of a copy to another card: through the host, over NVLink, or over PCIe."""
+        if not access:
+            return 0.45 * self.link_gbps
         links = min(self.nvlinks_up, other.nvlinks_up)
-        return (22 * links or 0.95 * self.link_gbps) if access else 0.45 * self.link_gbps
+        return 22 * links if links else 0.95 * self.link_gbps
 
     def gflops(self, dtype):
         return 2 * self.rates[dtype] * self.sms * self.held_mhz * self.efficiency / 1e3
@@ -77,33 +89,116 @@ def _rates(fp32, fp64, fp16, tensor):
 
 
 H100 = Card(
-    "NVIDIA H100 80GB HBM3", (9, 0), 132, 1980, 2619, 5120, 80 * GIB, 50 * MIB, 2048, 228 * KIB,
-    _rates(128, 64, 256, 2048), held_mhz=1965, efficiency=0.985, dram_gbps=3100, link_gbps=55,
-    timer_tick_ns=32, power_limit_w=700, capped_mhz=1400, pcie=(5, 16),
-)  # fmt: skip
+    name="NVIDIA H100 80GB HBM3",
+    cc=(9, 0),
+    sms=132,
+    clock_mhz=1980,
+    memory_clock_mhz=2619,
+    bus_bits=5120,
+    memory_bytes=80 * GIB,
+    l2_bytes=50 * MIB,
+    threads_per_sm=2048,
+    shared_bytes_per_sm=228 * KIB,
+    rates=_rates(fp32=128, fp64=64, fp16=256, tensor=2048),
+    held_mhz=1965,
+    efficiency=0.985,
+    dram_gbps=3100,
+    link_gbps=55,
+    timer_tick_ns=32,
+    power_limit_w=700,
+    capped_mhz=1400,
+    pcie=(5, 16),
+)
 MIG = Card(
-    "NVIDIA A100 80GB PCIe MIG 1g.10gb", (8, 0), 14, 1410, 1512, 640, 9728 * MIB, 5 * MIB, 2048, 164 * KIB,
-    _rates(64, 32, 256, 1024), held_mhz=1410, efficiency=0.99, dram_gbps=215, link_gbps=24,
-    power_limit_w=300, pcie=(4, 16), unsupported="Utilization|Ecc",
-)  # fmt: skip
+    name="NVIDIA A100 80GB PCIe MIG 1g.10gb",
+    cc=(8, 0),
+    sms=14,
+    clock_mhz=1410,
+    memory_clock_mhz=1512,
+    bus_bits=640,
+    memory_bytes=9728 * MIB,
+    l2_bytes=5 * MIB,
+    threads_per_sm=2048,
+    shared_bytes_per_sm=164 * KIB,
+    rates=_rates(fp32=64, fp64=32, fp16=256, tensor=1024),
+    held_mhz=1410,
+    efficiency=0.99,
+    dram_gbps=215,
+    link_gbps=24,
+    power_limit_w=300,
+    pcie=(4, 16),
+    unsupported="Utilization|Ecc",
+)
 CAPPED_T4 = Card(
-    "Tesla T4", (7, 5), 40, 1590, 5001, 256, 15 * GIB, 4 * MIB, 1024, 64 * KIB,
-    _rates(64, 2, 128, 512), held_mhz=1110, efficiency=0.97, dram_gbps=275, throttles=POWER_CAP,
-)  # fmt: skip
+    name="Tesla T4",
+    cc=(7, 5),
+    sms=40,
+    clock_mhz=1590,
+    memory_clock_mhz=5001,
+    bus_bits=256,
+    memory_bytes=15 * GIB,
+    l2_bytes=4 * MIB,
+    threads_per_sm=1024,
+    shared_bytes_per_sm=64 * KIB,
+    rates=_rates(fp32=64, fp64=2, fp16=128, tensor=512),
+    held_mhz=1110,
+    efficiency=0.97,
+    dram_gbps=275,
+    throttles=POWER_CAP,
+)
 LAPTOP = Card(
-    "NVIDIA GeForce RTX 3060 Laptop GPU", (8, 6), 30, 1425, 7001, 192, 6 * GIB, 3 * MIB, 1536, 100 * KIB,
-    _rates(128, 2, 128, 512), held_mhz=1837, efficiency=0.98, dram_gbps=310, pcie=(4, 8),
-    used_bytes=5 * GIB, unsupported="Ecc|Mig|PowerManagement",
-)  # fmt: skip
+    name="NVIDIA GeForce RTX 3060 Laptop GPU",
+    cc=(8, 6),
+    sms=30,
+    clock_mhz=1425,
+    memory_clock_mhz=7001,
+    bus_bits=192,
+    memory_bytes=6 * GIB,
+    l2_bytes=3 * MIB,
+    threads_per_sm=1536,
+    shared_bytes_per_sm=100 * KIB,
+    rates=_rates(fp32=128, fp64=2, fp16=128, tensor=512),
+    held_mhz=1837,
+    efficiency=0.98,
+    dram_gbps=310,
+    pcie=(4, 8),
+    used_bytes=5 * GIB,
+    unsupported="Ecc|Mig|PowerManagement",
+)
 ORIN = Card(
-    "Orin", (8, 7), 16, 1300, 1300, 128, 30 * GIB, 4 * MIB, 1536, 164 * KIB,
-    _rates(128, 2, 256, 1024), held_mhz=1300, efficiency=0.96, dram_gbps=180,
-    integrated=True, unsupported="",
-)  # fmt: skip
+    name="Orin",
+    cc=(8, 7),
+    sms=16,
+    clock_mhz=1300,
+    memory_clock_mhz=1300,
+    bus_bits=128,
+    memory_bytes=30 * GIB,
+    l2_bytes=4 * MIB,
+    threads_per_sm=1536,
+    shared_bytes_per_sm=164 * KIB,
+    rates=_rates(fp32=128, fp64=2, fp16=256, tensor=1024),
+    held_mhz=1300,
+    efficiency=0.96,
+    dram_gbps=180,
+    integrated=True,
+    unsupported="",
+)
 UNHEARD_OF = Card(
-    "NVIDIA X9000", (19, 0), 10, 3000, 5000, 512, 48 * GIB, 8 * MIB, 2048, 228 * KIB,
-    _rates(256, 16, 512, 4096), held_mhz=2900, efficiency=0.95, dram_gbps=600,
-)  # fmt: skip
+    name="NVIDIA X9000",
+    cc=(19, 0),
+    sms=10,
+    clock_mhz=3000,
+    memory_clock_mhz=5000,
+    bus_bits=512,
+    memory_bytes=48 * GIB,
+    l2_bytes=8 * MIB,
+    threads_per_sm=2048,
+    shared_bytes_per_sm=228 * KIB,
+    rates=_rates(fp32=256, fp64=16, fp16=512, tensor=4096),
+    held_mhz=2900,
+    efficiency=0.95,
+    dram_gbps=600,
+)
 
 # No such cards exist. Their grids and buffers are small, so kernels run quickly on the host.
 TINY = replace(

@@ -181,9 +181,9 @@ def test_a_node_of_other_cards_than_expected_is_refused(node):
 def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
     hot = replace(cards.TINY, held_mhz=1200, capped_mhz=600, throttles=cards.THERMAL)
     # The hidden card comes first, so that CUDA's numbers, NVML's and the plan's all differ.
-    stage = MockMachine(tmp_path, LAPTOP, hot, cards.TINY, environment={"CUDA_VISIBLE_DEVICES": "2,1"})
+    machine = MockMachine(tmp_path, LAPTOP, hot, cards.TINY, environment={"CUDA_VISIBLE_DEVICES": "2,1"})
     arguments = "--quick", "--only=transfer", "--device=all", "--sustain=1", "--expect=2x Tiny Hopper"
-    outcome = stage.run(*arguments).ends_with(1)
+    outcome = machine.run(*arguments).ends_with(1)
     assert outcome.run.devices == ("gpu0", "gpu1", "cpu") and outcome.reasons("failed") == {}
     held = {result.device: result for result in outcome.run.results if result.family == "sustain"}
     assert held.keys() == {"gpu0", "gpu1"}
@@ -202,17 +202,17 @@ def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
 @pytest.mark.parametrize(("name", "kernel"), [("Tiny Turing", "mma"), ("Tiny GTX 1650", "fp32")])
 def test_without_cublas_or_tensor_cores_the_load_is_our_own_and_its_output_is_watched(tmp_path, name, kernel):
     card = replace(cards.TINY_TURING, name=name, l2_bytes=cards.MIB)
-    stage = MockMachine(
+    machine = MockMachine(
         tmp_path, card, missing=("cupy_backends.cuda.libs.cublas",), faults={"stream": "flips a bit"}
     )
-    outcome = stage.run("--quick", "--only=transfer", "--device=0", "--sustain=1").ends_with(1)
+    outcome = machine.run("--quick", "--only=transfer", "--device=0", "--sustain=1").ends_with(1)
     assert "same launch again" in outcome.reasons("failed")[f"gpu0/sustain/load/cupy/kernel={kernel}"]
 
 
 def test_the_example_of_a_users_own_kernel(tmp_path):
     example = ROOT / "examples/bench_saxpy.py"
-    stage = MockMachine(tmp_path, H100, sources={"saxpy": example.read_text().split('"""')[1]})
-    outcome = stage.run(example).ends_with(0)
+    machine = MockMachine(tmp_path, H100, sources={"saxpy": example.read_text().split('"""')[1]})
+    outcome = machine.run(example).ends_with(0)
     (saxpy,) = outcome.run.results
     assert (saxpy.device, saxpy.unit) == ("gpu0", "GFLOP/s")
     assert saxpy.value == approx(H100.dram_gbps * 2 / 12, 0.02)

@@ -18,8 +18,8 @@ def tensor_checks(outcome):
     return [check for check in analyse(outcome.run).verdict.checks if check.name == "tensor"]
 
 
-def accept(stage, count=1, *more):
-    return stage.run("--only=tensor", f"--expect={count}x Tiny Hopper", OTHER_CHECKS, *more)
+def accept(machine, count=1, *more):
+    return machine.run("--only=tensor", f"--expect={count}x Tiny Hopper", OTHER_CHECKS, *more)
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_after_one_hang_its_other_rows_are_skipped_on_every_gpu(tmp_path):
         0
     )  # no limit for compiling
     limit = {"WARPMETER_TIMEOUT": "8"}
-    stage = MockMachine(tmp_path, TINY, replace(TINY), faults={"warpgroup": "hang"}, environment=limit)
-    outcome = stage.run("--only=tensor", "--device=0,1").ends_with(0)
+    machine = MockMachine(tmp_path, TINY, replace(TINY), faults={"warpgroup": "hang"}, environment=limit)
+    outcome = machine.run("--only=tensor", "--device=0,1").ends_with(0)
     assert list(outcome.reasons("failed")) == ["gpu0/tensor/wgmma/cupy/dtype=fp16"]
     assert len(outcome.logged("fault")) == 1
     assert sum("wgmma hung" in reason for reason in outcome.reasons("skipped").values()) == 5 + 6
@@ -58,15 +58,15 @@ def test_after_one_hang_its_other_rows_are_skipped_on_every_gpu(tmp_path):
     ],
 )
 def test_hopper_is_judged_without_cublas(tmp_path, faults, status, by):
-    stage = MockMachine(tmp_path, H100, faults=faults, missing=NO_CUBLAS)
-    outcome = stage.run("--quick", "--only=tensor", f"--expect={H100.name}", OTHER_CHECKS).ends_with(status)
+    machine = MockMachine(tmp_path, H100, faults=faults, missing=NO_CUBLAS)
+    outcome = machine.run("--quick", "--only=tensor", f"--expect={H100.name}", OTHER_CHECKS).ends_with(status)
     assert "cuBLAS is not installed" in outcome.reasons("skipped")["gpu0/tensor/cublas/cupy/dtype=fp16"]
     assert f" by {by}," in tensor_checks(outcome)[0].text
 
 
 def test_a_proven_kernels_fault_still_fails_the_run(tmp_path):
-    stage = MockMachine(tmp_path, TINY, faults={r"\.products<fp16": "crash"})
-    assert "SIGSEGV" in stage.run("--quick", "--only=tensor", "--device=0").ends_with(1).output
+    machine = MockMachine(tmp_path, TINY, faults={r"\.products<fp16": "crash"})
+    assert "SIGSEGV" in machine.run("--quick", "--only=tensor", "--device=0").ends_with(1).output
 
 
 def test_zeros_keep_the_clock_that_random_operands_lose(tmp_path):

@@ -40,10 +40,10 @@ def sabotaged(tmp_path_factory):
             for frontend in kernel.frontends:
                 emulation.library_of(kernel, frontend)
         faults = {"fp32.* cupy": "illegal address", "fp32.* numba": "crash", "fp64.* cupy": "hang"}
-        stage = MockMachine(
+        machine = MockMachine(
             folder, TINY, faults=faults, absent=["nvml"], environment={"WARPMETER_TIMEOUT": "8"}
         )
-        return stage.run(*QUICK, "--only=fma")
+        return machine.run(*QUICK, "--only=fma")
 
     return once(tmp_path_factory, "sabotaged", run).ends_with(1)
 
@@ -110,18 +110,18 @@ def test_a_busy_gpu_is_named_at_the_start_and_its_results_are_flagged(crowded):
 
 def test_a_loaded_cpu_is_named_at_the_start_and_its_results_are_flagged(tmp_path):
     """The machine has no driver either, so this is also the whole run of a user without a GPU."""
-    stage, allowed = MockMachine(tmp_path, absent=["driver", "nvml"]), os.sched_getaffinity(0)
+    machine, allowed = MockMachine(tmp_path, absent=["driver", "nvml"]), os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(allowed)})  # both children inherit the one core
     try:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as burner:
             try:
-                process = stage.start_run("--quick", "--only=launch")
+                process = machine.start_run("--quick", "--only=launch")
                 wait_until(lambda: (tmp_path / "run").exists() or process.poll() is not None, "it starts")
             finally:
                 burner.kill()
     finally:
         os.sched_setaffinity(0, allowed)
-    outcome = stage.finish(process).ends_with(0)
+    outcome = machine.finish(process).ends_with(0)
     assert outcome.output.startswith("The CPU is loaded")
     assert set(outcome.table["device"]) == {"cpu"} and outcome.table["flags"].str.contains("shared").all()
     assert "No GPU was measured: no NVIDIA driver was found" in outcome.report
@@ -161,8 +161,8 @@ def test_in_a_container_sizes_shrink_to_its_limit_or_the_benchmark_is_skipped(tm
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tmp_path, sent):
-    stage = MockMachine(tmp_path, TINY, faults={"fp32.* numba": "hang"})
-    process, journal = stage.start_run(*QUICK, "--only=fma"), tmp_path / "run/journal.jsonl"
+    machine = MockMachine(tmp_path, TINY, faults={"fp32.* numba": "hang"})
+    process, journal = machine.start_run(*QUICK, "--only=fma"), tmp_path / "run/journal.jsonl"
     try:
         wait_until(
             lambda: "fault\t" in (tmp_path / "log").read_text() or process.poll() is not None, "it hangs"
@@ -171,7 +171,7 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tmp_path, sent):
         workers = psutil.Process(process.pid).children(recursive=True)
     finally:
         process.send_signal(sent)
-    outcome = stage.finish(process).ends_with(-sent if sent == signal.SIGKILL else 1)
+    outcome = machine.finish(process).ends_with(-sent if sent == signal.SIGKILL else 1)
 
     def alive(worker):
         try:
@@ -182,7 +182,7 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tmp_path, sent):
     assert workers
     wait_until(lambda: not any(map(alive, workers)), "the workers end", 10)
     if sent == signal.SIGKILL:
-        stage.python("-m", "warpmeter", "report", "run").ends_with(0)
+        machine.python("-m", "warpmeter", "report", "run").ends_with(0)
     assert not outcome.run.complete and list(outcome.table.index) == ["gpu0/fma/peak/cupy/dtype=fp32"]
     assert "partial" in outcome.report.lower()
 
@@ -233,8 +233,8 @@ def test_a_required_gpu_that_cannot_be_used_is_one_line_and_status_2(tmp_path, r
 def test_the_cu13_extra_is_refused_on_an_older_driver_or_card(tmp_path, cc, cuda_version):
     script = "from unittest.mock import patch; from warpmeter.cli import main\n"
     script += "with patch('importlib.metadata.version', return_value='13.0.0'): main()"
-    stage = MockMachine(tmp_path, replace(TINY, cc=cc), cuda_version=cuda_version)
-    outcome = stage.python("-c", script, "run", "--require-gpu").ends_with(2)
+    machine = MockMachine(tmp_path, replace(TINY, cc=cc), cuda_version=cuda_version)
+    outcome = machine.python("-c", script, "run", "--require-gpu").ends_with(2)
     assert "CUDA 13 is too new for this driver or GPU; install cu12" in outcome.output
 
 

@@ -49,6 +49,21 @@ from warpmeter.kernels.toy import gpu
 def bench_spin(measure, frontend, tmp_path):
     measure(gpu.spin(frontend))
 """
+WORK = """
+def spin(launch):
+    (steps,) = launch.template
+    return launch.fmas_s(launch.arguments.iterations * steps * 2)
+
+SECONDS = {"spin": spin}
+VALUES = {"spin": lambda case: case.card.gflops("fp32")}
+"""
+FILES = {
+    "kernels/toy/__init__.py": "",
+    "kernels/toy/kernels.cu": KERNEL,
+    "kernels/toy/gpu.py": WORKLOAD,
+    "benchmarks/bench_toy.py": BENCHMARK,
+    "tests/mock_driver/families/toy.py": WORK,
+}
 SHARE = TINY.efficiency * 256 / 512
 
 
@@ -57,13 +72,12 @@ def toy(tmp_path_factory):
     def run(folder):
         for package in ("warpmeter", "kernels", "benchmarks", "reports"):
             shutil.copytree(ROOT / package, folder / package, symlinks=True)
-        (folder / "kernels/toy").mkdir()
-        for name, text in {"__init__.py": "", "kernels.cu": KERNEL, "gpu.py": WORKLOAD}.items():
-            (folder / "kernels/toy" / name).write_text(text)
-        (folder / "benchmarks/bench_toy.py").write_text(BENCHMARK)
-        stage = MockMachine(folder, TINY)
-        stage.environment["PYTHONPATH"] = f"{folder}:{stage.environment['PYTHONPATH']}"
-        return stage.run("--quick", "--only=toy", "--device=0", "--waive=gpu0:toy")
+        for name, text in FILES.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        machine = MockMachine(folder, TINY)
+        machine.environment["PYTHONPATH"] = f"{folder}:{machine.environment['PYTHONPATH']}"
+        return machine.run("--quick", "--only=toy", "--device=0", "--waive=gpu0:toy")
 
     return once(tmp_path_factory, "toy", run).ends_with(0)
 

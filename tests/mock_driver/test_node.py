@@ -27,8 +27,8 @@ FAULTY = {
 EIGHT = [replace(LINKED, **FAULTY.get(index, {})) for index in range(8)]
 
 
-def accept(stage, count, families="interconnect"):
-    return stage.run("--quick", f"--only={families}", f"--expect={count}x Tiny Hopper", SPEEDS)
+def accept(machine, count, families="interconnect"):
+    return machine.run("--quick", f"--only={families}", f"--expect={count}x Tiny Hopper", SPEEDS)
 
 
 def checks(outcome):
@@ -63,6 +63,13 @@ def test_host_copies_at_once_are_summed(eight):
     rates = eight.table.groupby("name")["value"].apply(list)
     assert rates["host"] == approx([2 * LINKED.link_gbps] * 8, 0.02)
     assert rates["host_all"] == approx([8 * LINKED.link_gbps] * 2, 0.02)
+
+
+def test_the_all_reduce_counts_what_each_link_of_the_ring_carries(eight):
+    rates = eight.table.query("name == 'all_reduce'").set_index("bytes")["value"]
+    ring_gbps = nccl.EFFICIENCY * EIGHT[0].peer_gbps(EIGHT[7], access=False)
+    carried_bytes = 16 * MIB * 2 * 7 / 8
+    assert rates[16 * MIB] == approx(carried_bytes / (nccl.LATENCY_NS + carried_bytes / ring_gbps), 0.02)
 
 
 def test_each_fault_is_laid_on_its_own_gpu(eight):
@@ -124,8 +131,8 @@ def test_a_healthy_node_is_accepted_whatever_joins_it_and_without_nccl(tmp_path,
 def test_the_all_reduce_is_verified_and_judged(tmp_path, fault, cause):
     roomy = replace(LINKED, memory_bytes=GIB)
     inherited = {"NCCL_COMM_ID": "elsewhere:1", "NCCL_P2P_DISABLE": "1"}
-    stage = MockMachine(tmp_path, roomy, roomy, faults={"nccl": fault}, environment=inherited)
-    outcome = stage.run("--only=interconnect", "--device=0,1", "-k", "all_reduce or bench_peer")
+    machine = MockMachine(tmp_path, roomy, roomy, faults={"nccl": fault}, environment=inherited)
+    outcome = machine.run("--only=interconnect", "--device=0,1", "-k", "all_reduce or bench_peer")
     outcome.ends_with(int(fault in ("wrong sum", "no fabric")))
     check = checks(outcome)["", "allreduce"]
     assert (check.cause, check.fails) == (cause, fault in (2, "wrong sum", "no fabric"))
@@ -143,8 +150,8 @@ def test_a_copy_that_arrives_damaged_fails(tmp_path):
 
 def test_one_hang_between_gpus_ends_the_other_pairs(tmp_path):
     cards, limit = (replace(LINKED, slow_to={1: 0}), LINKED, LINKED), {"WARPMETER_TIMEOUT": "4"}
-    stage = MockMachine(tmp_path, *cards, environment=limit)
-    outcome = stage.run("--only=interconnect", "--device=0,1,2", "-k", "bench_peer").ends_with(1)
+    machine = MockMachine(tmp_path, *cards, environment=limit)
+    outcome = machine.run("--only=interconnect", "--device=0,1,2", "-k", "bench_peer").ends_with(1)
     first, *others = outcome.reasons("failed").values()
     assert first.startswith("hung") and len(others) == 5 and all(r.startswith("not tried") for r in others)
 
@@ -167,14 +174,14 @@ def test_a_bug_in_the_search_for_wrong_words_rejects_no_gpu(tmp_path):
 
 def test_gpus_and_slices_are_chosen_by_uuid(tmp_path):
     slices = [replace(MIG, link_gbps=gbps) for gbps in (20, 22)]
-    stage, ours = (
+    machine, ours = (
         MockMachine(tmp_path, TINY, replace(TINY, link_gbps=50), *slices),
         "ab000000-0000-0000-0000-00000000000",
     )
     copies = "--quick", "--only=transfer"
-    assert f"give one of GPU-{ours}0" in stage.run(*copies, "--device=GPU-ab00").ends_with(2).output
-    assert "names no GPU" in stage.run(*copies, f"--device=MIG-{ours}9").ends_with(2).output
-    outcome = stage.run(*copies, f"--device=GPU-{ours.upper()}1", f"--device=MIG-{ours}3").ends_with(0)
+    assert f"give one of GPU-{ours}0" in machine.run(*copies, "--device=GPU-ab00").ends_with(2).output
+    assert "names no GPU" in machine.run(*copies, f"--device=MIG-{ours}9").ends_with(2).output
+    outcome = machine.run(*copies, f"--device=GPU-{ours.upper()}1", f"--device=MIG-{ours}3").ends_with(0)
     assert [gpu.uuid for gpu in outcome.run.gpus] == [f"GPU-{ours}1", f"MIG-{ours}3"]
     assert list(outcome.table["value"]) == approx([50, 50, 22, 22], 0.01)
     assert not any(gpu.board.serial for gpu in outcome.run.gpus)

@@ -9,14 +9,14 @@ needs_tools()
 
 
 def test_the_gpus_peer_rows_recover_what_was_planted(tmp_path):
-    stage = MockMachine(
+    machine = MockMachine(
         tmp_path,
         H100,
         environment={"CUPY_ACCELERATORS": ""},  # CUB would go through CUDA's runtime
         missing=("cuda.bench", "torch"),
         opaque=dict.fromkeys(["cupy_sum"], 1e-3),
     )
-    output = stage.python("-m", "tools.peers", "GPU", "--pairs", "6").ends_with(1).output
+    output = machine.python("-m", "tools.peers", "GPU", "--pairs", "6").ends_with(1).output
     assert "not measured: nvbench is not installed" in output
     lines = [line.split(" | ") for line in output.splitlines()[2:] if "not measured" not in line]
     rows = {(name[2:], peer): (float(ours), float(theirs)) for name, peer, ours, theirs, *_ in lines}

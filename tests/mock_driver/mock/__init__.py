@@ -23,7 +23,7 @@ _HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_
 
 @dataclass(frozen=True)
 class Plan:
-    """The machine to play."""
+    """The machine that the mock driver imitates, and the faults that it injects."""
 
     cards: tuple
     log: Path
@@ -31,13 +31,13 @@ class Plan:
     cuda_version: int = 13000
     init_status: int = 0
     missing: tuple[str, ...] = ()  # modules that cannot be imported
-    faults: dict[str, object] = field(default_factory=dict)  # see `launches.Launcher.sabotage`
+    # By a pattern for "family.kernel<...> frontend": the name of a fault, or a factor on the kernel's time.
+    faults: dict[str, object] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # of kernels that are not the product's, by name
-    opaque: dict[str, float] = field(
-        default_factory=dict
-    )  # the seconds of kernels that are never run, by name
+    opaque: dict[str, float] = field(default_factory=dict)  # seconds of kernels that never run, by name
     call_ns: float = 0  # what the host takes for each piece of work that it submits
     sanitize: bool = False
+    declared_work_factor: float = 1  # a synthetic mistake in every workload's `work_per_iteration`
 
 
 @cache
@@ -46,6 +46,7 @@ def plan():
 
 
 def log(kind, text):
+    """Append a line to the log that `Outcome.logged` reads."""
     with plan().log.open("a") as file:
         file.write(f"{kind}\t{' '.join(text.split())}\n")
 
@@ -59,6 +60,7 @@ class Refusal(Exception):
 
 
 def put(address, value, kind=ctypes.c_int):
+    """Write to a C function's output parameter."""
     kind.from_address(address).value = value
 
 
@@ -74,11 +76,12 @@ def _handler(module, name):
     if method is None:
         raise Refusal(UNKNOWN, "the mock driver does not know this call")
     code = method.__code__
-    return method, [method.__annotations__.get(v) is int for v in code.co_varnames[1 : code.co_argcount]]
+    parameters = code.co_varnames[1 : code.co_argcount]
+    return method, [method.__annotations__.get(parameter) is int for parameter in parameters]
 
 
 def status_of(name, call):
-    """0, or the status that `call` refuses with. A broken rule is also logged, which fails the test."""
+    """Make the call, and return 0 or the status of its refusal. A broken rule is logged, to fail the test."""
     try:
         call()
     except Refusal as refusal:
@@ -92,6 +95,8 @@ def status_of(name, call):
 
 
 def _connect(module, path):
+    """Load the library at `path`, and have `module` answer its calls."""
+
     def answer(symbol, words):
         def call():
             method, narrow = _handler(module, symbol.decode())
@@ -113,10 +118,18 @@ class _AfterImport:
         self.name, self.then = name, then
 
     def find_spec(self, name, path, target=None):
-        if name != self.name or not (spec := PathFinder.find_spec(name, path)):
+        if name != self.name:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None:
             return None
         execute = spec.loader.exec_module
-        spec.loader.exec_module = lambda module: (execute(module), self.then(module))
+
+        def execute_and_call(module):
+            execute(module)
+            self.then(module)
+
+        spec.loader.exec_module = execute_and_call
         return spec
 
 
@@ -130,34 +143,48 @@ def executing():
         EXECUTING.reset(token)
 
 
-def _execute_when_verifying(module):
-    """Put the `verify` of every workload under `executing`, whatever its function is called."""
+def _patch_workload(kind):
+    """Put the `verify` of such a workload under `executing`, and apply `Plan.declared_work_factor`."""
+    original = kind.__init__
 
-    def patch(kind, initialise):
-        kind.__init__ = lambda self, *, verify, **more: initialise(self, verify=executing()(verify), **more)
+    def initialise(self, *, verify, work_per_iteration, **fields):
+        declared = work_per_iteration * plan().declared_work_factor
+        original(self, verify=executing()(verify), work_per_iteration=declared, **fields)
 
-    for kind in (module.GpuWorkload, module.HostWorkload):
-        patch(kind, kind.__init__)
+    kind.__init__ = initialise
+
+
+def _patch_workloads(module):
+    _patch_workload(module.GpuWorkload)
+    _patch_workload(module.HostWorkload)
 
 
 def _execute_first_calls(module):
+    """Really run the first call of a user's function, since its output is checked."""
     module.first_call = executing()(module.first_call)
 
 
 def _rest_on_the_mocks_clock(module):
+    """Make a rest move the mock's clock on, and take no real time."""
+
     def sleep(seconds):
         import_module(f"{__name__}.driver").instance().clocks.host_ns += seconds * 1e9
 
     module.sleep = sleep
 
 
-def _leave_the_product_to_us(module):
-    """pytest would import the package of any installed plugin itself, past `_AfterImport`."""
-    hook, mark = module.AssertionRewritingHook, module.AssertionRewritingHook.mark_rewrite
-    hook.mark_rewrite = lambda self, *names: mark(self, *(name for name in names if name != "warpmeter"))
+def _skip_assertion_rewriting(module):
+    """Keep pytest from rewriting warpmeter, which it would then import itself, past `_AfterImport`."""
+    original = module.AssertionRewritingHook.mark_rewrite
+
+    def mark_rewrite(self, *names):
+        original(self, *(name for name in names if name != "warpmeter"))
+
+    module.AssertionRewritingHook.mark_rewrite = mark_rewrite
 
 
 def install():
+    """Put the mock driver in place, in this process."""
     for module, path in plan().libraries.items():
         _connect(module, path)
     sys.modules.update(dict.fromkeys(plan().missing))
@@ -166,8 +193,8 @@ def install():
         return import_module(f"{__name__}.cupy_patches")
 
     sys.meta_path[:0] = [
-        _AfterImport("_pytest.assertion.rewrite", _leave_the_product_to_us),
-        _AfterImport("warpmeter.workload", _execute_when_verifying),
+        _AfterImport("_pytest.assertion.rewrite", _skip_assertion_rewriting),
+        _AfterImport("warpmeter.workload", _patch_workloads),
         _AfterImport("warpmeter.measure.call", _execute_first_calls),
         _AfterImport("warpmeter.measure.settling", _rest_on_the_mocks_clock),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),

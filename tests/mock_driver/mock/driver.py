@@ -13,22 +13,34 @@ from tests.mock_driver.mock import EXECUTING, Refusal, plan, put, put_bytes
 from tests.mock_driver.mock.memory import INVALID_VALUE, Memory
 from tests.mock_driver.mock.streams import Clocks
 
-NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE, NOT_FOUND = (
-    3,
-    100,
-    101,
-    201,
-    400,
-    500,
-)
-CAPTURE_UNSUPPORTED, CAPTURE_INVALIDATED, CAPTURE_IMPLICIT = 900, 901, 906
-NOT_READY, ALREADY_ENABLED, NOT_SUPPORTED = 600, 704, 801
-NATIVE_ATOMICS = 3
-CONTEXT, DEFAULT_STREAMS, RELAXED, NON_BLOCKING = 0x10, (0, 1), 2, 1  # a context is CONTEXT + its device
-COPY_NS = 2500
+NOT_INITIALIZED = 3
+NO_DEVICE = 100
+INVALID_DEVICE = 101
+INVALID_CONTEXT = 201
+INVALID_HANDLE = 400
+NOT_FOUND = 500
+NOT_READY = 600
+ALREADY_ENABLED = 704
+NOT_SUPPORTED = 801
+CAPTURE_UNSUPPORTED = 900
+CAPTURE_INVALIDATED = 901
+CAPTURE_IMPLICIT = 906
+
+NATIVE_ATOMICS = 3  # a CUdevice_P2PAttribute
+MAX_DYNAMIC_SHARED_BYTES = 8  # a CUfunction_attribute
+SHARED_CARVEOUT = 9  # likewise, in percent
+RELAXED = 2  # a CUstreamCaptureMode
+NON_BLOCKING = 1  # a stream's flag
+DEFAULT_STREAMS = (0, 1)
+CONTEXT = 0x10  # a context's handle is this plus its device
+COPY_NS = 2500  # the fixed cost of a copy
 WORD = ctypes.c_uint64
 _ERRORS = {803: b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", 700: b"CUDA_ERROR_ILLEGAL_ADDRESS"}
 _OTHER_ERROR = b"CUDA_ERROR_UNKNOWN"
+
+
+def copy_ns(size_bytes, gbps):
+    return COPY_NS + size_bytes / gbps
 
 
 def pci_address(index):
@@ -42,7 +54,7 @@ def uuid_of(index):
 
 
 def _attributes(card, index):
-    """By CUdevice_attribute."""
+    """A card's attributes, by CUdevice_attribute."""
     per_block = card.shared_bytes_per_sm - card.reserved_shared_bytes
     return {
         1: 1024, 10: 32, 13: card.clock_mhz * 1000, 16: card.sms, 18: card.integrated, 32: 0,
@@ -60,7 +72,7 @@ class Event:
 
 @dataclass
 class Devices:
-    """What needs no context."""
+    """The calls of libcuda that need no context."""
 
     initialised: bool = False
     contexts: list = field(default_factory=list)  # the thread's stack
@@ -68,18 +80,18 @@ class Devices:
 
     @cached_property
     def visible(self):
+        """The indices in the plan of the cards that CUDA shows, in its order."""
         chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
         indices = range(len(plan().cards))
-        names = {name: index for index in indices for name in (str(index), uuid_of(index))}
-        found = (
-            indices
-            if chosen is None
-            else [names[w] for w in takewhile(names.__contains__, chosen.split(","))]
-        )
+        found = indices
+        if chosen is not None:
+            names = {name: index for index in indices for name in (str(index), uuid_of(index))}
+            found = [names[word] for word in takewhile(names.__contains__, chosen.split(","))]
         slices = [index for index in found if " MIG " in plan().cards[index].name]
         return [index for index in found if index not in slices[1:]]  # as before R570
 
     def index(self, ordinal):
+        """The index in the plan of CUDA's device `ordinal`."""
         if not self.initialised:
             raise Refusal(NOT_INITIALIZED, "cuInit has not been called")
         if ordinal >= len(self.visible):
@@ -167,8 +179,13 @@ class Driver(Devices):
 
     def __init__(self):
         super().__init__()
-        self.objects, self.handles, self.queues, self.clocks = {}, count(0x1000, 16), {}, Clocks()
-        self.pinned, self.passed_sizes, self.capturing = Memory(1 << 40), None, None
+        self.objects = {}  # by handle
+        self.handles = count(0x1000, 16)
+        self.queues = {}  # each context's `Launcher`
+        self.clocks = Clocks()
+        self.pinned = Memory(1 << 40)
+        self.passed_sizes = None  # of the next launch's arguments, where cupy has told them
+        self.capturing = None  # the stream that is being captured
         self.peered = set()  # pairs of contexts
 
     @cached_property
@@ -179,28 +196,35 @@ class Driver(Devices):
 
     @property
     def queue(self):
+        """The current context's `Launcher`. Refuses the call if there is none, or if it has faulted."""
         if not self.contexts:
             raise Refusal(INVALID_CONTEXT, "no context is current")
-        if (context := self.contexts[-1]) not in self.queues:
+        context = self.contexts[-1]
+        if context not in self.queues:
             card = self.card(context - CONTEXT)
             self.queues[context] = self.launches.Launcher(card, Memory(card.memory_bytes - card.used_bytes))
         if self.queues[context].sticky_status:
             raise Refusal(self.queues[context].sticky_status)
         return self.queues[context]
 
+    def _require_context(self):
+        """Return the current context, with the refusals of `queue`."""
+        _ = self.queue
+        return self.contexts[-1]
+
     def _stream(self, handle):
-        return (
-            self.queue and self.clocks.default(self.contexts[-1])
-            if handle in DEFAULT_STREAMS
-            else self._get(handle)
-        )
+        if handle in DEFAULT_STREAMS:
+            return self.clocks.default(self._require_context())
+        return self._get(handle)
 
     def _new(self, out, thing):
-        self.objects[handle := next(self.handles)] = thing
+        handle = next(self.handles)
+        self.objects[handle] = thing
         put(out, handle, WORD)
 
     def _get(self, handle):
-        if self.queue and handle not in self.objects:
+        self._require_context()
+        if handle not in self.objects:
             raise Refusal(INVALID_HANDLE, "a handle that was never made, or has been destroyed")
         return self.objects[handle]
 
@@ -215,17 +239,20 @@ class Driver(Devices):
         self.capturing.spoilt = True
         raise Refusal(status, f"{what} during graph capture")
 
-    def _unsafe(self):
+    def _check_capture_mode(self):
+        """Refuse to allocate or free during a capture, in any mode but the relaxed one."""
         if self.capturing and self.capturing.mode != RELAXED:
             self._spoil_capture(CAPTURE_UNSUPPORTED, "allocating or freeing")
 
     def submit(self, handle, work):
-        """Do `work(checked)` now, or capture it."""
-        stream, queue = self._stream(handle), self.queue
+        """Do `work(verifying)` now, or capture it."""
+        stream = self._stream(handle)
+        queue = self.queue
         if stream.context != self.contexts[-1]:
             raise Refusal(INVALID_HANDLE, "a stream of another context")
         if stream is self.capturing:
-            return stream.captured.append(work)
+            stream.captured.append(work)
+            return
         if self.capturing and handle in DEFAULT_STREAMS:
             # Beside a non-blocking stream a GPU allows this, but the work silently stays out of the graph.
             self._spoil_capture(CAPTURE_IMPLICIT, "using the default stream")
@@ -235,12 +262,14 @@ class Driver(Devices):
         stream.done_ns = queue.now_ns
 
     def cuCtxSynchronize(self):
-        if self.queue and self.capturing:
+        self._require_context()
+        if self.capturing:
             self._spoil_capture(CAPTURE_UNSUPPORTED, "synchronising")
         self.clocks.wait_until(self.clocks.done_ns(self.contexts[-1]))
 
     def cuStreamQuery(self, stream):
-        if self.queue and self.capturing and self.objects.get(stream, self.capturing) is self.capturing:
+        self._require_context()
+        if self.capturing and self.objects.get(stream, self.capturing) is self.capturing:
             self._spoil_capture(CAPTURE_UNSUPPORTED, "synchronising")
 
     def cuStreamSynchronize(self, stream):
@@ -249,7 +278,11 @@ class Driver(Devices):
 
     def cuStreamWaitEvent(self, stream, event, flags: int):
         at_ns = self._get(event).at_ns or 0
-        self.submit(stream, lambda _: setattr(self.queue, "now_ns", max(self.queue.now_ns, at_ns)))
+
+        def work(_):
+            self.queue.now_ns = max(self.queue.now_ns, at_ns)
+
+        self.submit(stream, work)
 
     def _context_event(self, event):
         if plan().cuda_version < 12050:
@@ -276,31 +309,34 @@ class Driver(Devices):
         put(total, self.queue.card.memory_bytes, WORD)
 
     def cuMemAlloc(self, out, size_bytes):
-        self._unsafe()
+        self._check_capture_mode()
         put(out, self.queue.memory.allocate(size_bytes), WORD)
 
     def cuMemFree(self, address):
-        self._unsafe()
+        self._check_capture_mode()
         self.queue.memory.free(address)
 
     def cuMemHostAlloc(self, out, size_bytes, flags: int):
-        self._unsafe()
-        put(out, self.queue and self.pinned.allocate(size_bytes), WORD)
+        self._check_capture_mode()
+        self._require_context()
+        put(out, self.pinned.allocate(size_bytes), WORD)
 
     def cuMemFreeHost(self, address):
-        self._unsafe()
+        self._check_capture_mode()
         self.pinned.free(address)
 
     def copy(self, to, source, size_bytes, on_device, stream=0, always=True):
+        """Copy between the host and `on_device`. Without `always`, bytes move only during `verify`."""
         self.queue.memory.require(on_device, size_bytes)
-        gbps = self.queue.card.link_gbps / (1 if self.pinned.find(to + source - on_device) else 3)
+        other_end = source if on_device == to else to
+        gbps = self.queue.card.host_gbps(pinned=self.pinned.find(other_end) is not None)
         if self.queue.memory.find(to) and self.queue.memory.find(source):
             gbps = self.queue.card.dram_gbps / 2
 
-        def work(checked):
-            if checked or always:
+        def work(verifying):
+            if verifying or always:
                 ctypes.memmove(to, source, size_bytes)
-            self.queue.now_ns += COPY_NS + size_bytes / gbps
+            self.queue.now_ns += copy_ns(size_bytes, gbps)
 
         self.submit(stream, work)
 
@@ -321,13 +357,12 @@ class Driver(Devices):
         put(out, device != peer and self.card(device).peer_access and self.card(peer).peer_access)
 
     def cuDeviceGetP2PAttribute(self, out, attribute: int, device: int, peer: int):
-        put(
-            out,
-            {NATIVE_ATOMICS: bool(self.card(device).nvlinks_up and self.card(peer).nvlinks_up)}[attribute],
-        )
+        assert attribute == NATIVE_ATOMICS
+        put(out, self.card(device).nvlinks_up > 0 and self.card(peer).nvlinks_up > 0)
 
     def cuCtxEnablePeerAccess(self, peer, flags: int):
-        if (pair := (self.contexts[-1], peer)) in self.peered:
+        pair = self.contexts[-1], peer
+        if pair in self.peered:
             raise Refusal(ALREADY_ENABLED, "peer access is already enabled")
         if not all(self.card(context - CONTEXT).peer_access for context in pair):
             raise Refusal(NOT_SUPPORTED, "these GPUs have no peer access")
@@ -341,14 +376,16 @@ class Driver(Devices):
             self.queues[context].memory.require(address, size_bytes)
         sender, receiver = (self.card(context - CONTEXT) for context in (source_context, to_context))
         gbps = sender.peer_gbps(receiver, (source_context, to_context) in self.peered)
-        if not (gbps := gbps * sender.slow_to.get(self.index(to_context - CONTEXT), 1)):
-            ctypes.PyDLL(None).sleep(600)
+        gbps *= sender.slow_to.get(self.index(to_context - CONTEXT), 1)
+        if gbps == 0:
+            ctypes.PyDLL(None).sleep(600)  # a hang
 
-        def work(checked):
-            if checked:
+        def work(verifying):
+            if verifying:
                 ctypes.memmove(to, source, size_bytes)
-                ctypes.c_uint8.from_address(to + size_bytes - 1).value ^= sender.damages_copies
-            self.queue.now_ns += COPY_NS + size_bytes / gbps
+                if sender.damages_copies:
+                    ctypes.c_uint8.from_address(to + size_bytes - 1).value ^= 1
+            self.queue.now_ns += copy_ns(size_bytes, gbps)
 
         self.submit(stream, work)
 
@@ -368,12 +405,16 @@ class Driver(Devices):
         self.copy(to, source, size_bytes, to, stream, always=False)
 
     def cuEventCreate(self, out, flags: int):
-        self._new(out, self.queue and Event(self.contexts[-1]))
+        self._new(out, Event(self._require_context()))
 
     def cuEventRecord(self, event, stream):
         if self._get(event).context != self._stream(stream).context:
             raise Refusal(INVALID_HANDLE, "an event of another context")
-        self.submit(stream, lambda _: setattr(self._get(event), "at_ns", self.queue.now_ns))
+
+        def work(_):
+            self._get(event).at_ns = self.queue.now_ns
+
+        self.submit(stream, work)
 
     def cuEventSynchronize(self, event):
         self.clocks.wait_until(self._get(event).at_ns or 0)
@@ -383,7 +424,8 @@ class Driver(Devices):
             raise Refusal(NOT_READY)
 
     def cuEventElapsedTime(self, out, start, end):
-        began, ended = self._get(start).at_ns, self._get(end).at_ns
+        began = self._get(start).at_ns
+        ended = self._get(end).at_ns
         if began is None or ended is None:
             raise Refusal(INVALID_HANDLE, "an event that was never recorded")
         if max(began, ended) > self.clocks.host_ns:
@@ -393,16 +435,19 @@ class Driver(Devices):
             self.clocks.restart()
 
     def cuStreamCreate(self, out, flags: int):
-        self._new(out, self.queue and self.clocks.new(self.contexts[-1], blocking=not flags & NON_BLOCKING))
+        self._new(out, self.clocks.new(self._require_context(), blocking=not flags & NON_BLOCKING))
 
     def cuStreamBeginCapture(self, stream, mode: int):
         if stream in DEFAULT_STREAMS:
             raise Refusal(CAPTURE_UNSUPPORTED, "the default stream cannot be captured")
         self.capturing = self._get(stream)
-        vars(self.capturing).update(captured=[], mode=mode, spoilt=False)
+        self.capturing.captured = []
+        self.capturing.mode = mode
+        self.capturing.spoilt = False
 
     def cuStreamEndCapture(self, stream, out):
-        ended, self.capturing = self._get(stream), None
+        ended = self._get(stream)
+        self.capturing = None
         if ended.spoilt:
             raise Refusal(CAPTURE_INVALIDATED)
         self._new(out, ended.captured)
@@ -411,14 +456,17 @@ class Driver(Devices):
         self._new(out, list(self._get(graph)))
 
     def cuGraphLaunch(self, graph, stream):
-        self.submit(stream, lambda checked: [work(checked) for work in self._get(graph)])
+        def replay(verifying):
+            for work in self._get(graph):
+                work(verifying)
+
+        self.submit(stream, replay)
 
     def _load(self, out, image):
         from tests.mock_driver.mock.images import Function, read_image
 
-        function = Function(image if isinstance(image, bytes) else read_image(image), self.queue.card)
-        function.context = self.contexts[-1]
-        self._new(out, function)
+        content = image if isinstance(image, bytes) else read_image(image)
+        self._new(out, Function(content, self.queue.card, self.contexts[-1]))
 
     def cuModuleLoad(self, out, path):
         self._load(out, Path(os.fsdecode(ctypes.string_at(path))).read_bytes())
@@ -438,38 +486,54 @@ class Driver(Devices):
     def cuFuncGetAttribute(self, out, attribute: int, handle):
         function = self._get(handle)
         known = {0: 1024, 1: function.shared_bytes, 2: 0, 3: 0, 4: function.registers}
-        put(out, (known | {8: function.max_dynamic_bytes})[attribute])
+        put(out, (known | {MAX_DYNAMIC_SHARED_BYTES: function.max_dynamic_bytes})[attribute])
 
     cuKernelGetAttribute = cuFuncGetAttribute
 
     def cuFuncSetAttribute(self, handle, attribute: int, value: int):
-        function, card = self._get(handle), self.queue.card
+        function = self._get(handle)
+        card = self.queue.card
         per_block = card.shared_bytes_per_sm - card.reserved_shared_bytes
-        if value > {8: per_block - function.shared_bytes, 9: 100}[attribute]:  # dynamic bytes; the carve-out
+        limits = {MAX_DYNAMIC_SHARED_BYTES: per_block - function.shared_bytes, SHARED_CARVEOUT: 100}
+        if value > limits[attribute]:
             raise Refusal(INVALID_VALUE, f"{value} is more shared memory than a block can have")
-        if attribute == 8:
+        if attribute == MAX_DYNAMIC_SHARED_BYTES:
             function.max_dynamic_bytes = value
 
     def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, out, function, block_threads: int, shared_bytes):
         put(out, self.launches.resident_blocks(self._get(function), block_threads, shared_bytes))
 
-    def _launch(self, handle, shape, stream, pointers):
-        function, sizes, self.passed_sizes = self._get(handle), self.passed_sizes, None
-        self.launches.check_shape(function, shape[:3], shape[3:6], shape[6])
+    def _launch(self, handle, grid, block, dynamic_bytes, stream, pointers):
+        function = self._get(handle)
+        sizes = self.passed_sizes
+        self.passed_sizes = None
+        self.launches.check_configuration(function, grid, block, dynamic_bytes)
         arguments = self.launches.read_arguments(function, pointers, sizes)
         if function.context != self.contexts[-1]:
             raise Refusal(INVALID_HANDLE, "a kernel of another context")
-        self.submit(stream, lambda checked: self.queue.run(function, *shape[::3], arguments, checked))
+
+        def work(verifying):
+            self.queue.run(function, grid[0], block[0], dynamic_bytes, arguments, verifying)
+
+        self.submit(stream, work)
         self.clocks.make_room(self._stream(stream))
 
     def cuLaunchKernel(
         self, function, gx: int, gy: int, gz: int, bx: int, by: int, bz: int, shared: int, stream, pointers
     ):
-        self._launch(function, (gx, gy, gz, bx, by, bz, shared), stream, pointers)
+        self._launch(function, (gx, gy, gz), (bx, by, bz), shared, stream, pointers)
 
     def cuLaunchKernelEx(self, config, function, pointers):
-        shape = tuple((ctypes.c_uint * 7).from_address(config))
-        self._launch(function, shape, WORD.from_address(config + 32).value, pointers)
+        sizes = tuple((ctypes.c_uint * 7).from_address(config))
+        stream = WORD.from_address(config + 32).value
+        self._launch(
+            function,
+            grid=sizes[:3],
+            block=sizes[3:6],
+            dynamic_bytes=sizes[6],
+            stream=stream,
+            pointers=pointers,
+        )
 
 
 instance = cache(Driver)

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 from tests.mock_driver.mock import Refusal, plan
 
-INVALID_VALUE, OUT_OF_MEMORY = 1, 2
-ALIGNMENT, CANARY, NO_RESERVE = 256, b"\xc5", 0x4000
+INVALID_VALUE = 1
+OUT_OF_MEMORY = 2
+ALIGNMENT = 256
+CANARY = b"\xc5"
+NO_RESERVE = 0x4000  # mmap's MAP_NORESERVE
 _process = ctypes.CDLL(None)
 
 
@@ -15,19 +18,19 @@ def _call(function, address, size_bytes, *more):
     getattr(_process, function)(ctypes.c_void_p(address), ctypes.c_size_t(size_bytes), *more)
 
 
-def _round_up(size, unit):
+def round_up(size, unit):
     return -(-size // unit) * unit
 
 
 @dataclass
 class Allocation:
-    """Inaccessible pages lie on both sides. A canary fills the slack that alignment leaves at the end."""
+    """A buffer between two inaccessible pages. A canary fills the slack that alignment leaves at its end."""
 
     size_bytes: int
 
     def __post_init__(self):
-        aligned = _round_up(self.size_bytes, ALIGNMENT)
-        span = _round_up(aligned, mmap.PAGESIZE)
+        aligned = round_up(self.size_bytes, ALIGNMENT)
+        span = round_up(aligned, mmap.PAGESIZE)
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE
         self.pages = mmap.mmap(-1, span + 2 * mmap.PAGESIZE, flags)
         first = ctypes.addressof(ctypes.c_char.from_buffer(self.pages)) + mmap.PAGESIZE
@@ -41,10 +44,13 @@ class Allocation:
             _call("mprotect", guard, mmap.PAGESIZE, 0)
 
     def poison(self, function):
-        for margin in self.margins if plan().sanitize else ():
-            _call(function, *margin)
+        """Call one of AddressSanitizer's functions on the margins, if it is loaded."""
+        if plan().sanitize:
+            for margin in self.margins:
+                _call(function, *margin)
 
     def overrun(self):
+        """Whether anything has written over the canary."""
         self.poison("__asan_unpoison_memory_region")
         spoilt = bool(self.pages[self.slack].strip(CANARY))
         self.poison("__asan_poison_memory_region")
@@ -52,8 +58,11 @@ class Allocation:
 
 
 class Memory:
+    """The live allocations of one GPU, or the pinned ones of the host."""
+
     def __init__(self, free_bytes):
-        self.free_bytes, self.live = free_bytes, {}
+        self.free_bytes = free_bytes
+        self.live = {}
 
     def allocate(self, size_bytes):
         if not size_bytes:
@@ -75,10 +84,12 @@ class Memory:
         self.free_bytes += allocation.size_bytes
 
     def find(self, address):
+        """The allocation that holds this address, or None."""
         inside = (found for found in list(self.live.values()) if found.address <= address < found.end)
         return self.live.get(address) or next(inside, None)
 
     def require(self, address, size_bytes, status=INVALID_VALUE):
+        """Return the allocation that holds all of these bytes, or refuse the call."""
         allocation = self.find(address)
         if allocation is None or address + size_bytes > allocation.end:
             raise Refusal(status, f"{size_bytes} bytes lie outside every allocation")

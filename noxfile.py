@@ -18,8 +18,10 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
-HEAVY = ("cupy", "numba-cuda")
-CU12_NVVM, CU12_LINKER = "nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"
+HEAVY_PACKAGES = ("cupy", "numba-cuda")  # which the timer's extras must not bring
+# The wheels of each CUDA that hold NVVM, and the linker that must be as new.
+NVVM_WHEEL = {12: "nvidia-cuda-nvcc-cu12", 13: "nvidia-nvvm"}
+LINKER_WHEEL = {12: "nvidia-nvjitlink-cu12", 13: "nvidia-nvjitlink"}
 
 
 @cache
@@ -38,23 +40,35 @@ def cuda_major() -> int | None:
 
 
 def gpu_extras() -> list[str]:
+    """The extras that this machine's GPUs call for."""
     if not driver():
         return []
-    with_nccl = len(driver().gpus) > 1 and sys.platform == "linux"
-    return [f"{name}{cuda_major()}" for name in ("cu", "cublas", *["nccl"] * with_nccl)]
+    names = ["cu", "cublas"]
+    if len(driver().gpus) > 1 and sys.platform == "linux":
+        names.append("nccl")
+    return [f"{name}{cuda_major()}" for name in names]
 
 
 def torch_wheels() -> list[str]:
-    """For a GPU under Linux, where torch brings Triton. PyPI's newer builds need CUDA 13."""
-    return {12: ["torch==2.9.*"], 13: ["torch"]}.get(cuda_major() or 0, []) * (sys.platform == "linux")
+    """The torch to install: only for a GPU under Linux, where it brings Triton."""
+    if sys.platform != "linux":
+        return []
+    if cuda_major() == 12:
+        return ["torch==2.9.*"]  # PyPI's newer builds need CUDA 13
+    if cuda_major() == 13:
+        return ["torch"]
+    return []
 
 
 def compiler_extras() -> list[str]:
-    """The CUDA wheels compile and audit without a GPU, but there are none for macOS."""
-    return [] if sys.platform == "darwin" else gpu_extras() or ["cu13"]
+    """The extras that compile and audit kernels. They need no GPU, but there are none for macOS."""
+    if sys.platform == "darwin":
+        return []
+    return gpu_extras() or ["cu13"]
 
 
 def install(session: nox.Session, extras: list[str], *more: str) -> None:
+    """Install warpmeter in editable mode with these extras, and `more` packages."""
     session.env["UV_COMPILE_BYTECODE"] = "1"  # or the first run would spend seconds on it
     session.install("-e", f".[{','.join(extras)}]" if extras else ".", *more)
 
@@ -116,9 +130,8 @@ def offline(session: nox.Session) -> None:
     """On Linux: install from a folder of wheels as docs/cluster.md says, with no index, and measure."""
     session.install("pip", "uv")
     manual = (ROOT / "docs" / "cluster.md").read_text(encoding="utf-8")
-    (steps,) = (
-        block for block in re.findall(r"```sh manual\n(.*?)```", manual, re.DOTALL) if "--no-index" in block
-    )
+    blocks = re.findall(r"```sh manual\n(.*?)```", manual, re.DOTALL)
+    (steps,) = (block for block in blocks if "--no-index" in block)
     target = "--cuda=none", f"--python=3.{sys.version_info.minor}", f"--arch={platform.machine()}"
     with TemporaryDirectory() as folder, session.chdir(folder):
         session.run("python", str(ROOT / "tools" / "wheels.py"), *target, "--out=wheels")
@@ -127,32 +140,45 @@ def offline(session: nox.Session) -> None:
         session.run("env/bin/warpmeter", "run", "--quick", "--device=cpu", "--only=launch", external=True)
 
 
+def resolved_versions(
+    session: nox.Session, *requirements: str, python: str = "3.12"
+) -> dict[str, tuple[int, ...]]:
+    """The version of each package that uv would install on Linux for these requirements."""
+    target = "--python-platform=x86_64-manylinux_2_28", f"--python-version={python}"
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "requirements.in")
+        file.write_text("\n".join(requirements))
+        pins = session.run("uv", "pip", "compile", "-q", *target, str(file), silent=True, external=True)
+    versions = {}
+    for name, *parts in re.findall(r"^([\w-]+)==(\d+)\.(\d+)\.?(\d*)", str(pins), re.MULTILINE):
+        versions[name] = tuple(int(part or 0) for part in parts)
+    return versions
+
+
+def resolve_beside(session: nox.Session, extras: str, framework: str) -> dict[str, tuple[int, ...]]:
+    """Resolve our extras together with a framework's requirement. Fail if they hold the framework back."""
+    versions = resolved_versions(session, f".[{extras}]", framework)
+    name = re.split(r"\W", framework)[0]
+    if versions[name] != resolved_versions(session, framework)[name]:
+        session.error(f"[{extras}] holds {framework} back at {versions[name]}")
+    return versions
+
+
 @nox.session(venv_backend="none")
 def resolve(session: nox.Session) -> None:
     """Check that the extras resolve beside torch and JAX, and hold neither back. Nothing is installed."""
-
-    def versions(*requirements: str, python: str = "3.12") -> dict[str, tuple[int, ...]]:
-        with TemporaryDirectory() as folder:
-            (file := Path(folder, "requirements.in")).write_text("\n".join(requirements))
-            target = "--python-platform=x86_64-manylinux_2_28", f"--python-version={python}"
-            pins = session.run("uv", "pip", "compile", "-q", *target, str(file), silent=True, external=True)
-        found = re.findall(r"^([\w-]+)==(\d+)\.(\d+)\.?(\d*)", str(pins), re.MULTILINE)
-        return {name: tuple(int(part or 0) for part in parts) for name, *parts in found}
-
-    newest = [(13, "torch"), (13, "jax[cuda13]"), (12, "jax[cuda12]")]
-    for cuda, other in (*newest, (12, "torch==2.8.*"), (12, "torch==2.9.*")):
-        extras = f"cu{cuda},cublas{cuda},nccl{cuda}"
-        both, name = versions(f".[{extras}]", other), re.split(r"\W", other)[0]
-        if both[name] != versions(other)[name]:
-            session.error(f"[{extras}] holds {other} back at {both[name]}")
-        nvvm, linker = ("nvidia-nvvm", "nvidia-nvjitlink") if cuda == 13 else (CU12_NVVM, CU12_LINKER)
-        if both[linker][:2] < both[nvvm][:2]:
-            session.error(f"beside {other}, {linker} is older than {nvvm}")
-    for cuda, other in (*newest, (12, "torch==2.8.*")):
-        both, name = versions(f".[timer{cuda}]", other), re.split(r"\W", other)[0]
-        if both[name] != versions(other)[name] or any(heavy in wheel for heavy in HEAVY for wheel in both):
-            session.error(f"timer{cuda} holds {other} back, or brings one of {HEAVY}")
-    versions(".[cu13,cublas13,nccl13]", python="3.15")
+    frameworks = [(13, "torch"), (13, "jax[cuda13]"), (12, "jax[cuda12]"), (12, "torch==2.8.*")]
+    for cuda, framework in (*frameworks, (12, "torch==2.9.*")):
+        versions = resolve_beside(session, f"cu{cuda},cublas{cuda},nccl{cuda}", framework)
+        linker = LINKER_WHEEL[cuda]
+        nvvm = NVVM_WHEEL[cuda]
+        if versions[linker][:2] < versions[nvvm][:2]:
+            session.error(f"beside {framework}, {linker} is older than {nvvm}")
+    for cuda, framework in frameworks:
+        for wheel in resolve_beside(session, f"timer{cuda}", framework):
+            if any(heavy in wheel for heavy in HEAVY_PACKAGES):
+                session.error(f"beside {framework}, timer{cuda} brings {wheel}")
+    resolved_versions(session, ".[cu13,cublas13,nccl13]", python="3.15")
 
 
 @nox.session
@@ -166,6 +192,9 @@ def audit(session: nox.Session, cuda: int | None) -> None:
 @nox.session
 @by_wheels
 def peers(session: nox.Session, cuda: int | None) -> None:
-    """Measure warpmeter and each installed peer in turns."""
-    install(session, gpu_extras(), *(["cuda-bench", *torch_wheels()] if torch_wheels() else []))
+    """Measure warpmeter and each installed reference tool in turn."""
+    tools = torch_wheels()
+    if tools:
+        tools = ["cuda-bench", *tools]
+    install(session, gpu_extras(), *tools)
     session.run("python", "-m", "tools.peers", *session.posargs)

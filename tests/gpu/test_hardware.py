@@ -1,16 +1,13 @@
 """What only a real GPU can show."""
 
 import math
-import subprocess
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import warpmeter
-from tests.support.children import child_environment
+from tests.gpu.commands import run_module
 from warpmeter.hardware import driver
 from warpmeter.hardware.machine import find_gpus
 from warpmeter.hardware.nvml import Sensors
@@ -23,7 +20,6 @@ from warpmeter.reports.warps.model import count_warps
 from warpmeter.workload import FRONTENDS, Frontend
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
-ROOT = Path(__file__).parents[2]
 
 BOUNDS = """
 extern "C" __global__ void bounds(unsigned* masks, int width, int height, int depth) {
@@ -39,15 +35,6 @@ extern "C" __global__ void bounds(unsigned* masks, int width, int height, int de
 }"""
 
 
-def python(*arguments):
-    alone = child_environment()
-    done = subprocess.run(
-        [sys.executable, "-m", *map(str, arguments)], cwd=ROOT, env=alone, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.fixture
 def gpu():
     driver.activate()
@@ -55,7 +42,7 @@ def gpu():
 
 
 @pytest.fixture(params=FRONTENDS)
-def front(request, gpu):
+def frontend(request, gpu):
     return Frontend(request.param, gpu)
 
 
@@ -66,38 +53,39 @@ def median_seconds(workload, gpu, iterations):
 
 def test_every_kernel_gives_the_right_output():
     plugins = "-ptests.gpu.verify_only", "-pwarpmeter.runner.precompile"
-    assert " passed" in python("pytest", "benchmarks", "-q", "--tb=short", *plugins)
+    assert " passed" in run_module("pytest", "benchmarks", "-q", "--tb=short", *plugins)
 
 
 @pytest.mark.parametrize("paths", [1, 2, 4, 8, 16, 32])
-def test_active_lanes_match_the_design(front, paths):
+def test_active_lanes_match_the_design(frontend, paths):
     for split, lanes in (("lane", 32 // paths), ("warp", 32)):
-        workload = divergence.paths(front, split, paths)
+        workload = divergence.paths(frontend, split, paths)
         workload.verify()
         assert workload.evidence["active_lanes"] == lanes
 
 
-def test_a_select_keeps_every_lane_active(front):
-    workload = divergence.select(front, "divergent")
+def test_a_select_keeps_every_lane_active(frontend):
+    workload = divergence.select(frontend, "divergent")
     workload.verify()
     assert workload.evidence["active_lanes"] == 32
 
 
-def test_events_and_in_kernel_clocks_agree(front):
-    (program,) = load(front, fma.PEAK["fp32"][0])
+def test_events_and_in_kernel_clocks_agree(frontend):
+    (program,) = load(frontend, fma.PEAK["fp32"][0])
     _, workload = fma.throughput(program, program.full_grid())
-    with open_timer(workload, front.gpu) as timer:
+    with open_timer(workload, frontend.gpu) as timer:
         iterations = sampling.warm_up(timer, workload, sampling.THOROUGH)
-    by_counters = median_seconds(replace(workload, timer="counters"), front.gpu, iterations)
-    assert median_seconds(workload, front.gpu, iterations) == pytest.approx(by_counters, rel=0.02)
+    by_counters = median_seconds(replace(workload, timer="counters"), frontend.gpu, iterations)
+    assert median_seconds(workload, frontend.gpu, iterations) == pytest.approx(by_counters, rel=0.02)
 
 
-def test_results_stay_under_the_physical_limit(tmp_path):
-    python(
+def test_results_stay_under_the_theoretical_peak(tmp_path):
+    run_module(
         "warpmeter", "run", "--quick", "--device", "0", "--only", "fma,bandwidth,tensor", "--out", tmp_path
     )
     table = warpmeter.load(tmp_path)
-    assert (table.value > 0).all() and len(table) >= 8
+    assert (table.value > 0).all()
+    assert len(table) >= 8
     assert not (table.share_of_limit > 1.02).any()
 
 
@@ -105,13 +93,15 @@ def test_results_stay_under_the_physical_limit(tmp_path):
 def test_wgmma_reaches_97_percent_of_the_peak_per_cycle(gpu, dtype, tmp_path):
     if gpu.cc != "9.0":
         pytest.skip("only Hopper has wgmma")
-    python("warpmeter", "run", "--device=0", "--only=tensor", "-k", f"wgmma and {dtype}", "--out", tmp_path)
+    run_module(
+        "warpmeter", "run", "--device=0", "--only=tensor", "-k", f"wgmma and {dtype}", "--out", tmp_path
+    )
     row = warpmeter.load(tmp_path).set_index("id").loc[f"gpu0/tensor/wgmma/cupy/dtype={dtype}"]
     assert 0.97 <= row.share_of_limit <= 1.02
 
 
 def test_both_front_ends_draw_the_same_power(gpu, tmp_path):
-    python("warpmeter", "run", "--quick", "--device=0", "--only=fma", "--out", tmp_path)
+    run_module("warpmeter", "run", "--quick", "--device=0", "--only=fma", "--out", tmp_path)
     watts = warpmeter.load(tmp_path).query("dtype == 'fp32'").power_w
     if Sensors(gpu.pci_bus_id).power_w() is None or " MIG " in gpu.name:
         pytest.skip("this GPU's power cannot be read")

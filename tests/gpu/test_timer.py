@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 import warpmeter
-from tests.gpu.test_hardware import python
+from tests.gpu.commands import run_module
 from tools.peers.gpu import rows
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Gpu
@@ -29,6 +29,7 @@ def gpu():
 
 @pytest.fixture
 def spin(gpu):
+    """A function from seconds to a launch that keeps the GPU busy for that long."""
     program = load_bare(gpu, BLOCKING)
     return lambda seconds, stream=0: program.bind(ONE_THREAD, 1e9 * seconds, stream=stream)
 
@@ -58,19 +59,22 @@ def test_an_empty_kernel_is_seen_and_cpu_code_is_not_taken_for_one(spin, options
 
 
 def test_a_side_stream_is_timed_or_refused(spin):
-    short, long = spin(1e-4), spin(2e-3, int(driver.call("cuStreamCreate", 1)))
+    short = spin(1e-4)
+    long = spin(2e-3, int(driver.call("cuStreamCreate", 1)))
     if usable_driver().cuda_version < CONTEXT_EVENTS:
         with pytest.raises(RuntimeError, match="non-blocking stream"):
             warpmeter.bench(lambda: (short(), long()))
         return
     timing = warpmeter.bench(lambda: (short(), long()))
-    assert timing.seconds == pytest.approx(2e-3, rel=0.02) and "side streams" in timing.flags
+    assert timing.seconds == pytest.approx(2e-3, rel=0.02)
+    assert "side streams" in timing.flags
 
 
 def test_a_function_that_waits_has_the_hosts_part_in_its_time(spin):
     kernel = spin(1e-3)
     timing = warpmeter.bench(lambda: (time.sleep(2e-3), kernel(), driver.synchronize()))
-    assert timing.seconds > 3e-3 and {"waits", "side streams"}.intersection(timing.flags) == {"waits"}
+    assert timing.seconds > 3e-3
+    assert {"waits", "side streams"}.intersection(timing.flags) == {"waits"}
 
 
 def test_the_clock_around_a_foreign_kernel_is_its_own(gpu):
@@ -81,7 +85,9 @@ def test_the_clock_around_a_foreign_kernel_is_its_own(gpu):
 
 
 def test_torch_on_the_last_gpu(torch):
-    last, before, n = torch.cuda.device_count() - 1, torch.cuda.current_device(), 4096
+    last = torch.cuda.device_count() - 1
+    before = torch.cuda.current_device()
+    n = 4096
     a = torch.randn(n, n, device=f"cuda:{last}", dtype=torch.float16)
     timing = warpmeter.bench(lambda: a @ a, flop=2 * n**3, dtype=a.dtype)
     assert (timing.device, torch.cuda.current_device()) == (f"gpu{last}", before)
@@ -89,7 +95,8 @@ def test_torch_on_the_last_gpu(torch):
 
 
 def test_a_captured_graph_of_torch(torch):
-    x, graph = torch.ones(1 << 26, device="cuda"), torch.cuda.CUDAGraph()
+    x = torch.ones(1 << 26, device="cuda")
+    graph = torch.cuda.CUDAGraph()
     eager = warpmeter.bench(x.neg_)
     with torch.cuda.graph(graph):
         x.neg_()
@@ -115,7 +122,7 @@ def test_do_bench_agrees_on_a_kernel_of_1_ms(torch):
 def test_the_examples(tmp_path, name, module):
     if not find_spec(module):
         pytest.skip(f"{module} is not installed")
-    python("warpmeter", "run", f"examples/bench_{name}.py", "--out", tmp_path)
+    run_module("warpmeter", "run", f"examples/bench_{name}.py", "--out", tmp_path)
     for result in read_run(tmp_path).results:
         assert (result.status, result.device, "above peak" in result.flags) == ("ok", "gpu0", False)
         assert result.clock_mhz > 0

@@ -11,6 +11,7 @@ from warpmeter.runner.precompile import builds
 
 
 def verify(declared, candidates, device, rule):
+    """Stand in for `measurement.measure`: verify each candidate, and return a result with a dummy sample."""
     for workload in candidates:
         workload.verify()
     driver.synchronize()
@@ -29,7 +30,10 @@ def pytest_collection_modifyitems(items):
     """Keep the first case of each benchmark that brings a kernel of its own."""
     yield
     chosen = {}
-    for item in (item for item in items if "frontend" in item.fixturenames):
+    for item in items:
+        if "frontend" not in item.fixturenames:
+            continue
         choices = [value for value in item.callspec.params.values() if isinstance(value, str)]
-        chosen.setdefault((item.function, item.callspec.params["frontend"], *choices, *builds(item)), item)
+        key = item.function, item.callspec.params["frontend"], *choices, *builds(item)
+        chosen.setdefault(key, item)
     items[:] = chosen.values()

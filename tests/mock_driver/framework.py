@@ -23,19 +23,22 @@ def _kernel(name, device):
 
 @cache
 def _stream(number, device):
-    return call("cuStreamCreate", number > 0) if number else 0
+    if number == 0:
+        return 0
+    return call("cuStreamCreate", driver.NON_BLOCKING if number > 0 else 0)
 
 
 def launch(name, stream=0, device=0):
-    """Stream 0 is the default one. Those above are non-blocking, and those below are blocking."""
+    """Launch a kernel. Stream 0 is the default; those above are non-blocking, and those below blocking."""
     with current(context(device)):
         call("cuLaunchKernel", _kernel(name, device), 1, 1, 1, 32, 1, 1, 0, _stream(stream, device), 0, 0)
 
 
 def wait(stream, other):
-    """As torch's `stream.wait_stream(other)`."""
+    """Make one stream wait for another, as torch's `stream.wait_stream(other)` does."""
     with current(context(0)):
-        call("cuEventRecord", event := call("cuEventCreate", 2), _stream(other, 0))
+        event = call("cuEventCreate", 2)
+        call("cuEventRecord", event, _stream(other, 0))
         call("cuStreamWaitEvent", _stream(stream, 0), event, 0)
 
 
@@ -45,7 +48,7 @@ def work_on_host(seconds):
 
 
 def synchronize(device=0):
-    """It takes as long as it would, since the timer sizes its trials by the host's clock."""
+    """Wait for the device, in real time too, since the timer sizes its trials by the host's clock."""
     clocks = driver.instance().clocks
     began_ns = clocks.host_ns
     with current(context(device)):
@@ -54,7 +57,7 @@ def synchronize(device=0):
 
 
 class Array:
-    """As JAX's: computed on a stream of its own."""
+    """An array that is computed on a stream of its own, as JAX's is."""
 
     def __init__(self, name):
         launch(name, stream=1)

@@ -38,6 +38,7 @@ class Outcome:
     output: str
 
     def logged(self, kind):
+        """The lines of this kind that the mock driver logged."""
         lines = (self.folder / "log").read_text().splitlines()
         return [line.partition("\t")[2] for line in lines if line.startswith(f"{kind}\t")]
 
@@ -58,6 +59,7 @@ class Outcome:
         return (self.folder / "run/report.html").read_text()
 
     def reasons(self, status):
+        """The reason of each result that has this status, by id."""
         return {result.id: result.reason for result in self.run.results if result.status == status}
 
     def ends_with(self, status):
@@ -91,11 +93,13 @@ class MockMachine:
             self._sanitize()
 
     def _prepend(self, variable, *paths):
-        self.environment[variable] = os.pathsep.join(
-            filter(None, [*map(str, paths), self.environment.get(variable)])
-        )
+        entries = [str(path) for path in paths]
+        if self.environment.get(variable):
+            entries.append(self.environment[variable])
+        self.environment[variable] = os.pathsep.join(entries)
 
     def _sanitize(self):
+        """Preload AddressSanitizer, which the kernels' host builds need."""
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         asked = (["g++", f"-print-file-name={name}"] for name in ("libasan.so", "libstdc++.so"))
@@ -129,16 +133,18 @@ class MockMachine:
         return self.start("-m", "warpmeter", "run", *arguments, "--out", "run")
 
     def run(self, *arguments):
-        """`warpmeter run`."""
+        """Run `warpmeter run` to its end, and return its `Outcome`."""
         return self.finish(self.start_run(*arguments))
 
 
 def once(tmp_path_factory, name, make):
-    """`make(folder)`, done once in a session, even where pytest-xdist spreads the tests that share it."""
+    """Return `make(folder)`, made once in a session even if pytest-xdist spreads the tests that share it."""
     import fcntl  # which Windows lacks
 
     base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / name
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        base = base.parent
+    folder = base / name
     folder.mkdir(exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -39,7 +39,8 @@ def node(tmp_path_factory):
 
 
 def row(outcome, card, key):
-    return outcome.table.loc[f"gpu{NODE.index(card) if card in NODE else 0}/{key}"]
+    index = NODE.index(card) if card in NODE else 0
+    return outcome.table.loc[f"gpu{index}/{key}"]
 
 
 def failed_checks(outcome, card):
@@ -48,21 +49,19 @@ def failed_checks(outcome, card):
 
 
 def test_a_quick_run_measures_every_headline_through_both_front_ends(h100):
-    assert h100.reasons("failed") == {} and all(
-        "needs two" in why for why in h100.reasons("skipped").values()
-    )
+    assert h100.reasons("failed") == {}
+    assert all("needs two" in why for why in h100.reasons("skipped").values())
     assert set(h100.table["frontend"]) == set(FRONTENDS)
     assert not h100.table["flags"].str.contains("invalid|not audited|unsettled").any()
     assert set(h100.table.query("flags.str.contains('throttled')")["name"]) == {"wgmma", "cublas"}
     assert all((h100.folder / "run" / name).stat().st_size for name in ("report.html", "results.csv"))
-    assert {c.name for c in analyse(h100.run).verdict.checks if c.status == "as expected"} >= set(
-        SHARED_CHECKS
-    )
+    passed = {check.name for check in analyse(h100.run).verdict.checks if check.status == "as expected"}
+    assert passed >= set(SHARED_CHECKS)
     assert all(result.wall_s > 0 for result in h100.run.results if result.status == "ok")
 
 
 @pytest.mark.parametrize("frontend", FRONTENDS)
-def test_the_h100s_planted_figures_are_recovered(h100, frontend):
+def test_the_h100s_synthetic_figures_are_recovered(h100, frontend):
     def value(family, name, params):
         return row(h100, H100, f"{family}/{name}/{frontend}/{params}")["value"]
 
@@ -102,7 +101,8 @@ def test_each_headline_gets_its_own_power_although_the_sensor_lags(h100):
     watts = metered["name"].map(kinds).map(DRAWN) * H100.power_limit_w
     assert list(metered["power_w"]) == approx(list(watts))
     assert list(metered["work_per_joule"]) == approx(list(metered["value"] / watts), CLOSE)
-    assert set(metered["idle_power_w"]) == {70} and "Idle, it draws 70 W" in h100.page
+    assert set(metered["idle_power_w"]) == {70}
+    assert "Idle, it draws 70 W" in h100.page
 
 
 def test_copies_are_recovered(h100):
@@ -135,7 +135,8 @@ def test_each_card_of_a_mixed_node_gets_its_own_figures(node, card):
 
 def test_a_capped_clock_is_told_apart_from_work_per_cycle(node):
     peak = row(node, CAPPED_T4, "fma/peak/cupy/dtype=fp32")
-    assert peak["sheet"] == 8100 and peak["sm_factor"] == 1
+    assert peak["sheet"] == 8100
+    assert peak["sm_factor"] == 1
     assert peak["clock_factor"] == approx(CAPPED_T4.held_mhz / 1590, CLOSE)
     assert peak["efficiency"] == approx(CAPPED_T4.efficiency, 0.01)  # the datasheet rounds 8,141 to 8,100
     assert peak["share_of_limit"] == approx(CAPPED_T4.efficiency, CLOSE)
@@ -147,11 +148,11 @@ def test_a_capped_clock_is_told_apart_from_work_per_cycle(node):
 def test_a_slice_is_held_to_its_own_sms(node):
     peak = row(node, MIG, "fma/peak/cupy/dtype=fp32")
     assert peak["share_of_limit"] == approx(MIG.efficiency, CLOSE)
-    assert node.run.gpus[0].uuid.startswith("MIG-") and node.run.gpus[0].board.mig
+    assert node.run.gpus[0].uuid.startswith("MIG-")
+    assert node.run.gpus[0].board.mig
     assert "slice" in failed_checks(node, MIG)
-    assert (
-        peak[["power_w", "idle_power_w", "work_per_joule"]].isna().all()
-    )  # which would be the whole board's
+    # The power would be the whole board's.
+    assert peak[["power_w", "idle_power_w", "work_per_joule"]].isna().all()
 
 
 def test_boost_far_past_the_drivers_clock_is_no_fault(node):
@@ -173,9 +174,9 @@ def test_an_unknown_architecture_gets_figures_and_no_limit(node):
 
 def test_a_node_of_other_cards_than_expected_is_refused(node):
     assert "Not accepted: node model: " in node.output
-    assert {check.name for check in analyse(node.run).verdict.checks if check.fails} & {"model", "count"} == {
-        "model"
-    }
+    failed = {check.name for check in analyse(node.run).verdict.checks if check.fails}
+    assert "model" in failed
+    assert "count" not in failed
 
 
 def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
@@ -184,7 +185,8 @@ def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
     machine = MockMachine(tmp_path, LAPTOP, hot, cards.TINY, environment={"CUDA_VISIBLE_DEVICES": "2,1"})
     arguments = "--quick", "--only=transfer", "--device=all", "--sustain=1", "--expect=2x Tiny Hopper"
     outcome = machine.run(*arguments).ends_with(1)
-    assert outcome.run.devices == ("gpu0", "gpu1", "cpu") and outcome.reasons("failed") == {}
+    assert outcome.run.devices == ("gpu0", "gpu1", "cpu")
+    assert outcome.reasons("failed") == {}
     held = {result.device: result for result in outcome.run.results if result.family == "sustain"}
     assert held.keys() == {"gpu0", "gpu1"}
     for device, card, reasons in (("gpu0", cards.TINY, []), ("gpu1", hot, ["thermal"])):
@@ -192,11 +194,11 @@ def test_all_cards_hold_their_load_together_and_the_slow_one_is_named(tmp_path):
         trace = held[device].evidence["trace"]
         assert 1 / held[device].samples_s[-1] == approx(capped, 0.02)
         assert trace["dram_gbps"][-1] == approx(card.dram_gbps, CLOSE)
-        assert trace["time_s"][-1] >= 1 and trace["throttle"][-1] == ["power_cap", *reasons]
+        assert trace["time_s"][-1] >= 1
+        assert trace["throttle"][-1] == ["power_cap", *reasons]
     assert "W of its limit of 700 W" in outcome.page
-    assert {check.device for check in analyse(outcome.run).verdict.checks if check.status == "low"} == {
-        "gpu1"
-    }
+    low = {check.device for check in analyse(outcome.run).verdict.checks if check.status == "low"}
+    assert low == {"gpu1"}
 
 
 @pytest.mark.parametrize(("name", "kernel"), [("Tiny Turing", "mma"), ("Tiny GTX 1650", "fp32")])

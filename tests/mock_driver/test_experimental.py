@@ -26,17 +26,17 @@ def accept(machine, count=1, *more):
     ("fault", "said"),
     [("illegal address", "ILLEGAL_ADDRESS"), ("crash", "SIGSEGV"), (2, "fell short"), (0.25, "invalid")],
 )
-def test_its_fault_is_a_notice_and_the_verdict_falls_back(tmp_path, fault, said):
+def test_an_experimental_kernels_fault_is_a_notice_and_the_verdict_falls_back(tmp_path, fault, said):
     outcome = accept(MockMachine(tmp_path, TINY, faults={"warpgroup": fault}), 1, "--quick").ends_with(0)
     (check,) = tensor_checks(outcome)
-    assert check.status == "as expected" and "by cublas" in check.text
+    assert check.status == "as expected"
+    assert "by cublas" in check.text
     assert said in " ".join(outcome.output.split())
 
 
-def test_after_one_hang_its_other_rows_are_skipped_on_every_gpu(tmp_path):
-    MockMachine(tmp_path / "warm", TINY).run("--only=tensor", "--device=0").ends_with(
-        0
-    )  # no limit for compiling
+def test_after_one_hang_the_kernels_other_rows_are_skipped_on_every_gpu(tmp_path):
+    # This run compiles, which must not count towards the time limit.
+    MockMachine(tmp_path / "warm", TINY).run("--only=tensor", "--device=0").ends_with(0)
     limit = {"WARPMETER_TIMEOUT": "8"}
     machine = MockMachine(tmp_path, TINY, replace(TINY), faults={"warpgroup": "hang"}, environment=limit)
     outcome = machine.run("--only=tensor", "--device=0,1").ends_with(0)
@@ -78,6 +78,8 @@ def test_zeros_keep_the_clock_that_random_operands_lose(tmp_path):
     assert zeros["value"] / random["value"] == pytest.approx(TINY.held_mhz / TINY.capped_mhz, 0.005)
     assert "On zeros, wgmma sustains" in outcome.page
     # NVML still names the power cap of the row before, while the clock is at its top.
-    assert "throttled" in random["flags"] and "throttled" not in zeros["flags"]
-    assert outcome.table["burst"].notna().all() and outcome.reasons("failed") == {}
+    assert "throttled" in random["flags"]
+    assert "throttled" not in zeros["flags"]
+    assert outcome.table["burst"].notna().all()
+    assert outcome.reasons("failed") == {}
     assert set(outcome.reasons("skipped")) == {f"gpu0/tensor/mma/cupy/dtype={t}" for t in ("fp8", "fp4")}

@@ -29,8 +29,8 @@ def wait_until(condition, what, limit_s=600):
 
 
 @pytest.fixture
-def sabotaged(tmp_path_factory):
-    """Three of the four benchmarks end badly, each in its own way. NVML is absent too."""
+def faulty(tmp_path_factory):
+    """A run in which three of the four benchmarks end badly, each in its own way. NVML is absent too."""
     from tests import emulation
     from warpmeter.kernels.fma.gpu import PEAK
 
@@ -45,7 +45,7 @@ def sabotaged(tmp_path_factory):
         )
         return machine.run(*QUICK, "--only=fma")
 
-    return once(tmp_path_factory, "sabotaged", run).ends_with(1)
+    return once(tmp_path_factory, "faulty", run).ends_with(1)
 
 
 @pytest.mark.parametrize(
@@ -56,17 +56,18 @@ def sabotaged(tmp_path_factory):
         ("cupy/dtype=fp64", "hung: no answer within 8 s"),
     ],
 )
-def test_a_fault_a_crash_or_a_hang_fails_one_benchmark_with_its_cause(sabotaged, key, cause):
-    assert cause in sabotaged.reasons("failed")[f"gpu0/fma/peak/{key}"]
-    assert cause in sabotaged.report.replace("\\", "")
+def test_a_fault_a_crash_or_a_hang_fails_one_benchmark_with_its_cause(faulty, key, cause):
+    assert cause in faulty.reasons("failed")[f"gpu0/fma/peak/{key}"]
+    assert cause in faulty.report.replace("\\", "")
 
 
-def test_the_rest_run_in_a_fresh_process_and_without_nvml(sabotaged):
-    assert sabotaged.run.complete
-    assert list(sabotaged.table["value"].items()) == [
+def test_the_rest_run_in_a_fresh_process_and_without_nvml(faulty):
+    assert faulty.run.complete
+    assert list(faulty.table["value"].items()) == [
         ("gpu0/fma/peak/numba/dtype=fp64", pytest.approx(TINY.gflops("fp64"), 0.005))
     ]
-    assert sabotaged.run.gpus[0].board == Board() and "driver" not in sabotaged.run.versions
+    assert faulty.run.gpus[0].board == Board()
+    assert "driver" not in faulty.run.versions
 
 
 @pytest.fixture
@@ -83,9 +84,8 @@ def crowded(tmp_path_factory):
 def test_one_front_end_is_measured_when_the_other_does_not_import(crowded):
     assert set(crowded.table["frontend"]) == {"numba"}
     reasons = [reason for key, reason in crowded.reasons("skipped").items() if "/cupy/" in key]
-    assert reasons and all(
-        reason.startswith("cupy cannot be used: ModuleNotFoundError") for reason in reasons
-    )
+    assert reasons
+    assert all(reason.startswith("cupy cannot be used: ModuleNotFoundError") for reason in reasons)
     assert "ModuleNotFoundError" in crowded.report
 
 
@@ -94,7 +94,8 @@ def test_one_front_end_is_measured_when_the_other_cannot_compile(tmp_path):
     outcome = MockMachine(tmp_path, TINY, missing=("cuda.bindings.nvjitlink",)).run(*QUICK, "--only=launch")
     assert set(outcome.ends_with(0).table["frontend"]) == {"cupy"}
     reasons = outcome.reasons("skipped").values()
-    assert reasons and all(reason.startswith("numba cannot be used") for reason in reasons)
+    assert reasons
+    assert all(reason.startswith("numba cannot be used") for reason in reasons)
     assert "nvjitlink" in outcome.report.lower()
 
 
@@ -110,7 +111,8 @@ def test_a_busy_gpu_is_named_at_the_start_and_its_results_are_flagged(crowded):
 
 def test_a_loaded_cpu_is_named_at_the_start_and_its_results_are_flagged(tmp_path):
     """The machine has no driver either, so this is also the whole run of a user without a GPU."""
-    machine, allowed = MockMachine(tmp_path, absent=["driver", "nvml"]), os.sched_getaffinity(0)
+    machine = MockMachine(tmp_path, absent=["driver", "nvml"])
+    allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {max(allowed)})  # both children inherit the one core
     try:
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as burner:
@@ -123,7 +125,8 @@ def test_a_loaded_cpu_is_named_at_the_start_and_its_results_are_flagged(tmp_path
         os.sched_setaffinity(0, allowed)
     outcome = machine.finish(process).ends_with(0)
     assert outcome.output.startswith("The CPU is loaded")
-    assert set(outcome.table["device"]) == {"cpu"} and outcome.table["flags"].str.contains("shared").all()
+    assert set(outcome.table["device"]) == {"cpu"}
+    assert outcome.table["flags"].str.contains("shared").all()
     assert "No GPU was measured: no NVIDIA driver was found" in outcome.report
 
 
@@ -156,13 +159,15 @@ def test_in_a_container_sizes_shrink_to_its_limit_or_the_benchmark_is_skipped(tm
             print(reason)
     """
     outcome = MockMachine(tmp_path, TINY, replace(TINY, integrated=True)).python("-c", script).ends_with(0)
-    assert outcome.output.startswith("1024 64\n") and "the host's free 200 MiB" in outcome.output
+    assert outcome.output.startswith("1024 64\n")
+    assert "the host's free 200 MiB" in outcome.output
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tmp_path, sent):
     machine = MockMachine(tmp_path, TINY, faults={"fp32.* numba": "hang"})
-    process, journal = machine.start_run(*QUICK, "--only=fma"), tmp_path / "run/journal.jsonl"
+    process = machine.start_run(*QUICK, "--only=fma")
+    journal = tmp_path / "run/journal.jsonl"
     try:
         wait_until(
             lambda: "fault\t" in (tmp_path / "log").read_text() or process.poll() is not None, "it hangs"
@@ -183,7 +188,8 @@ def test_a_signal_keeps_what_was_measured_and_leaves_no_process(tmp_path, sent):
     wait_until(lambda: not any(map(alive, workers)), "the workers end", 10)
     if sent == signal.SIGKILL:
         machine.python("-m", "warpmeter", "report", "run").ends_with(0)
-    assert not outcome.run.complete and list(outcome.table.index) == ["gpu0/fma/peak/cupy/dtype=fp32"]
+    assert not outcome.run.complete
+    assert list(outcome.table.index) == ["gpu0/fma/peak/cupy/dtype=fp32"]
     assert "partial" in outcome.report.lower()
 
 
@@ -195,8 +201,10 @@ def test_an_unusable_folder_is_refused_before_measuring(tmp_path, there, refusal
     file.parent.mkdir(exist_ok=True)
     file.write_text("mine")
     outcome = MockMachine(tmp_path, TINY).run(*QUICK).ends_with(2)
-    assert refusal in outcome.output and outcome.output.count("\n") == 1
-    assert (tmp_path / "log").read_text() == "" and file.read_text() == "mine"
+    assert refusal in outcome.output
+    assert outcome.output.count("\n") == 1
+    assert (tmp_path / "log").read_text() == ""
+    assert file.read_text() == "mine"
 
 
 def test_impossible_figures_are_flagged_and_kept_out_of_the_headlines(tmp_path):
@@ -204,11 +212,12 @@ def test_impossible_figures_are_flagged_and_kept_out_of_the_headlines(tmp_path):
     outcome = MockMachine(tmp_path, TINY, faults=times).run(*QUICK, "--only=fma,divergence")
     assert outcome.reasons("failed") == {}
     invalid = outcome.ends_with(0).table["flags"].str.contains("invalid")
-    assert list(outcome.table[invalid]["family"]) == ["fma"] * 4 and not invalid.all()
-    assert "invalid" in outcome.output and "2.97" not in outcome.output  # three times the synthetic TFLOP/s
-    assert {check.name: check.status for check in analyse(outcome.run).verdict.checks}[
-        "fp32"
-    ] != "as expected"
+    assert list(outcome.table[invalid]["family"]) == ["fma"] * 4
+    assert not invalid.all()
+    assert "invalid" in outcome.output
+    assert "2.97" not in outcome.output  # three times the synthetic TFLOP/s
+    statuses = {check.name: check.status for check in analyse(outcome.run).verdict.checks}
+    assert statuses["fp32"] != "as expected"
 
 
 NO_GPU = {
@@ -223,9 +232,8 @@ NO_GPU = {
 @pytest.mark.parametrize("reason", NO_GPU)
 def test_a_required_gpu_that_cannot_be_used_is_one_line_and_status_2(tmp_path, reason):
     outcome = MockMachine(tmp_path, TINY, **NO_GPU[reason]).run("--require-gpu").ends_with(2)
-    assert (
-        outcome.output.startswith(f"warpmeter: no usable GPU: {reason}") and outcome.output.count("\n") == 1
-    )
+    assert outcome.output.startswith(f"warpmeter: no usable GPU: {reason}")
+    assert outcome.output.count("\n") == 1
     assert not (tmp_path / "run").exists()
 
 
@@ -250,7 +258,7 @@ def test_otherwise_the_cpu_is_measured_and_the_reason_is_given(tmp_path, reason)
 def test_a_required_gpu_without_a_result_is_status_2(tmp_path, missing):
     (tmp_path / "bench_sum.py").write_text("def bench_sum(measure):\n    measure(list, device='cpu')\n")
     chosen = ["--only=launch"] if missing else ["bench_sum.py"]
-    outcome = (
-        MockMachine(tmp_path, TINY, missing=missing).run("--quick", "--require-gpu", *chosen).ends_with(2)
-    )
-    assert set(outcome.table["device"]) == {"cpu"} and "GPU is required" in outcome.output
+    machine = MockMachine(tmp_path, TINY, missing=missing)
+    outcome = machine.run("--quick", "--require-gpu", *chosen).ends_with(2)
+    assert set(outcome.table["device"]) == {"cpu"}
+    assert "GPU is required" in outcome.output

@@ -96,7 +96,8 @@ def test_it_is_gated_per_cycle(toy, tmp_path):
         saved(scaled(toy.run, 1 + day / 1e4), tmp_path / "history" / str(day))
     slower = saved(scaled(toy.run, 0.965), tmp_path / "slower")
     answer = warpmeter("check", slower, "--history", tmp_path / "history", "--json")
-    assert answer.status == 1 and answer["gpu0/toy/spin/cupy"]["per_cycle"]
+    assert answer.status == 1
+    assert answer["gpu0/toy/spin/cupy"]["per_cycle"]
 
 
 def test_it_has_its_place_in_the_summary_and_the_report(toy):

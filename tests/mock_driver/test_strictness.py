@@ -13,12 +13,14 @@ from tests.mock_driver.misuse import MISTAKES  # noqa: E402
 
 
 @pytest.mark.parametrize("name", MISTAKES)
-def test_the_stub_refuses(tmp_path_factory, name):
-    outcome = once(
-        tmp_path_factory, "misuse", lambda f: MockMachine(f, TINY).python("-m", "tests.mock_driver.misuse")
-    )
+def test_the_mock_driver_refuses(tmp_path_factory, name):
+    def run(folder):
+        return MockMachine(folder, TINY).python("-m", "tests.mock_driver.misuse")
+
+    outcome = once(tmp_path_factory, "misuse", run)
     assert outcome.status == 0, outcome.output
     violations = [
         line for line in json.loads(outcome.output)[name].splitlines() if line.startswith("violation")
     ]
-    assert violations and MISTAKES[name][1] in violations[0]
+    assert violations
+    assert MISTAKES[name][1] in violations[0]

@@ -7,40 +7,63 @@ import numpy as np
 
 from tests.mock_driver.mock import Refusal, driver, put
 
-NOT_SUPPORTED, TRANSPOSED = 15, 1
+NOT_SUPPORTED = 15
+TRANSPOSED = 1
 EFFICIENCY = 0.93  # of what the card's own kernels reach
-F32, F16, I8, I32, BF16, E4M3 = 0, 2, 3, 10, 14, 28  # cudaDataType
+# cudaDataType.
+F32 = 0
+F16 = 2
+I8 = 3
+I32 = 10
+BF16 = 14
+E4M3 = 28
 STORED = {F32: np.float32, F16: np.float16, I8: np.int8, I32: np.int32, BF16: np.uint16, E4M3: np.uint8}
 # The operands', the result's and the compute type, as cublasGemmEx's table allows them.
 UNITS = {(F16, F16, 68): "fp16", (BF16, BF16, 68): "bf16", (F32, F32, 77): "tf32", (I8, I32, 72): "int8"}
 
 
-def _matrix(address, kind, rows, columns, leading):
-    """Column by column, as cuBLAS keeps it."""
+def matrix_at(address, kind, rows, columns, leading):
+    """A view of a matrix in device memory, which cuBLAS keeps column by column."""
     size_bytes = leading * columns * np.dtype(STORED[kind]).itemsize
     driver.instance().queue.memory.require(address, size_bytes)
     flat = np.frombuffer((ctypes.c_char * size_bytes).from_address(address), STORED[kind])
     return flat.reshape(columns, leading).T[:rows]
 
 
+def _operand(operation, address, kind, rows, columns, leading):
+    """A view of an operand, with `rows` and `columns` once it is transposed as `operation` says."""
+    if operation == TRANSPOSED:
+        return matrix_at(address, kind, columns, rows, leading).T
+    return matrix_at(address, kind, rows, columns, leading)
+
+
 def _numbers(matrix):
+    """Decode a matrix to fp32. Bytes hold fp8 (e4m3), and 16-bit integers hold bf16."""
     if matrix.dtype == np.uint8:
-        exponent, fraction = (matrix >> 3 & 15).astype(int), matrix & 7
-        size = np.ldexp(fraction + 8.0 * (exponent > 0), np.maximum(exponent, 1) - 10)
+        exponent = (matrix >> 3 & 15).astype(int)
+        leading_one = np.where(exponent > 0, 8.0, 0.0)
+        size = np.ldexp(leading_one + (matrix & 7), np.maximum(exponent, 1) - 10)
         return np.where(matrix & 128, -size, size).astype(np.float32)
-    is_bf16 = matrix.dtype == np.uint16
-    return (matrix.astype(np.uint32) << 16).view(np.float32) if is_bf16 else matrix.astype(np.float32)
+    if matrix.dtype == np.uint16:
+        return (matrix.astype(np.uint32) << 16).view(np.float32)
+    return matrix.astype(np.float32)
 
 
 def multiply(stream, unit, alpha, left, right, beta, out):
-    gpu, scale = driver.instance(), ctypes.c_int32 if unit == "int8" else ctypes.c_float
-    factor, kept = (scale.from_address(address).value for address in (alpha, beta))
+    """Submit out = alpha x left x right + beta x out. Its work is counted from the matrices' own sizes."""
+    gpu = driver.instance()
+    scale = ctypes.c_int32 if unit == "int8" else ctypes.c_float
+    factor = scale.from_address(alpha).value
+    kept = scale.from_address(beta).value
 
-    def work(checked):
-        if checked:
-            product = factor * (_numbers(left) @ _numbers(right)) + (kept * _numbers(out) if kept else 0)
+    def work(verifying):
+        if verifying:
+            product = factor * (_numbers(left) @ _numbers(right))
+            if kept:
+                product += kept * _numbers(out)
             out[:] = product.view(np.uint32) >> 16 if out.dtype == np.uint16 else product
-        seconds = 2 * out.size * len(right) / (1e9 * EFFICIENCY * gpu.card().gflops(f"tensor_{unit}"))
+        flop = 2 * out.size * len(right)
+        seconds = flop / (1e9 * EFFICIENCY * gpu.card().gflops(f"tensor_{unit}"))
         longer = gpu.queue.slowed("tensor", seconds)
         gpu.queue.now_ns += 1e9 * longer
 
@@ -66,9 +89,9 @@ class Cublas:
         unit = UNITS.get((a_type, c_type, compute))
         if unit is None or a_type != b_type:
             raise Refusal(NOT_SUPPORTED, "no such combination of types")
-        left = _matrix(a, a_type, k, m, lda).T if op_a == TRANSPOSED else _matrix(a, a_type, m, k, lda)
-        right = _matrix(b, b_type, n, k, ldb).T if op_b == TRANSPOSED else _matrix(b, b_type, k, n, ldb)
-        multiply(self.stream, unit, alpha, left, right, beta, _matrix(c, c_type, m, n, ldc))
+        left = _operand(op_a, a, a_type, rows=m, columns=k, leading=lda)
+        right = _operand(op_b, b, b_type, rows=k, columns=n, leading=ldb)
+        multiply(self.stream, unit, alpha, left, right, beta, matrix_at(c, c_type, m, n, ldc))
 
 
 instance = cache(Cublas)

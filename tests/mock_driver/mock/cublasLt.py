@@ -6,16 +6,21 @@ from itertools import count
 
 from tests.mock_driver.mock import Refusal, cublas, driver, put
 
-INVALID_VALUE, TRANSA, FAST_ACCUM, MAX_WORKSPACE = 7, 3, 25, 1
+INVALID_VALUE = 7
+TRANSA = 3
+FAST_ACCUM = 25
+MAX_WORKSPACE = 1
 ALGORITHM = 0xA160
 
 
 class CublasLt:
     def __init__(self):
-        self.objects, self.handles = {}, count(0x7F00_0000_0000, 16)  # which would not survive as an int
+        self.objects = {}
+        self.handles = count(0x7F00_0000_0000, 16)  # too large to survive being passed as a C int
 
     def _new(self, out, thing):
-        self.objects[handle := next(self.handles)] = thing
+        handle = next(self.handles)
+        self.objects[handle] = thing
         put(out, handle, driver.WORD)
 
     def _destroy(self, handle):
@@ -45,7 +50,8 @@ class CublasLt:
     def cublasLtMatmulAlgoGetHeuristic(
         self, handle, operation, a, b, c, d, preference, most: int, out, found
     ):
-        described, types = self.objects[operation], [self.objects[layout][0] for layout in (a, b, c, d)]
+        described = self.objects[operation]
+        types = [self.objects[layout][0] for layout in (a, b, c, d)]
         if types != [cublas.E4M3] * 2 + [cublas.BF16] * 2 or described["types"] != (68, cublas.F32):
             raise Refusal(cublas.NOT_SUPPORTED, "no such combination of types")
         if described.get(TRANSA) != cublas.TRANSPOSED:
@@ -65,7 +71,7 @@ class CublasLt:
             raise Refusal(INVALID_VALUE, "less workspace than was promised")
         driver.instance().queue.memory.require(workspace, workspace_bytes)
         left, right, out = (
-            cublas._matrix(address, *self.objects[layout])
+            cublas.matrix_at(address, *self.objects[layout])
             for address, layout in ((a, a_layout), (b, b_layout), (d, d_layout))
         )
         cublas.multiply(stream, "fp8", alpha, left.T, right, beta, out)

@@ -17,7 +17,11 @@ from tests.mock_driver.mock.driver import CONTEXT, WORD
 from warpmeter.measure import timers
 
 TO_DEVICE = {1: True, 2: False, 3: True}  # by cudaMemcpyKind
-DEFAULT_KIND, DEVICE_MEMORY = 4, 2
+DEFAULT_KIND = 4
+# cudaMemoryType.
+UNREGISTERED_MEMORY = 0
+PINNED_MEMORY = 1
+DEVICE_MEMORY = 2
 _C_TYPES = {
     "int": ctypes.c_int,
     "unsigned int": ctypes.c_uint,
@@ -32,6 +36,8 @@ _new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_cha
 
 
 def _runtime_calls(gpu, runtime):
+    """The replacement for each of cupy's wrappers of the runtime, by its name."""
+
     def result(method, *arguments):
         out = WORD()
         method(ctypes.addressof(out), *arguments)
@@ -51,6 +57,19 @@ def _runtime_calls(gpu, runtime):
         timed = any(frame.f_globals is vars(timers) for frame in gpu.launches.callers())
         gpu.copy(to, source, size_bytes, to if to_device else source, stream, always=not timed)
 
+    def pointer_attributes(address):
+        gpu.queue.memory.require(address, 1)
+        return runtime.PointerAttributes(0, address, 0, DEVICE_MEMORY)
+
+    def memory_type(address):
+        if gpu.queue.memory.find(address):
+            return DEVICE_MEMORY
+        return PINNED_MEMORY if gpu.pinned.find(address) else UNREGISTERED_MEMORY
+
+    def query_event(event):
+        gpu.cuEventSynchronize(event)
+        return 0
+
     return {
         "_ensure_context": lambda: None,
         "getDevice": lambda: 0,
@@ -65,12 +84,8 @@ def _runtime_calls(gpu, runtime):
         "streamIsCapturing": lambda stream: (
             gpu.capturing is not None and gpu.objects.get(stream) is gpu.capturing
         ),
-        "pointerGetAttributes": lambda address: (
-            gpu.queue.memory.require(address, 1) and runtime.PointerAttributes(0, address, 0, DEVICE_MEMORY)
-        ),
-        "pointerGetMemoryType": lambda address: (
-            DEVICE_MEMORY if gpu.queue.memory.find(address) else int(bool(gpu.pinned.find(address)))
-        ),
+        "pointerGetAttributes": pointer_attributes,
+        "pointerGetMemoryType": memory_type,
         "malloc": lambda size_bytes: result(gpu.cuMemAlloc, size_bytes),
         "free": gpu.cuMemFree,
         "hostAlloc": lambda size_bytes, flags: result(gpu.cuMemHostAlloc, size_bytes, flags),
@@ -81,13 +96,13 @@ def _runtime_calls(gpu, runtime):
         "eventRecord": gpu.cuEventRecord,
         "eventSynchronize": gpu.cuEventSynchronize,
         "eventElapsedTime": elapsed_ms,
-        "eventQuery": lambda event: gpu.cuEventSynchronize(event) or 0,
+        "eventQuery": query_event,
         "eventDestroy": gpu.cuEventDestroy,
     }
 
 
 def _replace(runtime, name, call, alive):
-    """For Python, and for the Cython modules that will look the function up as they are imported."""
+    """Replace one wrapper, both for Python and for the Cython modules that look it up on import."""
     signature = repr(runtime.__pyx_capi__[name]).split('"')[1]
     returned, listed = re.match(r"(.*?) ?\((.*)\)", signature).groups()
     kinds = [kind for kind in listed.split(", ") if kind in _C_TYPES]
@@ -114,14 +129,14 @@ def _replace(runtime, name, call, alive):
 
 
 def replace_runtime(runtime):
-    alive = [True]
+    alive = [True]  # emptied at exit, when the mock can no longer answer
     atexit.register(alive.clear)
     for name, call in _runtime_calls(driver.instance(), runtime).items():
         _replace(runtime, name, call, alive)
 
 
 def watch_arguments(cupy):
-    """The driver is not told how large each argument is, so a RawKernel's call tells the mock driver."""
+    """Make each call of a RawKernel tell the mock its arguments' sizes, which a driver is never told."""
 
     class Watched:
         def __init__(self, kernel):
@@ -140,4 +155,5 @@ def watch_arguments(cupy):
             return Watched(super().get_function(name))
 
     real = cupy.RawKernel
-    cupy.RawModule, cupy.RawKernel = RawModule, lambda *given, **options: Watched(real(*given, **options))
+    cupy.RawModule = RawModule
+    cupy.RawKernel = lambda *given, **options: Watched(real(*given, **options))

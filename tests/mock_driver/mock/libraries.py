@@ -43,6 +43,7 @@ _NCCL = "\n".join(f'extern "C" const char* {name}() {{ return "an error"; }}' fo
 
 
 def _build(soname, names, more=""):
+    """Build a library that forwards these functions, and return its path. `more` is further source."""
     stems = sorted({name.partition("_v")[0] for name in names} - {"cuGetProcAddress", "cuGetExportTable"})
     lines = [f"FORWARD({stem}) ALIAS({stem}_v2, {stem}) ALIAS({stem}_v3, {stem})" for stem in stems]
     source = "\n".join([_HEAD, *lines, more])

@@ -10,8 +10,13 @@ import numpy as np
 from tests.mock_driver.mock import Refusal, driver, plan, put
 from tests.mock_driver.mock.driver import CONTEXT, WORD
 
-CUDA_ERROR, SYSTEM_ERROR, INVALID_USAGE, FLOAT32, SUM = 1, 2, 5, 7, 0
-EFFICIENCY, LATENCY_NS = 0.9, 20_000
+CUDA_ERROR = 1
+SYSTEM_ERROR = 2
+INVALID_USAGE = 5
+FLOAT32 = 7
+SUM = 0
+EFFICIENCY = 0.9
+LATENCY_NS = 20_000
 
 
 def _floats(address, count):
@@ -20,7 +25,8 @@ def _floats(address, count):
 
 class Nccl:
     def __init__(self):
-        self.devices, self.group = [], None
+        self.devices = []  # by rank
+        self.group = None  # the open group's calls, by device
 
     def ncclGetVersion(self, out):
         put(out, 22707)
@@ -30,8 +36,11 @@ class Nccl:
             raise Refusal(INVALID_USAGE, "NCCL could reach another machine")
         if "NCCL_P2P_DISABLE" in os.environ:
             raise Refusal(INVALID_USAGE, "a job's setting would slow the all-reduce")
-        if status := {"no start": SYSTEM_ERROR, "no fabric": CUDA_ERROR}.get(plan().faults.get("nccl")):
-            raise Refusal(status)
+        fault = plan().faults.get("nccl")
+        if fault == "no start":
+            raise Refusal(SYSTEM_ERROR)
+        if fault == "no fabric":
+            raise Refusal(CUDA_ERROR)
         self.devices = list((ctypes.c_int * count).from_address(devices))
         for rank in range(count):
             put(out + 8 * rank, rank + 1, WORD)
@@ -51,20 +60,28 @@ class Nccl:
         self.group[self.devices[communicator - 1]] = _floats(sent, count), _floats(sums, count), stream
 
     def ncclGroupEnd(self):
-        gpu, calls, self.group = driver.instance(), self.group, None
+        gpu = driver.instance()
+        calls = self.group
+        self.group = None
         if list(calls) != self.devices:
             raise Refusal(INVALID_USAGE, "a rank is missing from the group")
-        cards, fault = list(map(gpu.card, calls)), plan().faults.get("nccl", 1)
+        fault = plan().faults.get("nccl", 1)
+        slowdown = 1 if isinstance(fault, str) else fault
+        addends = [sent for sent, _, _ in calls.values()]
+        if fault == "wrong sum":
+            addends = addends[1:]
+        cards = list(map(gpu.card, calls))
         gbps = EFFICIENCY * min(
             a.peer_gbps(b, a.peer_access and b.peer_access) for a, b in permutations(cards, 2)
         )
         for device, (sent, sums, stream) in calls.items():
 
-            def work(checked, sent=sent, sums=sums):
-                if checked:
-                    sums[:] = sum(given for given, *_ in list(calls.values())[fault == "wrong sum" :])
-                ns = sent.nbytes * 2 * (len(calls) - 1) / len(calls) / gbps
-                gpu.queue.now_ns += LATENCY_NS + ns * (1 if isinstance(fault, str) else fault)
+            def work(verifying, sent=sent, sums=sums):
+                if verifying:
+                    sums[:] = sum(addends)
+                # A ring passes on all but one share of the data twice: to sum it, and to spread the sums.
+                carried_bytes = sent.nbytes * 2 * (len(calls) - 1) / len(calls)
+                gpu.queue.now_ns += LATENCY_NS + slowdown * carried_bytes / gbps
 
             gpu.contexts.append(CONTEXT + device)
             gpu.submit(stream, work)

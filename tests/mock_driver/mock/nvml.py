@@ -10,20 +10,26 @@ from tests.mock_driver.cards import POWER_CAP
 from tests.mock_driver.mock import Refusal, driver, plan, power, put, put_bytes
 from tests.mock_driver.mock.driver import WORD, pci_address
 
-UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED = 1, 2, 3
+UNINITIALIZED = 1
+INVALID_ARGUMENT = 2
+NOT_SUPPORTED = 3
 LINK_ERRORS = {
     pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY: "NvLinkReplay",
     pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY: "NvLinkRecovery",
     pynvml.NVML_FI_DEV_NVLINK_ERROR_DL_CRC: "NvLinkCrc",
 }
-TEMPERATURE_C, GPU_SENSOR, MEMORY_CLOCK = 61, 0, 2
+TEMPERATURE_C = 61
+GPU_SENSOR = 0
+MEMORY_CLOCK = 2
 
 
 class Nvml:
     def __init__(self):
-        self.initialised, self.events = False, []
+        self.initialised = False
+        self.events = []  # the Xids that wait in each event set
 
     def _card(self, handle, query):
+        """The card behind a handle. Refuses a query that the card does not support."""
         card = plan().cards[-handle]
         if re.search(card.unsupported, query):
             raise Refusal(NOT_SUPPORTED)
@@ -48,11 +54,13 @@ class Nvml:
         put(out, 1000 * self._card(handle, "PowerManagementDefaultLimit").power_limit_w)
 
     def _count(self, handle, name, query=""):
-        """What `Card.counts` has: the second value once a kernel has run."""
-        return self._card(handle, query or name).counts.get(name, (0, 0))[bool(plan().log.stat().st_size)]
+        """A counter of `Card.counts`: its first value, and its second once a kernel has run."""
+        before, after = self._card(handle, query or name).counts.get(name, (0, 0))
+        has_run = plan().log.stat().st_size > 0
+        return after if has_run else before
 
-    def _link(self, handle, link):
-        """Whether it is up."""
+    def _link_is_up(self, handle, link):
+        """Whether this NVLink is up."""
         card = self._card(handle, "NvLink")
         if link >= card.nvlinks:
             raise Refusal(INVALID_ARGUMENT if card.nvlinks else NOT_SUPPORTED)
@@ -63,9 +71,11 @@ class Nvml:
             card = self._card(handle, "PowerInstant")
             return round(1000 * power.of(card).watts(driver.instance().clocks.host_ns))
         if number == pynvml.NVML_FI_DEV_NVLINK_GET_STATE:
-            return self._link(handle, scope)
+            return self._link_is_up(handle, scope)
         if number in LINK_ERRORS:
-            return self._link(handle, scope) and not scope and self._count(handle, LINK_ERRORS[number])
+            if self._link_is_up(handle, scope) and scope == 0:  # all errors are on the first link
+                return self._count(handle, LINK_ERRORS[number])
+            return 0
         raise Refusal(NOT_SUPPORTED)
 
     def nvmlDeviceGetFieldValues(self, handle, count: int, address):
@@ -73,15 +83,16 @@ class Nvml:
         for field in (pynvml.c_nvmlFieldValue_t * count).from_address(address):
             try:
                 field.value.uiVal = self._field(handle, field.fieldId, field.scopeId)
-                field.valueType, field.nvmlReturn = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT, 0
+                field.valueType = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT
+                field.nvmlReturn = 0
             except Refusal as refusal:
                 field.nvmlReturn = refusal.status
 
     def nvmlDeviceGetNvLinkState(self, handle, link: int, out):
-        put(out, self._link(handle, link))
+        put(out, self._link_is_up(handle, link))
 
     def nvmlDeviceGetNvLinkRemoteDeviceType(self, handle, link: int, out):
-        put(out, self._link(handle, link) and pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH)
+        put(out, pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH if self._link_is_up(handle, link) else 0)
 
     def nvmlDeviceGetRemappedRows(self, handle, corrected, uncorrected, pending, failed):
         for out, name in ((corrected, ""), (uncorrected, "rows"), (pending, "pending"), (failed, "failed")):
@@ -100,7 +111,8 @@ class Nvml:
         put(out, self._card(handle, "DisplayActive").display)
 
     def nvmlDeviceGetVbiosVersion(self, handle, out, length: int):
-        put_bytes(out, self._card(handle, "VbiosVersion") and b"96.00.00.00.01\0")
+        self._card(handle, "VbiosVersion")
+        put_bytes(out, b"96.00.00.00.01\0")
 
     def nvmlDeviceGetSerial(self, handle, out, length: int):
         put_bytes(out, b"16500%04d%04d\0" % (self._card(handle, "Serial").serial, len(plan().cards) - handle))
@@ -111,7 +123,8 @@ class Nvml:
 
     def nvmlDeviceRegisterEvents(self, handle, kinds, events):
         card = self._card(handle, "RegisterEvents")
-        self.events[events - 1] += card.xids if kinds & pynvml.nvmlEventTypeXidCriticalError else ()
+        if kinds & pynvml.nvmlEventTypeXidCriticalError:
+            self.events[events - 1] += card.xids
 
     def nvmlEventSetWait(self, events, out, timeout_ms: int):
         if not self.events[events - 1]:
@@ -149,15 +162,18 @@ class Nvml:
         put(out, self._card(handle, "UtilizationRates").busy_percent)
 
     def nvmlDeviceGetTemperature(self, handle, sensor: int, out):
-        put(out, self._card(handle, "Temperature") and {GPU_SENSOR: TEMPERATURE_C}[sensor])
+        self._card(handle, "Temperature")
+        put(out, {GPU_SENSOR: TEMPERATURE_C}[sensor])
 
     def nvmlDeviceGetClockInfo(self, handle, clock: int, out):
         put(out, {MEMORY_CLOCK: self._card(handle, "ClockInfo").memory_clock_mhz}[clock])
 
     def nvmlDeviceGetCurrentClocksThrottleReasons(self, handle, out):
         card = self._card(handle, "ThrottleReasons")
-        capped = driver.instance().clocks.host_ns < power.of(card).capped_until_ns
-        put(out, card.throttles | POWER_CAP * capped, WORD)
+        reasons = card.throttles
+        if driver.instance().clocks.host_ns < power.of(card).capped_until_ns:
+            reasons |= POWER_CAP
+        put(out, reasons, WORD)
 
 
 instance = cache(Nvml)

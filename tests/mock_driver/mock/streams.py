@@ -21,7 +21,10 @@ class Stream:
 
 class Clocks:
     def __init__(self):
-        self.host_ns, self.streams, self.defaults, self.gates = START_NS, [], {}, {}
+        self.host_ns = START_NS
+        self.streams = []
+        self.defaults = {}  # each context's default stream
+        self.gates = {}  # by context, the time before which none of its work starts
 
     def new(self, context, blocking):
         self.streams.append(Stream(context, blocking))
@@ -42,6 +45,7 @@ class Clocks:
         return _latest(self.host_ns, self.gates.get(stream.context, 0), *(other.done_ns for other in before))
 
     def done_ns(self, context):
+        """When all of a context's work has ended."""
         return _latest(
             self.host_ns, *(stream.done_ns for stream in self.streams if stream.context == context)
         )
@@ -53,17 +57,19 @@ class Clocks:
         self.host_ns = _latest(self.host_ns, at_ns)
 
     def make_room(self, stream):
+        """Add a launch to the stream's queue. If that is full, the host waits for the oldest."""
         if len(stream.pending) == QUEUE_DEPTH:
             self.wait_until(stream.pending[0])
         stream.pending.append(stream.done_ns)
 
     def restart(self):
-        self.host_ns, self.gates = START_NS, {}
+        self.host_ns = START_NS
+        self.gates = {}
         for stream in self.streams:
             stream.done_ns = 0
             stream.pending.clear()
 
 
 def _latest(*times_ns):
-    """NaN, which a synthetic fault can give, is later than any."""
+    """The latest of these times. NaN, which a synthetic fault can give, is later than any."""
     return math.nan if any(map(math.isnan, times_ns)) else max(times_ns)

@@ -10,7 +10,11 @@ from matplotlib.figure import Figure
 
 @dataclass(frozen=True)
 class Section:
-    """All text is plain: whoever writes a page escapes it."""
+    """One question with its answer, plots and table. All text is plain: whoever writes a page escapes it.
+
+    report.html shows all of it. If `in_markdown` is set, report.md shows the question, the whole answer and
+    the first `open_rows` rows of the table, so a table lists its most important rows first.
+    """
 
     name: str  # names the anchor and the files in plots/
     question: str
@@ -20,16 +24,19 @@ class Section:
     note: str = ""  # what the numbers count
     figures: Sequence[Figure] = ()  # from `style.new_plot`
     table: pd.DataFrame | None = None  # of text, ready to show
-    open_rows: int = 0  # a table of up to this many rows is shown unfolded, and in report.md too
+    open_rows: int = 0  # report.md shows this many rows, and report.html folds a longer table away
     in_markdown: bool = True
 
     @property
     def is_open(self) -> bool:
+        """Whether report.html shows the table unfolded."""
         return self.table is not None and 0 < len(self.table) <= self.open_rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Page:
+    """A whole report, from which both report.html and report.md are written."""
+
     title: str
     subtitle: str
     lead: Sequence[str]
@@ -43,19 +50,26 @@ class Page:
     @property
     def prose(self) -> list[str]:
         """Every paragraph and caption."""
-        said = [*self.lead, *self.verdict, *self.notices]
+        paragraphs = [*self.lead, *self.verdict, *self.notices]
         for section in (*self.glance, *self.sections):
-            said += [section.question, *section.answer, *section.details, section.note]
-            said += [str(figure.get_label()) for figure in section.figures]
-        return said
+            paragraphs += [section.question, *section.answer, *section.details, section.note]
+            paragraphs += [str(figure.get_label()) for figure in section.figures]
+        return paragraphs
 
 
 def text_table(records: Sequence[dict[str, str]]) -> pd.DataFrame:
-    """A table to show, without the columns that are empty."""
-    columns = dict.fromkeys(name for record in records for name in record)
-    filled = [name for name in columns if any(record.get(name) for record in records)]
-    return pd.DataFrame([[record.get(name, "") for name in filled] for record in records], columns=filled)
+    """Make a table to show from one record a row, without the columns that are empty."""
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = []
+    for name in names:
+        if any(record.get(name) for record in records):
+            columns.append(name)
+    rows = []
+    for record in records:
+        rows.append([record.get(name, "") for name in columns])
+    return pd.DataFrame(rows, columns=columns)
 
 
 def sentences(paragraph: str) -> list[str]:
+    """Split a paragraph after each full stop."""
     return re.split(r"(?<=\.) ", paragraph)

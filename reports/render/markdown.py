@@ -1,48 +1,64 @@
-"""A page as the Markdown of a job's summary: its answers and open tables, as far as they fit."""
+"""A page as `report.md`, the Markdown of a job's summary.
 
-import pandas as pd
+It has the verdict, the lead, every notice, and the sections that are marked `in_markdown`. The views decide
+what belongs in it. Nothing here depends on how long the result is.
+"""
 
-from warpmeter.reports.format import markdown_text, printable
+from warpmeter.reports.format import counted, markdown_text, printable
 from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.render.tables import markdown_table
 
-MOST_LINES = 60
-FEWEST_ROWS = 3  # of a table that is cut
+Paragraph = list[str]  # its lines
 
 
-def _paragraph(*lines: str) -> list[str]:
-    return ["", *lines] if lines else []
+def _opening(page: Page) -> list[Paragraph]:
+    paragraphs = [[f"# {markdown_text(page.title)}"], [markdown_text(page.subtitle.replace(" | ", "; "))]]
+    if page.verdict:
+        answer, *reasons = map(markdown_text, page.verdict)
+        paragraphs.append([f"**{answer}**", *reasons])
+    paragraphs.append([markdown_text(line) for line in page.lead])
+    paragraphs.append([f"> {markdown_text(notice)}" for notice in page.notices])
+    return paragraphs
 
 
-def _table(frame: pd.DataFrame, room: int) -> list[str]:
-    head, rule, *body = markdown_table(list(frame.columns), frame.to_numpy().tolist())
-    if (kept := room - 3) < len(body):
-        body[max(kept - 1, 0) :] = [f"| and {len(body) - kept + 1} more |"]
-    return _paragraph(head, rule, *body) if len(body) == len(frame) <= kept or kept > FEWEST_ROWS else []
+def _answer(section: Section) -> Paragraph:
+    """The question in bold, with one answer on the same line or several as a list."""
+    question = f"**{markdown_text(section.question)}**"
+    answers = [markdown_text(answer) for answer in section.answer]
+    if len(answers) > 1:
+        return [question, *(f"- {answer}" for answer in answers)]
+    return [" ".join([question, *answers])]
 
 
-def _section(section: Section, room: int) -> list[str]:
-    question, answer = f"**{markdown_text(section.question)}**", list(map(markdown_text, section.answer))
-    lines = [" ".join([question, *answer])] if len(answer) < 2 else [question, *(f"- {a}" for a in answer)]
-    lines = _paragraph(*lines)
-    if len(lines) > room:
-        return [*lines[: room - 1], f"- and {len(lines) - room + 1} more"] if room > 3 else []
-    if section.table is None or not section.is_open:
-        return lines
-    note = _paragraph(*filter(None, [markdown_text(section.note)]))
-    table = _table(section.table, room - len(lines) - len(note))
-    return lines + table + note if table else lines * bool(answer)
+def _table(section: Section) -> list[Paragraph]:
+    """The first `open_rows` rows of the table, how many others there are, and the section's note."""
+    if section.table is None:
+        return []
+    rows = section.table.head(section.open_rows).to_numpy().tolist()
+    if not rows:
+        return []
+    paragraphs = [markdown_table(list(section.table.columns), rows)]
+    left_out = len(section.table) - len(rows)
+    if left_out:
+        paragraphs.append([f"report.html has {counted(left_out, 'more row')}."])
+    if section.note:
+        paragraphs.append([markdown_text(section.note)])
+    return paragraphs
+
+
+def _ending(page: Page) -> list[Paragraph]:
+    pointer = "report.html has the rest, with the plots."
+    if not page.command:
+        return [[pointer]]
+    return [[f"{pointer} To reproduce it:"], [f"    {printable(page.command)}"]]
 
 
 def markdown(page: Page) -> str:
-    """Earlier sections come first, so a page puts its faults before its figures."""
-    lines = [f"# {markdown_text(page.title)}", *_paragraph(markdown_text(page.subtitle.replace(" | ", "; ")))]
-    if page.verdict:
-        lines += _paragraph(f"**{markdown_text(page.verdict[0])}**", *map(markdown_text, page.verdict[1:]))
-    lines += _paragraph(*map(markdown_text, page.lead[:8]))
-    lines += _paragraph(*(f"> {markdown_text(notice)}" for notice in page.notices[:12]))
-    ending = ["", "report.html has the rest, with the plots." + " To reproduce it:" * bool(page.command)]
-    ending += _paragraph(f"    {printable(page.command)}") * bool(page.command)
+    """The text of `report.md`."""
+    paragraphs = _opening(page)
     for section in (*page.glance, *page.sections):
-        lines += _section(section, MOST_LINES - len(lines) - len(ending)) * section.in_markdown
-    return "\n".join([*lines, *ending, ""])
+        table = _table(section)
+        if section.in_markdown and (section.answer or table):
+            paragraphs += [_answer(section), *table]
+    paragraphs += _ending(page)
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"

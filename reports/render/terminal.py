@@ -13,22 +13,22 @@ from warpmeter.reports.render.tables import terminal_table
 if TYPE_CHECKING:  # a gate prints its verdict without importing pandas
     import pandas as pd
 
-COLUMNS, MOST_ROWS = 80, 40
+COLUMNS = 80
 Parts = list[RenderableType]
 
 
 def text(value: object, style: str = "") -> Text:
-    """As `Text`, so that brackets in a label are not read as markup."""
+    """Wrap anyone's text for printing, so that brackets in a label are not read as markup."""
     return Text(printable(value), style)
 
 
-def table_of(frame: "pd.DataFrame", most: int = MOST_ROWS) -> Parts:
-    table = terminal_table(list(frame.columns), frame.head(most).to_numpy().tolist())
-    more = [f"... and {len(frame) - most} more in the report."] if len(frame) > most else []
-    return ["", table, *more]
+def table_of(frame: "pd.DataFrame") -> Parts:
+    """A blank line, and then the table."""
+    return ["", terminal_table(list(frame.columns), frame.to_numpy().tolist())]
 
 
 def plain(parts: Parts, width: int = COLUMNS) -> str:
+    """Lay the parts out as text, with no colour and no trailing spaces."""
     file = io.StringIO()
     console = Console(file=file, width=width, color_system=None, force_jupyter=False, legacy_windows=False)
     for part in parts:
@@ -37,6 +37,7 @@ def plain(parts: Parts, width: int = COLUMNS) -> str:
 
 
 def show(parts: Parts) -> None:
+    """Print the parts: in colour to a terminal, and plain to anything else."""
     if not sys.stdout.isatty():
         print(plain(parts))
         return

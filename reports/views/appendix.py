@@ -10,93 +10,121 @@ from warpmeter.reports.analysis.rows import Row, Rows, describe, device_name, pl
 from warpmeter.reports.format import binary, counted, listed, number
 from warpmeter.reports.render.document import Section, text_table
 
+OPEN_ROWS = 12  # of what was skipped or flagged; a failure is shown however many there are
+REASON_CHARACTERS = 400
+HASH_CHARACTERS = 12
 
-def _which(results: Sequence[Result]) -> str:
-    """Each benchmark once, with the parameters that all of its rows here share."""
-    shared: dict[tuple[str, str], Result] = {}
+
+def _name_benchmarks(results: Sequence[Result]) -> str:
+    """Name each benchmark once, with the parameters that all of its results here share."""
+    benchmarks: dict[tuple[str, str], Result] = {}
     for result in results:
-        seen = shared.get((result.family, result.name), result).params
-        common = {name: value for name, value in seen.items() if result.params.get(name) == value}
-        shared[result.family, result.name] = replace(result, params=common)
-    return listed((f"{result.family} {describe(result)}" for result in shared.values()), most=8)
+        key = (result.family, result.name)
+        so_far = benchmarks.get(key, result).params
+        shared = {name: value for name, value in so_far.items() if result.params.get(name) == value}
+        benchmarks[key] = replace(result, params=shared)
+    return listed((f"{result.family} {describe(result)}" for result in benchmarks.values()), most=8)
 
 
-def _why(row: Row, flag: str) -> str:
-    reasons = throttle_words(row) if flag == "throttled" else ""
-    return f"NVML named {reasons}" if reasons else FLAGS.get(flag, "")
+def _flag_reason(row: Row, flag: str) -> str:
+    if flag == "throttled" and throttle_words(row):
+        return f"NVML named {throttle_words(row)}"
+    return FLAGS.get(flag, "")
 
 
-def gaps(run: Run, rows: Sequence[Row]) -> Section:
+def _group_by_reason(run: Run, rows: Sequence[Row]) -> dict[tuple[str, str], list[Result]]:
+    """Group results by status or flag, and by reason: the failed, then the skipped, then the flagged."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for status in ("failed", "skipped"):
         for result in run.results:
             if result.status == status:
-                groups.setdefault((status, first_line(result.reason, 400)), []).append(result)
+                reason = first_line(result.reason, REASON_CHARACTERS)
+                groups.setdefault((status, reason), []).append(result)
     for row in rows:
         for flag in row.flags:
-            groups.setdefault((flag, _why(row, flag)), []).append(row.result)
-    records = [
-        {
-            "What": what,
-            "Rows": str(len(results)),
-            "On": listed(dict.fromkeys(source_name(run, result) for result in results), most=4),
-            "Benchmarks": _which(results),
-            "Why": why,
-        }
-        for (what, why), results in groups.items()
-    ]
+            groups.setdefault((flag, _flag_reason(row, flag)), []).append(row.result)
+    return groups
+
+
+def skipped_and_flagged(run: Run, rows: Sequence[Row]) -> Section:
+    """The section on what failed, was skipped or was flagged, with a row for each reason."""
+    records = []
+    for (what, why), results in _group_by_reason(run, rows).items():
+        sources = dict.fromkeys(source_name(run, result) for result in results)
+        records.append(
+            {
+                "What": what,
+                "Rows": str(len(results)),
+                "On": listed(sources, most=4),
+                "Benchmarks": _name_benchmarks(results),
+                "Why": why,
+            }
+        )
+    statuses = [result.status for result in run.results]
     counts = {
-        "failed": sum(result.status == "failed" for result in run.results),
-        "skipped": sum(result.status == "skipped" for result in run.results),
-        "flagged": sum(bool(row.flags) for row in rows),
+        "failed": statuses.count("failed"),
+        "skipped": statuses.count("skipped"),
+        "flagged": len([row for row in rows if row.flags]),
     }
-    said = listed(f"{count} {what}" for what, count in counts.items() if count)
+    tally = listed(f"{count} {what}" for what, count in counts.items() if count)
+    answer = f"This run has {counted(len(run.results), 'benchmark')}, with {tally}." if tally else "Nothing."
+    failures = [record for record in records if record["What"] == "failed"]
     return Section(
-        "skipped",
-        "What was skipped or flagged, and why?",
-        [f"This run has {counted(len(run.results), 'benchmark')}, with {said}." if said else "Nothing."],
-        in_markdown=bool(counts["failed"] or counts["skipped"]),
+        name="skipped",
+        question="What was skipped or flagged, and why?",
+        answer=[answer],
         table=text_table(records),
-        open_rows=12,
+        open_rows=max(OPEN_ROWS, len(failures)),
+        in_markdown=counts["failed"] + counts["skipped"] > 0,
     )
 
 
-def _shape(evidence: Json) -> str:
-    text = ", ".join(f"{name} {value}" for name, value in evidence.get("shape", {}).items())
+def _launch_configuration(evidence: Json) -> str:
+    """A result's launch configuration in words, with how many were tried. It may have none."""
+    settings = ", ".join(f"{name} {value}" for name, value in evidence.get("shape", {}).items())
     tried = evidence.get("shapes_tried", 1)
-    return f"{text} (best of {tried})" if text and tried > 1 else text
+    return f"{settings} (best of {tried})" if settings and tried > 1 else settings
+
+
+def _audit_record(run: Run, results: Sequence[Result]) -> dict[str, str]:
+    """One row of the audit's table, for results whose machine code shows the same."""
+    configurations = dict.fromkeys(_launch_configuration(result.evidence) for result in results)
+    hashes = dict.fromkeys(str(result.evidence.get("code_hash", ""))[:HASH_CHARACTERS] for result in results)
+    return {
+        "Benchmark": _name_benchmarks(results),
+        "On": source_name(run, results[0]),
+        "The machine code shows": "; ".join(results[0].evidence["audit"]),
+        "Launch configuration": listed((text for text in configurations if text), most=2),
+        "Code hash": listed(hashes, most=2),
+    }
 
 
 def audit(rows: Rows) -> Section:
+    """The section on what the audit found in each benchmark's machine code, and what it left out."""
     audited = rows.keep(lambda row: row.result.evidence.get("audit"))
-    alike = audited.one_of_each_model().groups(
+    groups = audited.one_of_each_model().groups(
         lambda row: (source_name(rows.run, row.result), row.result.family, row.result.name, *row["audit"])
     )
     records = []
-    for group in alike.values():
-        results = [row.result for row in group]
-        hashes = dict.fromkeys(str(result.evidence.get("code_hash", ""))[:12] for result in results)
-        records.append(
-            {
-                "Benchmark": _which(results),
-                "On": source_name(rows.run, results[0]),
-                "The machine code shows": "; ".join(results[0].evidence["audit"]),
-                "Launch configuration": listed(
-                    dict.fromkeys(filter(None, (_shape(r.evidence) for r in results))), most=2
-                ),
-                "Code hash": listed(hashes, most=2),
-            }
-        )
-    said = f"The machine code behind {len(audited)} of {counted(len(rows), 'valid result')} was audited."
-    if rest := [row.result for row in rows if not row.result.evidence.get("audit")]:
-        names = dict.fromkeys(f"{result.family} {result.name}" for result in rest)
-        said += f" That leaves out {listed(names, most=8)}."
-    question = "Does the machine code do the counted work?"
-    return Section("audit", question, [said], table=text_table(records), in_markdown=False)
+    for group in groups.values():
+        records.append(_audit_record(rows.run, [row.result for row in group]))
+    answer = f"The machine code behind {len(audited)} of {counted(len(rows), 'valid result')} was audited."
+    not_audited = [row.result for row in rows if not row.result.evidence.get("audit")]
+    if not_audited:
+        names = dict.fromkeys(f"{result.family} {result.name}" for result in not_audited)
+        answer += f" That leaves out {listed(names, most=8)}."
+    return Section(
+        name="audit",
+        question="Does the machine code do the counted work?",
+        answer=[answer],
+        table=text_table(records),
+        in_markdown=False,
+    )
 
 
 def _gpu_info(gpu: Gpu) -> dict[str, str]:
-    return {
+    """A GPU's attributes as text, with those of its board that NVML gave."""
+    info = {
         "model": gpu.name,
         "UUID": gpu.uuid,
         "PCI address": gpu.pci_bus_id,
@@ -107,33 +135,45 @@ def _gpu_info(gpu: Gpu) -> dict[str, str]:
         "memory bus": f"{gpu.bus_bits} bits at {number(gpu.memory_clock_mhz)} MHz",
         "L2": binary(gpu.l2_bytes),
         "ECC": "on" if gpu.ecc else "off",
-        **{name: text for name, text in (("VBIOS", gpu.board.vbios), ("serial", gpu.board.serial)) if text},
-    } | ({"power limit": f"{number(watts)} W"} if (watts := gpu.board.power_limit_w) else {})
+    }
+    if gpu.board.vbios:
+        info["VBIOS"] = gpu.board.vbios
+    if gpu.board.serial:
+        info["serial"] = gpu.board.serial
+    if gpu.board.power_limit_w:
+        info["power limit"] = f"{number(gpu.board.power_limit_w)} W"
+    return info
 
 
 def device_info(run: Run, name_of: Callable[[Run, str], str] = place_name) -> dict[str, str]:
-    """The machine and its software, as text."""
-    gpus = {f"{name_of(run, gpu.device)} {name}": v for gpu in run.gpus for name, v in _gpu_info(gpu).items()}
-    cpu = {
+    """The machine and its software, as text. `name_of` names a GPU, to go before each of its attributes."""
+    info = {}
+    for gpu in run.gpus:
+        for attribute, value in _gpu_info(gpu).items():
+            info[f"{name_of(run, gpu.device)} {attribute}"] = value
+    info |= {
         "CPU model": run.cpu.model,
         "CPU cores": str(len(run.cpu.cores)),
         "CPU vector widths": ", ".join(run.cpu.widths),
         "CPU caches": ", ".join(map(binary, run.cpu.cache_bytes)),
+        "system": run.system,
+        "mode": run.mode,
     }
-    return gpus | cpu | {"system": run.system, "mode": run.mode} | run.versions
+    return info | run.versions
 
 
 def setup(run: Run) -> Section:
-    driver = f", with driver {run.versions['driver']}" if "driver" in run.versions else ""
+    """The section that lists the hardware and every version."""
+    ran_on = f"It ran on {run.system or 'an unknown system'}"
+    if "driver" in run.versions:
+        ran_on += f", with driver {run.versions['driver']}"
+    records = [
+        {"What": name, "Value": value} for name, value in device_info(run, device_name).items() if value
+    ]
     return Section(
-        "setup",
-        "What was it measured with?",
-        [
-            f"It ran on {run.system or 'an unknown system'}{driver}. "
-            "The table has the hardware and every version."
-        ],
+        name="setup",
+        question="What was it measured with?",
+        answer=[f"{ran_on}. The table has the hardware and every version."],
+        table=text_table(records),
         in_markdown=False,
-        table=text_table(
-            [{"What": name, "Value": value} for name, value in device_info(run, device_name).items() if value]
-        ),
     )

@@ -1,44 +1,54 @@
 """What a CPU's cores are worth: how they scale, and how its two kinds differ."""
 
-from warpmeter.reports.analysis.rows import Row, Rows, each
+from contextlib import suppress
+
+from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
 from warpmeter.reports.format import Estimate, counted, percent
 
-LINEAR = 0.85  # of the cores' number
+LINEAR_SCALING_SHARE = 0.85  # cores whose speed-up is this share of their number need no remark
 
 
-def _peak(rows: Rows) -> Rows:
+def _fp32_rows(rows: Rows) -> Rows:
+    """The CPU's rows of fp32 FMAs, from the whole run."""
     return rows.everything().where(device="cpu", family="fma", dtype="fp32")
 
 
 def one_core(rows: Rows, dtype: str = "fp32") -> Row:
-    """All cores over their number would understate it, where they share or differ."""
+    """The peak measured on one core. All cores over their number is less, where they share or differ."""
     return rows.everything().where(device="cpu", family="fma").get("peak", dtype=dtype, threads=1)
 
 
 def scaling(rows: Rows) -> Estimate:
     """All cores' fp32 over one's, in cycles, so that a lower clock does not count."""
-    one, every = _peak(rows).ends("threads", "peak")
-    return every.per_cycle / one.per_cycle
+    on_one, on_all = _fp32_rows(rows).ends("threads", "peak")
+    return on_all.per_cycle / on_one.per_cycle
 
 
-def _kinds(rows: Rows) -> str:
+def _two_kinds(rows: Rows) -> str:
+    """Count the performance and the efficiency cores, and compare their speed if that was measured."""
     cpu = rows.run.cpu
-    slow = len(cpu.efficiency_cores)
-    share = each(lambda peak: peak.get("efficiency_core").estimate / one_core(rows).estimate, [_peak(rows)])
-    kinds = f"{counted(len(cpu.cores) - slow, 'performance core')} and {counted(slow, 'efficiency core')}"
-    rate = "".join(f", each at {percent(one)} of a performance core's fp32" for one in share)
-    return f"The CPU has {kinds}{rate}."
-
-
-def _scaling(rows: Rows) -> str:
-    cpu, like = rows.run.cpu, scaling(rows)
-    if like.high >= LINEAR * len(cpu.cores):
-        return ""
-    if cpu.virtual:
-        return f"The {len(cpu.cores)} virtual CPUs scale like {like} cores, so some of them share a core."
-    return f"The CPU's {len(cpu.cores)} cores scale like {like}, so they are shared or busy."
+    efficiency_cores = counted(len(cpu.efficiency_cores), "efficiency core")
+    performance_cores = counted(len(cpu.cores) - len(cpu.efficiency_cores), "performance core")
+    sentence = f"The CPU has {performance_cores} and {efficiency_cores}"
+    with suppress(Unmeasured):
+        share = _fp32_rows(rows).get("efficiency_core").estimate / one_core(rows).estimate
+        sentence += f", each at {percent(share)} of a performance core's fp32"
+    return f"{sentence}."
 
 
 def cores_in_words(rows: Rows) -> list[str]:
-    """Nothing, where the cores are alike and scale with their number."""
-    return [said for said in each(_kinds if rows.run.cpu.efficiency_cores else _scaling, [rows]) if said]
+    """A sentence on cores that differ or scale badly. Cores that are alike and scale well get none."""
+    cpu = rows.run.cpu
+    if cpu.efficiency_cores:
+        return [_two_kinds(rows)]
+    try:
+        speed_up = scaling(rows)
+    except Unmeasured:
+        return []
+    count = len(cpu.cores)
+    if speed_up.high >= LINEAR_SCALING_SHARE * count:
+        return []
+    only = f"are only {speed_up} times as fast as one"
+    if cpu.virtual:
+        return [f"Together the {count} virtual CPUs {only}, so some share a physical core."]
+    return [f"Together the CPU's {count} cores {only}, so some share a physical core or are busy."]

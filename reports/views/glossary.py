@@ -45,20 +45,27 @@ TERMS = {
 }
 
 
+def _is_used(words: str, text: str) -> bool:
+    """Whether the text has any of a term's comma-separated words, in the singular or the plural."""
+    alternatives = "|".join(re.escape(word) for word in words.split(", "))
+    return re.search(rf"\b({alternatives})s?\b", text) is not None
+
+
 def with_glossary(page: Page) -> Page:
+    """The page, ending with a glossary of the terms in its prose and its tables, if it has any."""
     tables = [section.table for section in (*page.glance, *page.sections) if section.table is not None]
     text = " ".join([*page.prose, *(table.to_csv() for table in tables)])
-    used = [
-        {"Word": words, "Meaning": meaning}
-        for words, meaning in TERMS.items()
-        if re.search(rf"\b({'|'.join(map(re.escape, words.split(', ')))})s?\b", text)
+    records = [
+        {"Word": words, "Meaning": meaning} for words, meaning in TERMS.items() if _is_used(words, text)
     ]
+    if not records:
+        return page
     glossary = Section(
-        "glossary",
-        "What do the words mean?",
-        [],
-        table=text_table(used),
-        open_rows=len(TERMS),
+        name="glossary",
+        question="What do the words mean?",
+        answer=[],
+        table=text_table(records),
+        open_rows=len(records),
         in_markdown=False,
     )
-    return replace(page, sections=[*page.sections, *[glossary] * bool(used)])
+    return replace(page, sections=[*page.sections, glossary])

@@ -24,133 +24,201 @@ from warpmeter.reports.format import (
 from warpmeter.reports.render.document import text_table
 from warpmeter.reports.views.families.fma import scalar_core
 
-REFERENCE, OLDER = "Reference", "~"
+REFERENCE = "Reference"  # the column with our own results for the same model
+OTHER_METHOD_MARK = "~"  # on a reference result from another benchmark, or another version of it
+OF_PEAK_MARK = "*"  # on a share of the theoretical peak, where there is no datasheet
+MOST_OWN_ROWS = 40  # of a user's benchmarks, in a summary
+SLOWEST_FIRST = "The slowest come first."
 
 
 def title(run: Run) -> str:
     """The hardware that was measured."""
-    models = Counter(gpu.name for gpu in run.gpus).items()
-    return listed(name if count == 1 else f"{count}x {name}" for name, count in models) or run.cpu.model
+    models = Counter(gpu.name for gpu in run.gpus)
+    if not models:
+        return run.cpu.model
+    return listed(name if count == 1 else f"{count}x {name}" for name, count in models.items())
 
 
 def subtitle(run: Run) -> str:
-    host = f"{run.cpu.model}, " * bool(run.gpus) + counted(len(run.cpu.cores), "core")
-    when = f"{datetime.fromisoformat(run.started).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
-    commit = run.commit.id and f"commit {run.commit.id[:7]}" + " with changes" * bool(run.commit.dirty)
-    own = any(result.own for result in run.results)
-    return " | ".join(filter(None, [run.label, host, f"{run.mode} run", when, commit if own else ""]))
+    """The run's label, host, mode and time, and for a user's own benchmarks their commit."""
+    parts = []
+    if run.label:
+        parts.append(run.label)
+    cores = counted(len(run.cpu.cores), "core")
+    parts.append(f"{run.cpu.model}, {cores}" if run.gpus else cores)
+    parts.append(f"{run.mode} run")
+    parts.append(f"{datetime.fromisoformat(run.started).astimezone(UTC):%Y-%m-%d %H:%M} UTC")
+    if run.commit.id and any(result.own for result in run.results):
+        commit = f"commit {run.commit.id[:7]}"
+        parts.append(f"{commit} with changes" if run.commit.dirty else commit)
+    return " | ".join(parts)
 
 
 def _gpu_lead(analysis: Analysis, row: Row) -> str:
+    """A GPU's arithmetic, against its datasheet and against the CPU."""
+    paragraph = f"In {ARITHMETIC} it reaches {row}"
     if row.has_datasheet:
-        stated = number(row.datasheet / scale(row.result.value, row.result.unit)[0])
-        share = f"{percent(row.of_datasheet)} of {row.whose_datasheet} {stated}"
-    else:
-        share = f"{percent(row.of_peak)} of its theoretical peak" if row.has_peak else ""
-    said = ", ".join(filter(None, [f"In {ARITHMETIC} it reaches {row}", share])) + "."
-    if baseline := analysis.on_cpu(row):
-        said += f" That is {as_fast(row.estimate, baseline.estimate)} this machine's CPU."
-    return said
+        divisor, _ = scale(row.result.value, row.result.unit)
+        stated = number(row.datasheet / divisor)
+        paragraph += f", {percent(row.of_datasheet)} of {row.whose_datasheet} {stated}"
+    elif row.has_peak:
+        paragraph += f", {percent(row.of_peak)} of its theoretical peak"
+    paragraph += "."
+    if on_cpu := analysis.on_cpu(row):
+        paragraph += f" That is {as_fast(row.estimate, on_cpu.estimate)} this machine's CPU."
+    return paragraph
 
 
 def _cpu_lead(analysis: Analysis, row: Row) -> str:
-    said = f"In {ARITHMETIC} it reaches {row}{on_cores(row)}."
+    """The CPU's arithmetic, against one core without SIMD."""
+    paragraph = f"In {ARITHMETIC} it reaches {row}{on_cores(row)}."
     for scalar in scalar_core(analysis.rows):
-        said += f" That is {as_fast(row.estimate, scalar.estimate)} one core without SIMD."
-    return said
+        paragraph += f" That is {as_fast(row.estimate, scalar.estimate)} one core without SIMD."
+    return paragraph
 
 
-def _who(gpu: Rows) -> str:
-    """With its model, where a machine has several."""
-    return f"{gpu.who} ({gpu.gpu.name})" if len({other.name for other in gpu.run.gpus}) > 1 else gpu.who
+def _gpu_name(gpu: Rows) -> str:
+    """Name a GPU, with its model where a machine has several models."""
+    models = {other.name for other in gpu.run.gpus}
+    return f"{gpu.who} ({gpu.gpu.name})" if len(models) > 1 else gpu.who
 
 
 def lead(analysis: Analysis) -> list[str]:
-    """A paragraph for each model of GPU, or else for the CPU."""
-    rows, gpus = analysis.rows, len(analysis.run.gpus)
-    said = [
-        f"{_who(gpu)}: " * (gpus > 1) + _gpu_lead(analysis, analysis.headlines[gpu.device][ARITHMETIC])
-        for gpu in rows.where(label=ARITHMETIC).on("gpu").one_of_each_model().devices()
-    ]
-    if not said and (row := analysis.headlines["cpu"].get(ARITHMETIC)) and row.result.label:
-        said = ["CPU: " * bool(gpus) + _cpu_lead(analysis, row)]
-    if said or not rows:
-        return said or ["Nothing valid was measured."]
-    return [f"{counted(len(rows), 'result')}, of {', '.join(rows.groups(lambda row: row.result.family))}."]
+    """The opening: a paragraph for each model of GPU, or else for the CPU, or else a count of results."""
+    rows = analysis.rows
+    if not rows:
+        return ["Nothing valid was measured."]
+    paragraphs = []
+    for gpu in rows.where(label=ARITHMETIC).on("gpu").one_of_each_model().devices():
+        paragraph = _gpu_lead(analysis, analysis.headlines[gpu.device][ARITHMETIC])
+        paragraphs.append(f"{_gpu_name(gpu)}: {paragraph}" if len(analysis.run.gpus) > 1 else paragraph)
+    if paragraphs:
+        return paragraphs
+    on_cpu = analysis.headlines["cpu"].get(ARITHMETIC)
+    if on_cpu and on_cpu.result.label:
+        paragraph = _cpu_lead(analysis, on_cpu)
+        return [f"CPU: {paragraph}" if analysis.run.gpus else paragraph]
+    families = rows.groups(lambda row: row.result.family)
+    return [f"{counted(len(rows), 'result')}, of {', '.join(families)}."]
 
 
-def _gpu_cells(analysis: Analysis, gpu: Rows, row: Row) -> dict[str, str]:
-    versions = gpu.where(label=row.result.label).groups(lambda other: other.result.frontend)
-    cells = {f"{gpu.who} {frontend}": str(leading(rivals)) for frontend, rivals in versions.items()}
-    if row.saturates and (row.has_datasheet or row.has_peak):
-        cells["Of spec"] = percent(row.of_datasheet) if row.has_datasheet else f"{percent(row.of_peak)}*"
-    if not (baseline := analysis.on_cpu(row)):
-        return cells | {"CPU": ""}
-    level = f" ({baseline['level']})" if baseline.result.label != row.result.label else ""
-    return cells | {"CPU": f"{baseline}{level}", "GPU/CPU": times(row.speed / baseline.speed)}
+def _labelled(analysis: Analysis, device: str) -> dict[str, Row]:
+    """A device's headline results that have a label, by that label."""
+    return {label: row for label, row in analysis.headlines[device].items() if row.result.label}
 
 
-def _reference(analysis: Analysis, device: str, label: str) -> str:
-    row, known = analysis.headlines[device].get(label), known_results(analysis.run, device).get(label)
-    return f"{known}{OLDER * known.predates(row)}" if row and known else ""
+def _reference_cell(analysis: Analysis, row: Row) -> str:
+    """Our own result for this model and label, or nothing."""
+    known = known_results(analysis.run, row.result.device).get(row.result.label)
+    if not known:
+        return ""
+    return f"{known}{OTHER_METHOD_MARK}" if known.predates(row) else str(known)
+
+
+def _share_cell(row: Row) -> str:
+    """A result's share of the datasheet or else of the peak, if it is meant to come near one."""
+    if row.saturates and row.has_datasheet:
+        return percent(row.of_datasheet)
+    if row.saturates and row.has_peak:
+        return f"{percent(row.of_peak)}{OF_PEAK_MARK}"
+    return ""
+
+
+def _cpu_cells(analysis: Analysis, row: Row) -> dict[str, str]:
+    """The CPU's counterpart of a GPU's result, and their ratio."""
+    on_cpu = analysis.on_cpu(row)
+    if not on_cpu:
+        return {}
+    value = str(on_cpu)
+    if on_cpu.result.label != row.result.label:
+        value += f" ({on_cpu['level']})"
+    return {"CPU": value, "GPU/CPU": times(row.speed / on_cpu.speed)}
+
+
+def _gpu_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
+    """One GPU's labelled results, with a column for each front end."""
+    records = []
+    frontend_columns = set()
+    for label, row in _labelled(analysis, gpu.device).items():
+        by_frontend = gpu.where(label=label).groups(lambda other: other.result.frontend)
+        values = {f"{gpu.who} {frontend}": str(leading(rows)) for frontend, rows in by_frontend.items()}
+        frontend_columns |= set(values)
+        record = {"Result": label, "Of spec": _share_cell(row), REFERENCE: _reference_cell(analysis, row)}
+        records.append(record | values | _cpu_cells(analysis, row))
+    table = text_table(records)
+    order = ["Result", *sorted(frontend_columns), "Of spec", REFERENCE, "CPU", "GPU/CPU"]
+    return table[[column for column in order if column in table]]
+
+
+def _cpu_table(analysis: Analysis, with_reference: bool) -> pd.DataFrame:
+    """The CPU's labelled results."""
+    records = []
+    for label, row in _labelled(analysis, "cpu").items():
+        record = {"Result": label, "CPU": str(row)}
+        if with_reference:
+            record[REFERENCE] = _reference_cell(analysis, row)
+        records.append(record)
+    return text_table(records)
 
 
 def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
-    """The labelled results of each model of GPU, with the CPU's and the reference run's beside them."""
-    labelled = {
-        device: {label: row for label, row in rows.items() if row.result.label}
-        for device, rows in analysis.headlines.items()
-    }
-    made, cpu = {}, labelled["cpu"]
-    for at, gpu in enumerate(analysis.gpus or [analysis.rows.on("gpu")]):
-        found = labelled[gpu.device] if gpu else {}
-        records = [
-            {"Result": label, "CPU": str(cpu.get(label, ""))}
-            | (_gpu_cells(analysis, gpu, found[label]) if label in found else {})
-            | {REFERENCE: _reference(analysis, gpu.device if gpu else "cpu", label)}
-            for label in found or (() if at else cpu)
-        ]
-        if records:
-            table = text_table(records)
-            last = [column for column in ("Of spec", REFERENCE, "CPU", "GPU/CPU") if column in table]
-            last.sort(key=lambda column: column == REFERENCE and not gpu)
-            made[_who(gpu) if gpu else "CPU"] = table[
-                ["Result", *sorted({*table} - {"Result", *last}), *last]
-            ]
-    return made
+    """The labelled results of each model of GPU, with the CPU's and the reference run's beside them.
+
+    The CPU's stand alone where there is no GPU, or the first one has no labelled result.
+    """
+    gpus = analysis.gpus
+    by_name = {_gpu_name(gpu): _gpu_table(analysis, gpu) for gpu in gpus}
+    if not gpus:
+        by_name["CPU"] = _cpu_table(analysis, with_reference=True)
+    elif not _labelled(analysis, gpus[0].device):
+        by_name[_gpu_name(gpus[0])] = _cpu_table(analysis, with_reference=False)
+    return {name: table for name, table in by_name.items() if not table.empty}
 
 
 def footnote(table: pd.DataFrame) -> str:
-    starred = any(cell.endswith("*") for cell in table.get("Of spec", ()))
-    older = any(cell.endswith(OLDER) for cell in table.get(REFERENCE, ()))
-    notes = {
-        "* Of the theoretical peak.": starred,
-        f"{REFERENCE}: our run of this model{f' ({OLDER} by another method)' * older}.": REFERENCE in table,
-    }
-    return " ".join(note for note, needed in notes.items() if needed)
+    """Explain the marks and the reference column of a headline table, as far as it has them."""
+    notes = []
+    if any(cell.endswith(OF_PEAK_MARK) for cell in table.get("Of spec", ())):
+        notes.append(f"{OF_PEAK_MARK} Of the theoretical peak.")
+    if REFERENCE in table:
+        note = f"{REFERENCE}: our run of this model"
+        if any(cell.endswith(OTHER_METHOD_MARK) for cell in table[REFERENCE]):
+            note += f" ({OTHER_METHOD_MARK} by another method)"
+        notes.append(f"{note}.")
+    return " ".join(notes)
 
 
-def _call_time(row: Row) -> str:
-    """A rate is the declared work over this."""
+def _call_time_cell(row: Row) -> str:
+    """The time of one call. For a rate, that is the declared work over the rate."""
     if row.result.unit in TIMES:
         return str(row)
     work = row.result.evidence.get("work_per_call")
     return quantity(exactly(work) / row.estimate, "ns") if work else ""
 
 
+def _call_time_ns(row: Row) -> float:
+    """The median time of one call, or 0 for a rate whose work is unknown."""
+    if row.result.unit in TIMES:
+        return row.result.value
+    return float(row.result.evidence.get("work_per_call", 0) / row.result.value)
+
+
 def own_table(analysis: Analysis) -> pd.DataFrame:
-    """The user's own benchmarks."""
-    rows = analysis.rows.where(own=True).one_of_each_model()
-    several = len({row.result.family for row in rows}) > 1
-    return text_table(
-        [
+    """The user's own benchmarks, as they ran. If there are more than a summary shows, the slowest first."""
+    rows = list(analysis.rows.where(own=True).one_of_each_model())
+    if len(rows) > MOST_OWN_ROWS:
+        rows.sort(key=_call_time_ns, reverse=True)
+    files = {row.result.family for row in rows}
+    records = []
+    for row in rows:
+        name = describe(row.result)
+        records.append(
             {
-                "Benchmark": f"{row.result.family} " * several + describe(row.result),
+                "Benchmark": f"{row.result.family} {name}" if len(files) > 1 else name,
                 "On": source_name(analysis.run, row.result),
-                "Time": _call_time(row),
+                "Time": _call_time_cell(row),
                 "Rate": "" if row.result.unit in TIMES else str(row),
                 "Share": share_in_words(row),
             }
-            for row in rows
-        ]
-    )
+        )
+    return text_table(records)

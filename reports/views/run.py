@@ -1,4 +1,8 @@
-"""The report of one run, section by section."""
+"""The report of one run, section by section.
+
+`report.md` gets the first screen, the headline tables, every fault, the table of GPUs, what failed or was
+skipped, and the families that `families_in_words` names.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,22 +10,48 @@ from dataclasses import replace
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.views import appendix, energy, headlines, overview, verdict
-from warpmeter.reports.views.families import family_sections
+from warpmeter.reports.views.families import family_sections, in_order
 from warpmeter.reports.views.glossary import with_glossary
+from warpmeter.reports.views.importance import families_in_words, has_headline_table
+
+# How much of a family's table is open where a summary answers several families. It holds the copies between
+# 8 GPUs, one way and both ways.
+OPEN_ROWS_AMONG_FAMILIES = 16
+
+
+def _html_only(sections: Sequence[Section]) -> list[Section]:
+    return [replace(section, in_markdown=False) for section in sections]
+
+
+def _family_sections(analysis: Analysis) -> list[Section]:
+    """Every family's sections. `report.md` gets all of a lone family, or the first of each of several."""
+    in_words = families_in_words(analysis)
+    families = analysis.rows.groups(lambda row: row.result.family)
+    sections = []
+    for name in in_order(set(families)):
+        answers = family_sections(families[name])
+        if name not in in_words or not answers:
+            sections += _html_only(answers)
+        elif len(in_words) == 1:
+            sections += answers
+        else:
+            first, *others = answers
+            sections.append(replace(first, open_rows=min(first.open_rows, OPEN_ROWS_AMONG_FAMILIES)))
+            sections += _html_only(others)
+    return sections
 
 
 def run_page(analysis: Analysis, gate: Sequence[Section] = ()) -> Page:
-    run, cards, tables = analysis.run, overview.glance(analysis), overview.headline_sections(analysis)
-    if len(cards) < 2:  # then the first screen has room for the tables
-        cards, tables = tables + cards, []
-    # Beside the headline table, a job's summary has words only for a sustained load.
-    has_headlines = any(row.result.label for row in analysis.rows)
-    answers = [
-        replace(section, in_markdown=section.name == "sustain" or not has_headlines)
-        for section in (*energy.energy_section(analysis), *family_sections(analysis.rows))
-    ]
-    sections = [*gate, *tables, *verdict.verdict_section(analysis), *verdict.every_gpu(analysis), *answers]
-    sections += [appendix.gaps(run, analysis.measured), appendix.audit(analysis.rows), appendix.setup(run)]
+    """The page of one run. The `gate` sections come straight after the first screen."""
+    run = analysis.run
+    first_screen = overview.glance(analysis)
+    tables = overview.headline_sections(analysis)
+    if len(first_screen) < 2:  # then it has room for the tables
+        first_screen = tables + first_screen
+        tables = []
+    energy_sections = energy.energy_section(analysis)
+    if has_headline_table(analysis):
+        energy_sections = _html_only(energy_sections)
     page = Page(
         title=headlines.title(run),
         subtitle=headlines.subtitle(run),
@@ -29,8 +59,18 @@ def run_page(analysis: Analysis, gate: Sequence[Section] = ()) -> Page:
         verdict=verdict.health(analysis),
         tone=verdict.tone(analysis),
         notices=[notice.text for notice in analysis.notices],
-        glance=cards,
-        sections=sections,
+        glance=first_screen,
+        sections=[
+            *gate,
+            *tables,
+            *verdict.verdict_section(analysis),
+            *verdict.every_gpu(analysis),
+            *energy_sections,
+            *_family_sections(analysis),
+            appendix.skipped_and_flagged(run, analysis.measured),
+            appendix.audit(analysis.rows),
+            appendix.setup(run),
+        ],
         command=run.command,
     )
     return with_glossary(page)

@@ -12,124 +12,177 @@ from warpmeter.reports.render.charts import Bar, bar_plot
 from warpmeter.reports.render.document import Section, text_table
 
 MOST_IN_WORDS = 8
-SHOWN = (ARITHMETIC, MEMORY, "tensor fp16", "copy to device")  # the labels that fit one line for each GPU
+FAULTS_AT_TOP = 3  # of a page; the verdict's own section has them all
+WARNINGS_AT_TOP = 2
+TABLED_LABELS = (ARITHMETIC, MEMORY, "tensor fp16", "copy to device")  # those that fit one line for each GPU
+PLOTTED_LABELS = (ARITHMETIC, MEMORY)
 
 
-def _where(analysis: Analysis, check: Check) -> str:
-    return f"{device_name(analysis.run, check.device)} {check.name}" if check.device else check.name
+def _check_name(analysis: Analysis, check: Check) -> str:
+    """The check's name, after its GPU if it has one: `gpu1 dram`."""
+    if not check.device:
+        return check.name
+    return f"{device_name(analysis.run, check.device)} {check.name}"
+
+
+def _in_words(analysis: Analysis, check: Check) -> str:
+    return f"{_check_name(analysis, check)}: {check.text}"
+
+
+def faults(analysis: Analysis) -> list[str]:
+    """All that stands against the machine, in words. What a run left out counts only when accepting."""
+    failed = [check for check in analysis.verdict.checks if check.fails]
+    if not analysis.run.expect:
+        failed = [check for check in failed if check.status == "low"]
+    return [_in_words(analysis, check) for check in failed]
 
 
 def low_checks(analysis: Analysis, most: int = MOST_IN_WORDS) -> list[str]:
-    """What stands against the machine, in words. What a run left out counts only when accepting."""
-    against = [c for c in analysis.verdict.checks if c.fails and (c.status == "low" or analysis.run.expect)]
-    said = [f"{_where(analysis, check)}: {check.text}" for check in against[:most]]
-    return said + [f"And {len(against) - most} more, in verdict.json."] * (len(against) > most)
+    """The first `most` faults, and then how many others there are."""
+    found = faults(analysis)
+    if len(found) <= most:
+        return found
+    return [*found[:most], f"And {len(found) - most} more, in verdict.json."]
 
 
-def warnings(analysis: Analysis, most: int) -> list[str]:
-    warned = [check for check in analysis.verdict.checks if check.status == "warning"]
-    return [f"{_where(analysis, check)}: {check.text}" for check in warned[:most]]
+def _warnings(analysis: Analysis) -> list[str]:
+    return [_in_words(analysis, check) for check in analysis.verdict.checks if check.status == "warning"]
+
+
+def first_warnings(analysis: Analysis) -> list[str]:
+    """The warnings that a summary spells out. The verdict's one line names the others."""
+    return _warnings(analysis)[:WARNINGS_AT_TOP]
 
 
 def tone(analysis: Analysis) -> str:
-    checks = (check for check in analysis.verdict.checks if check.name != "unread")
-    fine = all(check.status == "as expected" or check.waived for check in checks)
-    return "bad" if low_checks(analysis) else "good" if fine else "open"
+    """The verdict's `Page.tone`."""
+    if faults(analysis):
+        return "bad"
+    checks = [check for check in analysis.verdict.checks if check.name != "unread"]
+    if all(check.status == "as expected" or check.waived for check in checks):
+        return "good"
+    return "open"
 
 
 def is_judged(analysis: Analysis) -> bool:
-    """Users' own benchmarks do not try the GPU's health, so only a fault that they meet is worth a word."""
-    run, checks = analysis.run, analysis.verdict.checks
-    return bool(checks) and (bool(run.expect) or not run.results or not all(r.own for r in run.results))
+    """Whether a report of this run states a verdict.
+
+    Users' own benchmarks do not try the GPU's health, so only a fault that they meet is worth a word.
+    """
+    run = analysis.run
+    if not analysis.verdict.checks:
+        return False
+    if run.expect or not run.results:
+        return True
+    return not all(result.own for result in run.results)
 
 
-def findings(analysis: Analysis) -> list[str]:
-    return low_checks(analysis, most=3) or warnings(analysis, most=2)
+def _is_it_healthy(analysis: Analysis) -> str:
+    """The verdict in one short sentence."""
+    checks = analysis.verdict.checks
+    subject = "GPU" if len(analysis.run.gpus) == 1 else "node"
+    if tone(analysis) == "bad":
+        return f"Something is wrong with this {subject}."
+    if any(check.waived for check in checks):
+        return "No check failed, except those that were waived."
+    if tone(analysis) == "good":
+        return f"This {subject} is healthy in all that was checked."
+    if any(check.status == "warning" for check in checks):
+        return "No check failed, but there is a warning."
+    return "No check failed, but not all could be made."
 
 
 def health(analysis: Analysis) -> list[str]:
     """Whether the machine is healthy, and then why."""
-    if not is_judged(analysis):
-        return ["The GPU showed a fault.", *faults] if (faults := low_checks(analysis, most=3)) else []
-    checks, it = analysis.verdict.checks, "GPU" if len(analysis.run.gpus) == 1 else "node"
-    answers = {
-        f"Something is wrong with this {it}.": tone(analysis) == "bad",
-        "No check failed, but for those that were waived.": any(check.waived for check in checks),
-        f"This {it} is healthy in all that was checked.": tone(analysis) == "good",
-        "No check failed, but there is a warning.": any(check.status == "warning" for check in checks),
-        "No check failed, but not all could be made.": True,
-    }
-    return [
-        next(said for said, holds in answers.items() if holds),
-        analysis.verdict.summary,
-        *findings(analysis),
-    ]
+    if is_judged(analysis):
+        reasons = low_checks(analysis, most=FAULTS_AT_TOP) or first_warnings(analysis)
+        return [_is_it_healthy(analysis), analysis.verdict.summary, *reasons]
+    if found := faults(analysis):
+        return ["The GPU showed a fault.", *found]
+    return []
 
 
 def verdict_section(analysis: Analysis) -> list[Section]:
+    """Every check, if the run is judged. `report.md` gets it when the top of the page lacks some faults."""
+    if not is_judged(analysis):
+        return []
     checks = analysis.verdict.checks
     records = [
         {
-            "Check": _where(analysis, check),
-            "Verdict": check.status + " (waived)" * check.waived,
+            "Check": _check_name(analysis, check),
+            "Verdict": f"{check.status} (waived)" if check.waived else check.status,
             "Likely cause": check.cause,
             "Evidence": check.text,
         }
         for check in checks
     ]
-    fine = sum(check.status == "as expected" for check in checks)
-    answer = [f"As expected in {fine} of {counted(len(checks), 'check')}.", *low_checks(analysis)]
-    answer += warnings(analysis, MOST_IN_WORDS)
-    question = "Is it what was paid for?"
-    return [Section("verdict", question, answer, table=text_table(records), in_markdown=False)] * is_judged(
-        analysis
+    as_expected = [check for check in checks if check.status == "as expected"]
+    answer = [f"As expected in {len(as_expected)} of {counted(len(checks), 'check')}."]
+    answer += faults(analysis)
+    answer += _warnings(analysis)[:MOST_IN_WORDS]
+    section = Section(
+        name="verdict",
+        question="Is it what was paid for?",
+        answer=answer,
+        table=text_table(records),
+        in_markdown=len(faults(analysis)) > FAULTS_AT_TOP,
     )
+    return [section]
 
 
 def gpus_table(analysis: Analysis) -> list[dict[str, str]]:
-    return [
-        {"GPU": gpu.device} | {label: str(analysis.headlines[gpu.device].get(label, "")) for label in SHOWN}
-        for gpu in analysis.run.gpus
-    ]
+    """A record for each GPU, with its main results."""
+    records = []
+    for gpu in analysis.run.gpus:
+        rows = analysis.headlines[gpu.device]
+        records.append({"GPU": gpu.device} | {label: str(rows.get(label, "")) for label in TABLED_LABELS})
+    return records
 
 
-def _gpu_by_gpu(analysis: Analysis, label: str) -> Figure:
-    rows = {
-        gpu.device: row for gpu in analysis.run.gpus if (row := analysis.headlines[gpu.device].get(label))
-    }
-    divisor, unit = max((scale(row.result.value, row.result.unit) for row in rows.values()), default=(1, ""))
+def _plot_gpu_by_gpu(analysis: Analysis, label: str) -> Figure:
+    """One headline result, with a bar for each GPU that has it."""
+    headlines = [analysis.headlines[gpu.device] for gpu in analysis.run.gpus]
+    rows = [by_label[label] for by_label in headlines if label in by_label]
+    divisor, unit = max((scale(row.result.value, row.result.unit) for row in rows), default=(1, ""))
     bars = [
         Bar(
-            device,
-            "",
-            style.colour(device),
-            row.estimate / divisor,
-            str(row.estimate / divisor),
-            row.datasheet / divisor,
+            category=row.result.device,
+            series="",
+            colour=style.colour(row.result.device),
+            estimate=row.estimate / divisor,
+            text=str(row.estimate / divisor),
+            limit=row.datasheet / divisor,
         )
-        for device, row in rows.items()
+        for row in rows
     ]
     caption = "Identical GPUs should have bars of the same length."
-    return bar_plot(f"{label}, GPU by GPU", unit, bars, "the datasheet", caption=caption)
+    return bar_plot(f"{label}, GPU by GPU", unit, bars, limit_name="the datasheet", caption=caption)
 
 
 def every_gpu(analysis: Analysis) -> list[Section]:
-    if len(analysis.run.gpus) < 2:
+    """The section that sets a machine's GPUs side by side, if it has several."""
+    gpus = analysis.run.gpus
+    if len(gpus) < 2:
         return []
-    checks = [check for check in analysis.verdict.checks if check.name == "twins"]
-    answer = [f"{check.device}: {check.text}" for check in checks if check.status == "low"]
+    against_identical = [check for check in analysis.verdict.checks if check.name == "twins"]
+    if against_identical:
+        question = "Does any GPU lag identical ones?"
+        lagging = [f"{check.device}: {check.text}" for check in against_identical if check.status == "low"]
+        answer = lagging or ["None does."]
+    else:
+        question = "How do the GPUs compare?"
+        answer = ["No GPU was compared with an identical one."]
     records = [
         cells | {"Model": gpu.name, "UUID": gpu.uuid, "PCI address": gpu.pci_bus_id}
-        for gpu, cells in zip(analysis.run.gpus, gpus_table(analysis), strict=True)
+        for gpu, cells in zip(gpus, gpus_table(analysis), strict=True)
     ]
-    return [
-        Section(
-            "gpus",
-            "Does any GPU lag identical ones?" if checks else "How do the GPUs compare?",
-            answer or ["None does." if checks else "No GPU was compared with an identical one."],
-            note="Other sections show one GPU of each model. results.csv has every result of every GPU.",
-            figures=each(lambda label: _gpu_by_gpu(analysis, label), SHOWN[:2]),
-            table=text_table(records),
-            open_rows=256,
-        )
-    ]
+    section = Section(
+        name="gpus",
+        question=question,
+        answer=answer,
+        note="Other sections show one GPU of each model. results.csv has every result of every GPU.",
+        figures=each(lambda label: _plot_gpu_by_gpu(analysis, label), PLOTTED_LABELS),
+        table=text_table(records),
+        open_rows=len(records),
+    )
+    return [section]

@@ -4,7 +4,7 @@ import base64
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
@@ -20,14 +20,28 @@ from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.render.markdown import markdown
 from warpmeter.reports.render.tables import is_figures
 
+PIXELS_PER_INCH = 100  # of a plot in the page
+MOST_NAME_CHARACTERS = 60  # of an anchor, and of a plot's file
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Picture:
+    """A plot as report.html embeds it."""
+
     title: str
     caption: str
     svg_base64: str
-    width: int
-    height: int
+    width_px: int
+    height_px: int
+
+
+@dataclass(frozen=True)
+class DrawnSection:
+    """A section with its anchor in report.html, and its plots drawn."""
+
+    section: Section
+    anchor: str
+    pictures: list[Picture]
 
 
 @contextmanager
@@ -42,7 +56,16 @@ def writing_to(out: Path) -> Iterator[None]:
         ) from None
 
 
-def _picture(figure: Figure, path: Path) -> Picture:
+def _title(figure: Figure) -> str:
+    """The figure's own title, or else that of its first axes."""
+    if figure.get_suptitle() or not figure.axes:
+        return figure.get_suptitle()
+    return figure.axes[0].get_title()
+
+
+def _draw(figure: Figure, png_path: Path) -> Picture:
+    """Save a figure as a PNG file, and draw it again as SVG for the page."""
+    png_path.parent.mkdir(exist_ok=True)
     svg = io.BytesIO()
     with warnings.catch_warnings():
         # A label in a script that our font lacks is still right in the page, where the browser sets it.
@@ -50,38 +73,50 @@ def _picture(figure: Figure, path: Path) -> Picture:
         if engine := figure.get_layout_engine():
             engine.execute(figure)
             figure.set_layout_engine(None)  # or each file would cost a layout and a second drawing
-        figure.savefig(path, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+        figure.savefig(png_path, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    width, height = (round(inches * 100) for inches in figure.get_size_inches())
-    title = figure.get_suptitle() or next((axes.get_title() for axes in figure.axes), "")
-    return Picture(title, str(figure.get_label()), base64.b64encode(svg.getvalue()).decode(), width, height)
-
-
-def _anchor(name: str, taken: set[str]) -> str:
-    """A name that is safe as a file's on any system, and new."""
-    stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:60] or "section"
-    anchor = next(
-        a for n in range(1, len(taken) + 2) if (a := stem if n == 1 else f"{stem}-{n}") not in taken
+    return Picture(
+        title=_title(figure),
+        caption=str(figure.get_label()),
+        svg_base64=base64.b64encode(svg.getvalue()).decode(),
+        width_px=round(figure.get_figwidth() * PIXELS_PER_INCH),
+        height_px=round(figure.get_figheight() * PIXELS_PER_INCH),
     )
-    taken.add(anchor)
-    return anchor
 
 
-def write_page(page: Page, out: Path) -> None:
+def _claim_name(wanted: str, taken: set[str]) -> str:
+    """Make a name that is safe as a file's on any system and is not yet `taken`, and add it to those."""
+    stem = re.sub(r"[^a-z0-9]+", "-", wanted.lower()).strip("-")[:MOST_NAME_CHARACTERS] or "section"
+    name = stem
+    number = 1
+    while name in taken:
+        number += 1
+        name = f"{stem}-{number}"
+    taken.add(name)
+    return name
+
+
+def _draw_sections(sections: Sequence[Section], plots_folder: Path) -> list[DrawnSection]:
+    """Draw every plot, and give each section an anchor and each plot a file of its own."""
     anchors: set[str] = set()
-    stems: set[str] = set()
+    file_stems: set[str] = set()
+    drawn = []
+    for section in sections:
+        pictures = []
+        for figure in section.figures:
+            stem = _claim_name(section.name, file_stems)
+            pictures.append(_draw(figure, plots_folder / f"{stem}.png"))
+        drawn.append(DrawnSection(section, _claim_name(section.name, anchors), pictures))
+    return drawn
 
-    def drawn(section: Section) -> tuple[Section, str, list[Picture]]:
-        if section.figures:
-            (out / "plots").mkdir(exist_ok=True)
-        paths = [out / "plots" / f"{_anchor(section.name, stems)}.png" for _ in section.figures]
-        return section, _anchor(section.name, anchors), list(map(_picture, section.figures, paths))
 
-    parts = {"glance": list(map(drawn, page.glance)), "sections": list(map(drawn, page.sections))}
+def _html_template() -> jinja2.Template:
+    """The template of report.html. It escapes all text, and drops what is not printable."""
     folder = files(__package__) / "templates"
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(lambda file: (folder / file).read_text(encoding="utf-8")),
         autoescape=True,
+        # A macro's output is a subclass of str, and must stay as it is.
         finalize=lambda value: printable(value) if type(value) is str else value,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -89,13 +124,21 @@ def write_page(page: Page, out: Path) -> None:
         keep_trailing_newline=True,
     )
     environment.filters["is_figures"] = is_figures
-    html = environment.get_template("report.html.j2").render(page=page, **parts)
-    for name, text in (("report.html", html), ("report.md", markdown(page))):
-        (out / name).write_text(text, encoding="utf-8", newline="\n")
+    return environment.get_template("report.html.j2")
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, unless an apostrophe comes first."""
+def write_page(page: Page, out: Path) -> None:
+    """Write `report.html`, `report.md` and `plots/` into the folder `out`."""
+    drawn = _draw_sections([*page.glance, *page.sections], out / "plots")
+    glance = drawn[: len(page.glance)]
+    sections = drawn[len(page.glance) :]
+    html = _html_template().render(page=page, glance=glance, sections=sections)
+    (out / "report.html").write_text(html, encoding="utf-8", newline="\n")
+    (out / "report.md").write_text(markdown(page), encoding="utf-8", newline="\n")
+
+
+def _csv_cell(value: object) -> object:
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
     if not isinstance(value, str):
         return value
     text = printable(value)
@@ -103,7 +146,6 @@ def _cell(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Twelve digits keep every size in bytes whole."""
-    table.map(_cell).rename(columns=_cell).to_csv(
-        path, index=False, float_format="%.12g", lineterminator="\n"
-    )
+    """Write a table as CSV that is safe to open. Twelve digits keep every size in bytes whole."""
+    safe = table.map(_csv_cell).rename(columns=_csv_cell)
+    safe.to_csv(path, index=False, float_format="%.12g", lineterminator="\n")

@@ -1,98 +1,135 @@
 """What `warpmeter warps` prints."""
 
-import math
+import json
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
 
-from warpmeter.reports.warps.model import Launch, Shape, Thread, ravel, threads_of, written
+from warpmeter.reports.warps.model import (
+    GridLaunch,
+    Shape,
+    Thread,
+    format_shape,
+    is_flattened,
+    ravel,
+    threads_of,
+)
 
-MAX_LISTED = 24
+MAX_LISTED_WARPS = 24
 MAX_MAP_ROWS = 48
 MAX_MAPPED_THREADS = 8192
-OUTSIDE = "."
+OUTSIDE_MARK = "."
+BETWEEN_MAPS = "    "
 
 
 def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Write `1 warp` or `1,024 warps`. It stays exact for counts that a float cannot hold."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def _in_words(shape: Shape) -> str:
-    return ", ".join(
-        f"{length} {word}" for length, word in zip(shape, ("wide", "high", "deep"), strict=False)
+def _lengths_in_words(shape: Shape) -> str:
+    """Write a shape as `7 wide, 9 high`."""
+    words = ("wide", "high", "deep")
+    return ", ".join(f"{length} {word}" for length, word in zip(shape, words, strict=False))
+
+
+def _describe_launch(launch: GridLaunch, size: Shape) -> str:
+    """Repeat the problem and the block in words, so that the user sees how they were understood."""
+    problem = _lengths_in_words(size)
+    if is_flattened(launch, size):
+        problem += f", laid flat as {launch.size[0]:,} elements"
+    threads = _count(launch.threads_per_block, "thread")
+    warps = _count(launch.warps_per_block, "warp")
+    return (
+        f"Problem: {problem}.\n"
+        f"Block: {_lengths_in_words(launch.block)}: {threads} in {warps} of {launch.warp_lanes}. "
+        f"Grid: {format_shape(launch.grid)}."
     )
 
 
-def _map(threads: Sequence[Thread], what: str) -> list[str]:
-    """One id of each thread at its place, in a layer for each z."""
-    ids = {t.place: f"{getattr(t, what)}{' ' if t.inside else OUTSIDE}" for t in threads}
-    width, height, depth = (max(axis) + 1 for axis in zip(*ids, strict=True))
-    cell = max(map(len, ids.values()))
-    lines = [f"{what} ids"]
-    for z in range(depth):
-        lines += [f"z = {z}"] if depth > 1 else []
-        lines += [" ".join(ids.get((x, y, z), "").rjust(cell) for x in range(width)) for y in range(height)]
-    widest = max(map(len, lines))
-    return [line.ljust(widest) for line in lines]
-
-
-def _maps(launch: Launch, size: Shape, columns: int) -> list[str]:
-    """The three maps, side by side as far as they fit. Nothing, if one alone does not."""
-    if math.prod(launch.grid) * math.prod(launch.block) > MAX_MAPPED_THREADS:
-        return []
-    threads = list(threads_of(launch, size))
-    maps = [_map(threads, what) for what in ("block", "warp", "thread")]
-    if any(len(lines[0]) > columns or len(lines) > MAX_MAP_ROWS + 1 for lines in maps):
-        return []
-    rows = [maps[0]]
-    for lines in maps[1:]:
-        beside = [f"{left}    {right}" for left, right in zip(rows[-1], lines, strict=True)]
-        rows[-1:] = [beside] if len(beside[0]) <= columns else [rows[-1], lines]
-    return ["\n".join(line.rstrip() for line in lines) for lines in rows]
-
-
-def _listing(launch: Launch, divergent: int) -> Iterator[str]:
-    yield "Divergent warps:"
-    for warp in launch.divergent(MAX_LISTED):
-        at = f" at {warp.block}" if len(warp.block) > 1 else ""
-        yield (
-            f"  warp {launch.number(warp)}: in block {ravel(warp.block, launch.grid)}{at}, "
-            f"{warp.inside} of {warp.threads} threads inside"
-        )
-    if divergent > MAX_LISTED:
-        yield f"  and {divergent - MAX_LISTED:,} more"
-
-
-def explain(launch: Launch, size: Shape, columns: int = 80) -> str:
-    """What was understood, the counts, their cause, the maps and the divergent warps."""
-    counts = launch.counts()
-    threads = math.prod(launch.block)
-    flattened = len(launch.size) < len(size)
-    understood = [
-        f"Problem: {_in_words(size)}"
-        + (f", laid flat as {launch.size[0]:,} elements." if flattened else "."),
-        f"Block: {_in_words(launch.block)}: {_count(threads, 'thread')} in "
-        f"{_count(launch.warps_per_block, 'warp')} of {launch.warp}. Grid: {written(launch.grid)}.",
-    ]
-    check = " && ".join(
-        f"{axis} < {length}" for axis, length in zip("i" if flattened else "xyz", launch.size, strict=False)
-    )
-    cause = (
+def _cause(launch: GridLaunch, size: Shape) -> str:
+    """Say what makes a warp diverge, with this launch's own bounds check."""
+    index_names = "i" if is_flattened(launch, size) else "xyz"
+    check = " && ".join(f"{name} < {length}" for name, length in zip(index_names, launch.size, strict=False))
+    paragraph = (
         f"Divergence comes from the bounds check, `if ({check})`, not from the layout: a warp diverges only "
         "when some of its threads pass the check and some fail it. In an idle warp all fail, "
         "so it leaves at once."
     )
-    if spare := -threads % launch.warp:
-        cause += f" Each block's last warp has {_count(spare, 'lane')} with no thread: that is no divergence."
+    spare_lanes = launch.warps_per_block * launch.warp_lanes - launch.threads_per_block
+    if spare_lanes:
+        lanes = _count(spare_lanes, "lane")
+        paragraph += f" Each block's last warp has {lanes} with no thread: that is no divergence."
+    return paragraph
+
+
+def _map(threads: Sequence[Thread], id_name: str) -> list[str]:
+    """The lines of a map, all equally long: one id of each thread at its place, in a layer for each z."""
+    cells = {}
+    for thread in threads:
+        mark = " " if thread.inside else OUTSIDE_MARK
+        cells[thread.place] = f"{getattr(thread, id_name)}{mark}"
+    width, height, depth = (max(axis) + 1 for axis in zip(*cells, strict=True))
+    cell_width = max(len(cell) for cell in cells.values())
+    lines = [f"{id_name} ids"]
+    for z in range(depth):
+        if depth > 1:
+            lines.append(f"z = {z}")
+        for y in range(height):
+            lines.append(" ".join(cells.get((x, y, z), "").rjust(cell_width) for x in range(width)))
+    widest = max(len(line) for line in lines)
+    return [line.ljust(widest) for line in lines]
+
+
+def _maps(launch: GridLaunch, size: Shape, columns: int) -> list[str]:
+    """The three maps as paragraphs, side by side as far as they fit. Nothing, if one alone does not."""
+    if launch.threads > MAX_MAPPED_THREADS:
+        return []
+    threads = list(threads_of(launch, size))
+    maps = [_map(threads, id_name) for id_name in ("block", "warp", "thread")]
+    if any(len(heading) > columns or len(rows) > MAX_MAP_ROWS for heading, *rows in maps):
+        return []
+    paragraphs = [maps[0]]
+    for lines in maps[1:]:
+        beside = [left + BETWEEN_MAPS + right for left, right in zip(paragraphs[-1], lines, strict=True)]
+        if len(beside[0]) <= columns:
+            paragraphs[-1] = beside
+        else:
+            paragraphs.append(lines)
+    return ["\n".join(map(str.rstrip, lines)) for lines in paragraphs]
+
+
+def _list_divergent(launch: GridLaunch, count: int) -> str:
+    """List the first of the launch's `count` divergent warps."""
+    lines = ["Divergent warps:"]
+    for warp in launch.divergent(MAX_LISTED_WARPS):
+        block = f"block {ravel(warp.block, launch.grid)}"
+        if len(warp.block) > 1:
+            block += f" at {warp.block}"
+        lines.append(f"  warp {warp.number}: in {block}, {warp.inside} of {warp.threads} threads inside")
+    if count > MAX_LISTED_WARPS:
+        lines.append(f"  and {count - MAX_LISTED_WARPS:,} more")
+    return "\n".join(lines)
+
+
+def explain(launch: GridLaunch, size: Shape, columns: int = 80) -> str:
+    """The whole text: what was understood, the counts, their cause, the maps and the divergent warps."""
+    counts = launch.counts()
     paragraphs = [
-        "\n".join(understood),
+        _describe_launch(launch, size),
         f"{_count(counts.blocks, 'block')}, {_count(counts.warps, 'warp')}, "
         f"{counts.divergent:,} divergent, {counts.idle:,} idle",
-        textwrap.fill(cause, max(min(columns, 100), 20)),
+        textwrap.fill(_cause(launch, size), width=max(min(columns, 100), 20)),
     ]
     if maps := _maps(launch, size, columns):
-        paragraphs += [f'x runs across and y down. A thread marked "{OUTSIDE}" fails the check.', *maps]
+        paragraphs += [f'x runs across and y down. A thread marked "{OUTSIDE_MARK}" fails the check.', *maps]
     else:
         paragraphs.append("The maps of block, warp and thread ids do not fit this terminal.")
     if counts.divergent:
-        paragraphs.append("\n".join(_listing(launch, counts.divergent)))
+        paragraphs.append(_list_divergent(launch, counts.divergent))
     return "\n\n".join(paragraphs)
+
+
+def counts_as_json(launch: GridLaunch) -> str:
+    """What `--json` prints."""
+    return json.dumps(asdict(launch.counts()))

@@ -1,8 +1,6 @@
-"""`warpmeter warps`."""
+"""The arguments of `warpmeter warps`."""
 
-import json
 import shutil
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -21,15 +19,15 @@ def warps(
 ) -> None:
     """Tell which warps diverge at a bounds check. It needs no GPU."""
     from warpmeter.reports.warps.model import parse_shape, plan
-    from warpmeter.reports.warps.text import explain
+    from warpmeter.reports.warps.text import counts_as_json, explain
 
     lengths = parse_shape(size, "--size")
-    launch = plan(lengths, parse_shape(block, "--block"), warp, flat)
+    launch = plan(lengths, parse_shape(block, "--block"), warp=warp, flat=flat)
     if draw:
-        from warpmeter.reports.warps import plot as warps_plot
+        from warpmeter.reports.warps import plot  # only here, since matplotlib is slow to import
 
-        warps_plot.draw(launch, lengths, draw)
+        plot.draw(launch, lengths, draw)
     if as_json:
-        print(json.dumps(asdict(launch.counts())))
+        print(counts_as_json(launch))
     else:
-        print(explain(launch, lengths, shutil.get_terminal_size().columns))
+        print(explain(launch, lengths, columns=shutil.get_terminal_size().columns))

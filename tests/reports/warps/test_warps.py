@@ -19,41 +19,60 @@ app = typer.Typer()
 app.command()(warps)
 
 
-def say(line, *more, columns=80):
+def run_warps(line, *more, columns=80):
+    """Run the command in a terminal this wide, and give what it prints."""
     arguments = [*line.split(), *map(str, more)]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False, env={"COLUMNS": str(columns)})
     assert result.exit_code == 0, result.output
     return result.output
 
 
+def in_three_dimensions(shape):
+    return (*shape, 1, 1)[:3]
+
+
 def brute_force(size, block, warp):
-    """Whether each thread of each warp is inside, as CUDA numbers them."""
-    (sx, sy, sz), (bx, by, bz) = (*size, 1, 1)[:3], (*block, 1, 1)[:3]
-    lanes = defaultdict(list)
-    for z0, y0, x0 in itertools.product(range(0, sz, bz), range(0, sy, by), range(0, sx, bx)):
-        for z, y, x in itertools.product(range(bz), range(by), range(bx)):
-            lanes[z0, y0, x0, (x + bx * (y + by * z)) // warp].append(
-                x0 + x < sx and y0 + y < sy and z0 + z < sz
-            )
-    return len({key[:3] for key in lanes}), list(lanes.values())
+    """Count the blocks, and list for each warp whether each of its threads is inside, in CUDA's order."""
+    width, height, depth = in_three_dimensions(size)
+    block_width, block_height, block_depth = in_three_dimensions(block)
+    corners = list(
+        itertools.product(
+            range(0, depth, block_depth), range(0, height, block_height), range(0, width, block_width)
+        )
+    )
+    warps = defaultdict(list)
+    for z0, y0, x0 in corners:
+        for z, y, x in itertools.product(range(block_depth), range(block_height), range(block_width)):
+            thread = x + block_width * (y + block_height * z)
+            inside = x0 + x < width and y0 + y < height and z0 + z < depth
+            warps[z0, y0, x0, thread // warp].append(inside)
+    return len(corners), list(warps.values())
 
 
 def test_counts_lists_and_maps_agree_with_brute_force():
-    pick = random.Random(4)
+    generator = random.Random(4)
     for _ in range(300):
-        size = tuple(pick.randint(1, 11) for _ in range(pick.randint(1, 3)))
-        block = tuple(pick.randint(1, 6) for _ in range(pick.randint(1, 3)))
-        warp, flat = pick.choice([1, 3, 8, 32, 64]), pick.random() < 0.3
-        shapes = ((math.prod(size),), (math.prod(block),)) if flat else (size, block)
-        blocks, lanes = brute_force(*shapes, warp)
-        split = [number for number, inside in enumerate(lanes) if any(inside) and not all(inside)]
-        idle = sum(not any(inside) for inside in lanes)
-        assert astuple(count_warps(size, block, warp, flat)) == (blocks, len(lanes), len(split), idle)
+        size = tuple(generator.randint(1, 11) for _ in range(generator.randint(1, 3)))
+        block = tuple(generator.randint(1, 6) for _ in range(generator.randint(1, 3)))
+        warp = generator.choice([1, 3, 8, 32, 64])
+        flat = generator.random() < 0.3
+        if flat:
+            blocks, lanes = brute_force((math.prod(size),), (math.prod(block),), warp)
+        else:
+            blocks, lanes = brute_force(size, block, warp)
+        divergent = [number for number, inside in enumerate(lanes) if any(inside) and not all(inside)]
+        idle = [inside for inside in lanes if not any(inside)]
+        assert astuple(count_warps(size, block, warp, flat)) == (
+            blocks,
+            len(lanes),
+            len(divergent),
+            len(idle),
+        )
         launch = plan(size, block, warp, flat)
-        assert [launch.number(found) for found in launch.divergent(5)] == split[:5]
+        assert [found.number for found in launch.divergent(5)] == divergent[:5]
         threads = list(threads_of(launch, size))
-        assert [t.inside for t in threads] == list(itertools.chain(*lanes))
-        assert len({t.place for t in threads}) == len(threads)
+        assert [thread.inside for thread in threads] == list(itertools.chain(*lanes))
+        assert len({thread.place for thread in threads}) == len(threads)
 
 
 @pytest.mark.parametrize(
@@ -65,13 +84,12 @@ def test_counts_lists_and_maps_agree_with_brute_force():
     ],
 )
 def test_json(line, counts):
-    assert json.loads(say(line, "--json")) == dict(
-        zip(("blocks", "warps", "divergent", "idle"), counts, strict=True)
-    )
+    keys = ("blocks", "warps", "divergent", "idle")
+    assert json.loads(run_warps(line, "--json")) == dict(zip(keys, counts, strict=True))
 
 
 def test_the_text_echoes_maps_lists_and_explains():
-    text = say("--size 7x9 --block 4x4 --warp 8")
+    text = run_warps("--size 7x9 --block 4x4 --warp 8")
     for phrase in ("7 wide, 9 high", "6 divergent, 2 idle", "bounds check", "thread ids", " 10  10  10  10."):
         assert phrase in text
     assert "warp 10: in block 5 at (1, 2), 3 of 8 threads inside" in text
@@ -79,9 +97,9 @@ def test_the_text_echoes_maps_lists_and_explains():
 
 
 def test_maps_that_do_not_fit_are_left_out():
-    assert "do not fit" in say("--size 30x4 --block 8x4")
-    assert "do not fit" not in say("--size 30x4 --block 8x4", columns=200)
-    assert "and 49,976 more" in say("--size 100001x100000 --block 16x16")
+    assert "do not fit" in run_warps("--size 30x4 --block 8x4")
+    assert "do not fit" not in run_warps("--size 30x4 --block 8x4", columns=200)
+    assert "and 49,976 more" in run_warps("--size 100001x100000 --block 16x16")
 
 
 @pytest.mark.parametrize(
@@ -103,9 +121,9 @@ def test_maps_that_do_not_fit_are_left_out():
 )
 def test_refusals(line, message):
     with pytest.raises(InputError, match=message):
-        say(line)
+        run_warps(line)
 
 
 def test_the_picture(tmp_path):
-    say("--size 7x9 --block 4x4 --warp 8 --draw", tmp_path / "warps.svg")
+    run_warps("--size 7x9 --block 4x4 --warp 8 --draw", tmp_path / "warps.svg")
     assert "6 of 12 warps diverge" in (tmp_path / "warps.svg").read_text(encoding="utf-8")

@@ -22,22 +22,38 @@ from warpmeter.workload import GIB, KIB, MIB, CpuWorkload, NativeCall
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's files")
 
 
+def cache_files(folder, kind, level, size, sharers):
+    return {
+        f"{folder}/type": kind,
+        f"{folder}/level": level,
+        f"{folder}/size": size,
+        f"{folder}/shared_cpu_list": sharers,
+    }
+
+
+def eight_cores():
+    """Linux's files for 8 cores of two hardware threads (n and n + 8), with an L3 for each four cores."""
+    files = {}
+    for thread in range(16):
+        folder = f"sys/devices/system/cpu/cpu{thread}"
+        core = thread % 8
+        siblings = f"{core},{core + 8}"
+        first_of_four = core // 4 * 4
+        l3_sharers = f"{first_of_four}-{first_of_four + 3},{first_of_four + 8}-{first_of_four + 11}"
+        files[f"{folder}/topology/thread_siblings_list"] = siblings
+        files |= cache_files(f"{folder}/cache/index0", "Data", level=1, size="48K", sharers=siblings)
+        files |= cache_files(f"{folder}/cache/index1", "Instruction", level=1, size="32K", sharers=siblings)
+        files |= cache_files(f"{folder}/cache/index2", "Unified", level=2, size="1024K", sharers=siblings)
+        files |= cache_files(f"{folder}/cache/index3", "Unified", level=3, size="16384K", sharers=l3_sharers)
+    return files
+
+
 @pytest.fixture
 def describe(tmp_path, monkeypatch):
-    """Describe 8 cores of two threads (n and n + 8), with an L3 for each four, and these other files."""
+    """A function that describes the CPU of `eight_cores`, under an affinity mask and with further files."""
 
     def describe(allowed=range(16), files=()):
-        tree = {}
-        for thread in range(16):
-            folder, core = f"sys/devices/system/cpu/cpu{thread}", thread % 8
-            own, first = f"{core},{core + 8}", core // 4 * 4
-            tree[f"{folder}/topology/thread_siblings_list"] = own
-            caches = [("Data", 1, "48K", own), ("Instruction", 1, "32K", own), ("Unified", 2, "1024K", own)]
-            caches += [("Unified", 3, "16384K", f"{first}-{first + 3},{first + 8}-{first + 11}")]
-            for index, values in enumerate(caches):
-                for name, value in zip(("type", "level", "size", "shared_cpu_list"), values, strict=True):
-                    tree[f"{folder}/cache/index{index}/{name}"] = value
-        for path, text in (tree | dict(files)).items():
+        for path, text in (eight_cores() | dict(files)).items():
             (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / path).write_text(f"{text}\n")
         monkeypatch.setattr(cpu, "_allowed", lambda: list(allowed))
@@ -134,14 +150,17 @@ def test_windows_records():
     def record(mask, relation, level=0, size=0, kind=0):
         return struct.pack("<QI4xBBHII4x", mask, relation, level, 8, 64, size, kind)
 
-    cores, package = record(0b011, 0) + record(0b100, 0), record(0b111, 3)
-    found = cpu._windows_topology(cores + record(3, 2, 1, 48 * KIB, 2) + record(3, 2, 1, KIB, 1) + package)
+    cores = record(0b011, relation=0) + record(0b100, relation=0)
+    data_cache = record(0b011, relation=2, level=1, size=48 * KIB, kind=2)
+    instruction_cache = record(0b011, relation=2, level=1, size=KIB, kind=1)
+    package = record(0b111, relation=3)
+    found = cpu._windows_topology(cores + data_cache + instruction_cache + package)
     assert found.cores == [{0, 1}, {2}]
     assert [(cache.level, cache.size_bytes) for cache in found.caches] == [(1, 48 * KIB)]
 
 
 def python_workload(threads, bind=lambda index: None):
-    """Each thread logs its arguments."""
+    """A workload in which each thread logs its arguments, and that log."""
     log = []
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 6)(lambda *arguments: log.append(arguments))
 
@@ -154,7 +173,9 @@ def python_workload(threads, bind=lambda index: None):
 
 @linux
 def test_a_team_is_pinned_in_order_wraps_round_and_ends():
-    here, places, before = cpu.describe_cpu(), {}, os.sched_getaffinity(0)
+    here = cpu.describe_cpu()
+    places = {}
+    before = os.sched_getaffinity(0)
     here = replace(here, hardware_threads=here.hardware_threads[:2][::-1])
     workload, log = python_workload(7, lambda index: places.update({index: os.sched_getaffinity(0)}))
     with Team(workload, here) as team:
@@ -184,20 +205,23 @@ def test_a_failure_to_bind_reaches_the_caller():
 
 def test_no_thread_starts_before_the_last_arrives():
     workload, log = python_workload(1)
-    call, arrived = workload.bind(0), np.zeros(1, np.int64)
+    call = workload.bind(0)
+    arrived = np.zeros(1, np.int64)
     watch = cpu_timer.Stopwatch(arrived, call.address, call.arguments)
     thread = threading.Thread(target=watch.time, args=(1, 2, True))
     thread.start()
     while not arrived[0]:
         thread.join(0.01)
     thread.join(0.05)
-    early, arrived[0] = list(log), 2
+    early = list(log)
+    arrived[0] = 2
     thread.join()
     assert (len(early), len(log)) == (0, 1)
 
 
 def test_the_clock_ignores_interrupts_and_the_cost_of_a_timestamp():
-    chain_s, timestamp_s = cpu_timer.ADDS_PER_ITERATION * cpu_timer.CHAIN_ITERATIONS / 3e9, 1e-6
+    chain_s = cpu_timer.ADDS_PER_ITERATION * cpu_timer.CHAIN_ITERATIONS / 3e9
+    timestamp_s = 1e-6
     gaps = np.tile([0, timestamp_s, timestamp_s + chain_s], (cpu_timer.CHAINS, 1))
     gaps[0, 2] += 4e-3
     gaps[1, 1] += 1e-5

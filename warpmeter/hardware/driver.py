@@ -1,4 +1,4 @@
-"""The few CUDA driver calls that kernels and instrument share.
+"""The few CUDA driver calls that the kernels and the timers share.
 
 Memory, events and graphs go through the driver rather than through cupy or numba, so that either front
 end can be measured when the other is broken. All work is on the default stream, which both of them use.
@@ -47,6 +47,7 @@ def current(context: object) -> Iterator[None]:
 
 
 def _release(context: object, function: str, handle: object) -> None:
+    """Free `handle` with that driver function, in the context that made it."""
     # A context that has faulted refuses every call, and frees all when it ends.
     with suppress(DriverError), current(context):
         call(function, handle)
@@ -54,51 +55,64 @@ def _release(context: object, function: str, handle: object) -> None:
 
 def own(owner: object, release: str, handle: object) -> None:
     """Have the driver function `release` free `handle`, of the current context, when `owner` goes."""
-    weakref.finalize(owner, _release, call("cuCtxGetCurrent"), release, handle).atexit = False
+    context = call("cuCtxGetCurrent")
+    finalizer = weakref.finalize(owner, _release, context, release, handle)
+    finalizer.atexit = False
 
 
 def activate() -> None:
     """Make the first visible GPU's primary context current: the one that cupy and numba use."""
     call("cuInit", 0)
-    call("cuCtxSetCurrent", call("cuDevicePrimaryCtxRetain", call("cuDeviceGet", 0)))
+    device = call("cuDeviceGet", 0)
+    context = call("cuDevicePrimaryCtxRetain", device)
+    call("cuCtxSetCurrent", context)
 
 
 def synchronize() -> None:
+    """Wait for all work on the default stream."""
     call("cuStreamSynchronize", 0)
 
 
 def free_bytes() -> int:
-    return int(call("cuMemGetInfo")[0])
+    """How much of the current GPU's memory is free."""
+    free, _total = call("cuMemGetInfo")
+    return int(free)
 
 
 class Buffer:
     """A flat array in device memory."""
 
     def __init__(self, count: int, dtype: DTypeLike) -> None:
-        self.count, self.dtype = count, np.dtype(dtype)
+        self.count = count
+        self.dtype = np.dtype(dtype)
         self.size_bytes = count * self.dtype.itemsize
         self.address = int(call("cuMemAlloc", self.size_bytes))
         own(self, "cuMemFree", self.address)
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Buffer":
+        """Make a buffer that holds a copy of `values`."""
         buffer = cls(values.size, values.dtype)
         buffer.write(values)
         return buffer
 
     def write(self, values: NDArray[Any], start: int = 0) -> None:
+        """Copy `values` to the device, from element `start` on."""
         values = np.ascontiguousarray(values, self.dtype)
         if start + values.size > self.count:
             raise ValueError(f"{values.size} values do not fit a buffer of {self.count}")
         call("cuMemcpyHtoD", self.address + start * self.dtype.itemsize, values.ctypes.data, values.nbytes)
 
     def read(self, count: int | None = None, start: int = 0) -> NDArray[Any]:
-        """Up to `count` elements, or all, once the queued work has ended."""
-        values = np.empty(min(self.count if count is None else count, self.count - start), self.dtype)
+        """Copy `count` elements, or all, from element `start` on, once the queued work has ended."""
+        if count is None:
+            count = self.count
+        values = np.empty(min(count, self.count - start), self.dtype)
         call("cuMemcpyDtoH", values.ctypes.data, self.address + start * self.dtype.itemsize, values.nbytes)
         return values
 
     def set_bytes(self, byte: int) -> None:
+        """Set every byte of the buffer to `byte`."""
         call("cuMemsetD8", self.address, byte, self.size_bytes)
 
     def poison(self) -> None:
@@ -107,6 +121,7 @@ class Buffer:
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Lets cupy and numba use the buffer as an array, without a copy."""
         return {
             "shape": (self.count,),
             "typestr": self.dtype.str,
@@ -123,17 +138,20 @@ class Event:
         own(self, "cuEventDestroy", self.handle)
 
     def record(self) -> None:
+        """Place the event after the work that is queued so far."""
         call("cuEventRecord", self.handle, 0)
 
     @property
     def reached(self) -> bool:
         """Whether the device has come to this point yet."""
-        return not api().cuEventQuery(self.handle)[0]
+        (status,) = api().cuEventQuery(self.handle)
+        return not status
 
     def seconds_since(self, start: "Event") -> float:
         """Wait for this event, and give its distance from `start`."""
         call("cuEventSynchronize", self.handle)
-        return float(call("cuEventElapsedTime", start.handle, self.handle)) / 1e3
+        elapsed_ms = call("cuEventElapsedTime", start.handle, self.handle)
+        return float(elapsed_ms) / 1e3
 
 
 class Graph:
@@ -155,4 +173,5 @@ class Graph:
         own(self, "cuGraphExecDestroy", self.handle)
 
     def launch(self) -> None:
+        """Replay the launches on the default stream."""
         call("cuGraphLaunch", self.handle, 0)

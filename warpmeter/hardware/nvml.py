@@ -9,6 +9,7 @@ import pynvml
 
 from warpmeter.hardware.devices import SWITCH
 
+# The bits of NVML's reasons for a lowered clock.
 THROTTLES = {
     "application_clocks": 0x02,
     "power_cap": 0x04,
@@ -18,88 +19,102 @@ THROTTLES = {
     "power_brake": 0x80,
 }
 
-Queries = dict[str, Callable[[Any], Any]]
-
+Queries = dict[str, Callable[[Any], Any]]  # by the reading's name; each takes the GPU's handle
 
 # Fields go by number, since an older pynvml lacks some of the names.
-POWER_INSTANT, NVLINK_STATE = 186, 165
-MOST_NVLINKS, REMOTE_SWITCH = 36, 2
+POWER_INSTANT = 186
+NVLINK_STATE = 165
+
+MOST_NVLINKS = 36
+# What is at the far end of an NVLink.
 REMOTE_GPU = 0
-_VALUE_TYPES = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal")
-UNANSWERED = pynvml.NVMLError, AttributeError  # the second is a call that an older pynvml lacks
+REMOTE_SWITCH = 2
+# The member of a field's union that holds its value, by the value's type.
+_VALUE_MEMBERS = {0: "dVal", 1: "uiVal", 2: "ulVal", 3: "ullVal", 4: "sllVal"}
+UNANSWERED = (pynvml.NVMLError, AttributeError)  # the second is a call that an older pynvml lacks
 
 
 def field(handle: object, number: int, scope: int = 0) -> int:
+    """Read one of NVML's numbered fields. For a field of an NVLink, `scope` is the link."""
     (found,) = pynvml.nvmlDeviceGetFieldValues(handle, [(number, scope)])
     if found.nvmlReturn:
         raise pynvml.NVMLError(found.nvmlReturn)
-    return int(getattr(found.value, dict(enumerate(_VALUE_TYPES)).get(found.valueType, "uiVal")))
+    member = _VALUE_MEMBERS.get(found.valueType, "uiVal")
+    return int(getattr(found.value, member))
 
 
 def _power_now_w(handle: object) -> float:
-    """`nvmlDeviceGetPowerUsage` would give the mean of the last second."""
+    """Read the board's latest power. `nvmlDeviceGetPowerUsage` would give the mean of the last second."""
     return field(handle, POWER_INSTANT) / 1e3
 
 
+def _mean_power_w(handle: object) -> float:
+    return float(pynvml.nvmlDeviceGetPowerUsage(handle) / 1e3)
+
+
 def nvlinks_up(handle: object) -> list[int]:
-    """Their numbers. Only the field tells a link that sleeps from one that is down."""
+    """The numbers of the NVLinks that are up. Only the field tells one that sleeps from one that is down."""
     states = {}
     for link in range(MOST_NVLINKS):
         with suppress(*UNANSWERED):
             states[link] = pynvml.nvmlDeviceGetNvLinkState(handle, link)
-            states[link] = states[link] or field(handle, NVLINK_STATE, link)
+            if not states[link]:
+                states[link] = field(handle, NVLINK_STATE, link)
     if not states:
         raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
     return [link for link, state in states.items() if state]
 
 
 def _far_end(handle: object, link: int) -> str:
-    """As CUDA writes a PCI address. A switch that this system cannot see has all bits set."""
-    hidden = SWITCH
+    """What an NVLink leads to: `SWITCH`, a PCI address as CUDA writes it, or nothing if that is unknown."""
+    remote_type = None
     with suppress(*UNANSWERED):
-        if (kind := pynvml.nvmlDeviceGetNvLinkRemoteDeviceType(handle, link)) == REMOTE_SWITCH:
-            return SWITCH
-        hidden = "" if kind == REMOTE_GPU else SWITCH
-    with suppress(*UNANSWERED):
+        remote_type = pynvml.nvmlDeviceGetNvLinkRemoteDeviceType(handle, link)
+    if remote_type == REMOTE_SWITCH:
+        return SWITCH
+    try:
         pci = pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link)
-        return (
-            hidden if pci.bus == pci.device == 0xFF else f"{pci.domain:04X}:{pci.bus:02X}:{pci.device:02X}.0"
-        )
-    return ""
+    except UNANSWERED:
+        return ""
+    if pci.bus == pci.device == 0xFF:  # a device that this system cannot see has all bits set
+        return "" if remote_type == REMOTE_GPU else SWITCH
+    return f"{pci.domain:04X}:{pci.bus:02X}:{pci.device:02X}.0"
 
 
 _BOARD: Queries = {
-    "power_limit_w": lambda h: pynvml.nvmlDeviceGetEnforcedPowerLimit(h) / 1e3,
-    "default_power_limit_w": lambda h: pynvml.nvmlDeviceGetPowerManagementDefaultLimit(h) / 1e3,
-    "pcie_max_generation": lambda h: pynvml.nvmlDeviceGetGpuMaxPcieLinkGeneration(h),
-    "pcie_max_width": lambda h: pynvml.nvmlDeviceGetMaxPcieLinkWidth(h),
-    "mig": lambda h: pynvml.nvmlDeviceGetMigMode(h)[0] == pynvml.NVML_DEVICE_MIG_ENABLE,
-    "ecc_uncorrected": lambda h: pynvml.nvmlDeviceGetTotalEccErrors(
-        h, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
+    "power_limit_w": lambda handle: pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1e3,
+    "default_power_limit_w": lambda handle: pynvml.nvmlDeviceGetPowerManagementDefaultLimit(handle) / 1e3,
+    "pcie_max_generation": lambda handle: pynvml.nvmlDeviceGetGpuMaxPcieLinkGeneration(handle),
+    "pcie_max_width": lambda handle: pynvml.nvmlDeviceGetMaxPcieLinkWidth(handle),
+    "mig": lambda handle: pynvml.nvmlDeviceGetMigMode(handle)[0] == pynvml.NVML_DEVICE_MIG_ENABLE,
+    "ecc_uncorrected": lambda handle: pynvml.nvmlDeviceGetTotalEccErrors(
+        handle, pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, pynvml.NVML_VOLATILE_ECC
     ),
-    "utilisation_percent": lambda h: pynvml.nvmlDeviceGetUtilizationRates(h).gpu,
+    "utilisation_percent": lambda handle: pynvml.nvmlDeviceGetUtilizationRates(handle).gpu,
     "idle_power_w": _power_now_w,
-    "pcie_board_generation": lambda h: pynvml.nvmlDeviceGetMaxPcieLinkGeneration(h),
-    "nvlinks": lambda h: tuple(_far_end(h, link) for link in nvlinks_up(h)),
-    "display": lambda h: bool(pynvml.nvmlDeviceGetDisplayActive(h)),
-    "vbios": lambda h: pynvml.nvmlDeviceGetVbiosVersion(h),
+    "pcie_board_generation": lambda handle: pynvml.nvmlDeviceGetMaxPcieLinkGeneration(handle),
+    "nvlinks": lambda handle: tuple(_far_end(handle, link) for link in nvlinks_up(handle)),
+    "display": lambda handle: bool(pynvml.nvmlDeviceGetDisplayActive(handle)),
+    "vbios": lambda handle: pynvml.nvmlDeviceGetVbiosVersion(handle),
 }
-_SERIAL: Queries = {"serial": lambda h: pynvml.nvmlDeviceGetSerial(h)}
+_SERIAL: Queries = {"serial": lambda handle: pynvml.nvmlDeviceGetSerial(handle)}
 _UNDER_LOAD: Queries = {
-    "temperature_c": lambda h: pynvml.nvmlDeviceGetTemperature(h, pynvml.NVML_TEMPERATURE_GPU),
-    "memory_clock_mhz": lambda h: pynvml.nvmlDeviceGetClockInfo(h, pynvml.NVML_CLOCK_MEM),
-    "pcie_generation": lambda h: pynvml.nvmlDeviceGetCurrPcieLinkGeneration(h),
-    "pcie_width": lambda h: pynvml.nvmlDeviceGetCurrPcieLinkWidth(h),
+    "temperature_c": lambda handle: pynvml.nvmlDeviceGetTemperature(handle, pynvml.NVML_TEMPERATURE_GPU),
+    "memory_clock_mhz": lambda handle: pynvml.nvmlDeviceGetClockInfo(handle, pynvml.NVML_CLOCK_MEM),
+    "pcie_generation": lambda handle: pynvml.nvmlDeviceGetCurrPcieLinkGeneration(handle),
+    "pcie_width": lambda handle: pynvml.nvmlDeviceGetCurrPcieLinkWidth(handle),
 }
-_REASONS: Queries = {"reasons": lambda h: pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(h)}
+_REASONS: Queries = {"reasons": lambda handle: pynvml.nvmlDeviceGetCurrentClocksThrottleReasons(handle)}
 
 
 @cache
 def _initialise() -> None:
+    """Initialise NVML, once."""
     pynvml.nvmlInit()
 
 
 def driver_version() -> str | None:
+    """The NVIDIA driver's version, or None where NVML does not say."""
     with suppress(pynvml.NVMLError):
         _initialise()
         return str(pynvml.nvmlSystemGetDriverVersion())
@@ -116,27 +131,34 @@ class Sensors:
             self.handle = pynvml.nvmlDeviceGetHandleByPciBusId(pci_bus_id)
 
     def read(self, queries: Queries) -> dict[str, Any]:
+        """Make each query, and give the readings of those that NVML answers."""
+        if self.handle is None:
+            return {}
         readings = {}
-        for name, query in queries.items() if self.handle is not None else ():
+        for name, query in queries.items():
             with suppress(*UNANSWERED):
                 readings[name] = query(self.handle)
         return readings
 
     def board(self, serial: bool = False) -> dict[str, Any]:
-        return self.read(_BOARD | (_SERIAL if serial else {}))
+        """Read what describes the board before a run, and its serial number only if asked."""
+        return self.read(_BOARD | _SERIAL if serial else _BOARD)
 
     def under_load(self) -> dict[str, Any]:
+        """Read what changes with the load: the temperature, the memory clock and the PCIe link."""
         return self.read(_UNDER_LOAD)
 
     def power_w(self) -> float | None:
-        """The board's latest reading, which is up to 0.2 s old."""
+        """The board's latest power reading, which is up to 0.2 s old."""
         return self.read({"power_w": _power_now_w}).get("power_w")
 
     def mean_power_w(self) -> float | None:
-        """Over the last second."""
-        return self.read({"w": lambda h: pynvml.nvmlDeviceGetPowerUsage(h) / 1e3}).get("w")
+        """The board's mean power over the last second."""
+        return self.read({"power_w": _mean_power_w}).get("power_w")
 
     def throttles(self) -> list[str] | None:
         """Why the clock is held down just now; None where NVML does not say."""
         reasons = self.read(_REASONS).get("reasons")
-        return None if reasons is None else [name for name, bits in THROTTLES.items() if reasons & bits]
+        if reasons is None:
+            return None
+        return [name for name, bits in THROTTLES.items() if reasons & bits]

@@ -7,15 +7,15 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
-_NO_DEVICE = 100
+_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _NONE_VISIBLE = "none is visible; check CUDA_VISIBLE_DEVICES, or start the container with --gpus all"
 # CUdevice_attribute
 _ATTRIBUTES = {
     "major": 75,
     "minor": 76,
     "sms": 16,
-    "clock_mhz": 13,
-    "memory_clock_mhz": 36,
+    "clock_khz": 13,
+    "memory_clock_khz": 36,
     "bus_bits": 37,
     "l2_bytes": 38,
     "max_threads_per_sm": 39,
@@ -33,6 +33,8 @@ class NoGpu(Exception):
 
 @dataclass(frozen=True)
 class Driver:
+    """The installed driver: the newest CUDA that it runs, and the GPUs that it shows."""
+
     cuda_version: tuple[int, int]
     gpus: list[dict[str, Any]]  # the fields of `devices.Gpu`
 
@@ -44,6 +46,7 @@ class Driver:
 
 
 def _call(library: ctypes.CDLL, function: str, *arguments: Any) -> None:
+    """Call a driver function, and raise `NoGpu` if it fails."""
     status = getattr(library, function)(*arguments)
     if status == _NO_DEVICE:
         raise NoGpu(_NONE_VISIBLE)
@@ -55,36 +58,46 @@ def _call(library: ctypes.CDLL, function: str, *arguments: Any) -> None:
 
 
 def _value(library: ctypes.CDLL, function: str, *arguments: Any, kind: Any = ctypes.c_int) -> int:
+    """Call a driver function that writes an integer to its first argument, and return that integer."""
     value = kind()
     _call(library, function, ctypes.byref(value), *arguments)
     return int(value.value)
 
 
 def _describe(library: ctypes.CDLL, index: int) -> dict[str, Any]:
+    """Ask the driver about one GPU, and give the fields of `devices.Gpu`."""
     device = _value(library, "cuDeviceGet", index)
-    info: dict[str, Any] = {
+    attributes = {
         name: _value(library, "cuDeviceGetAttribute", number, device) for name, number in _ATTRIBUTES.items()
     }
-    name, address, identity = (ctypes.create_string_buffer(size) for size in (256, 32, 16))
+    name = ctypes.create_string_buffer(256)
     _call(library, "cuDeviceGetName", name, len(name), device)
-    _call(library, "cuDeviceGetPCIBusId", address, len(address), device)
-    _call(library, "cuDeviceGetUuid_v2", identity, device)
-    cc = f"{info.pop('major')}.{info.pop('minor')}"
-    return info | {
+    pci_bus_id = ctypes.create_string_buffer(32)
+    _call(library, "cuDeviceGetPCIBusId", pci_bus_id, len(pci_bus_id), device)
+    uuid_bytes = ctypes.create_string_buffer(16)
+    _call(library, "cuDeviceGetUuid_v2", uuid_bytes, device)
+    uuid_prefix = "MIG" if b" MIG " in name.value else "GPU"
+    major = attributes.pop("major")
+    minor = attributes.pop("minor")
+    clock_khz = attributes.pop("clock_khz")
+    memory_clock_khz = attributes.pop("memory_clock_khz")
+    return {
+        **attributes,
         "device": f"gpu{index}",
         "name": name.value.decode(),
-        "uuid": f"{'MIG' if b' MIG ' in name.value else 'GPU'}-{uuid.UUID(bytes=identity.raw)}",
-        "pci_bus_id": address.value.decode(),
-        "cc": cc,
+        "uuid": f"{uuid_prefix}-{uuid.UUID(bytes=uuid_bytes.raw)}",
+        "pci_bus_id": pci_bus_id.value.decode(),
+        "cc": f"{major}.{minor}",
         "memory_bytes": _value(library, "cuDeviceTotalMem_v2", device, kind=ctypes.c_size_t),
-        "clock_mhz": info["clock_mhz"] / 1e3,
-        "memory_clock_mhz": info["memory_clock_mhz"] / 1e3,
-        "integrated": bool(info["integrated"]),
-        "ecc": bool(info["ecc"]),
+        "clock_mhz": clock_khz / 1e3,
+        "memory_clock_mhz": memory_clock_khz / 1e3,
+        "integrated": bool(attributes["integrated"]),
+        "ecc": bool(attributes["ecc"]),
     }
 
 
 def _library() -> ctypes.CDLL:
+    """Load the driver's library, or raise `NoGpu`."""
     try:
         return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -102,7 +115,8 @@ def contexts() -> set[int]:
         return set()
     found = {_value(library, "cuCtxGetCurrent", kind=ctypes.c_size_t)}
     for device in range(count):
-        flags, active = ctypes.c_uint(), ctypes.c_int()
+        flags = ctypes.c_uint()
+        active = ctypes.c_int()
         _call(library, "cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
         if active.value:
             found.add(_value(library, "cuDevicePrimaryCtxRetain", device, kind=ctypes.c_size_t))
@@ -110,18 +124,18 @@ def contexts() -> set[int]:
 
 
 def probe() -> Driver:
-    """The driver and every GPU that it shows, without making a context. Raises `NoGpu`."""
+    """Describe the driver and every GPU that it shows, without making a context. Raises `NoGpu`."""
     library = _library()
-    major, rest = divmod(_value(library, "cuDriverGetVersion"), 1000)
+    version = _value(library, "cuDriverGetVersion")  # 12040 is CUDA 12.4
+    major = version // 1000
+    minor = version % 1000 // 10
     if major < 12:
-        raise NoGpu(
-            f"the driver is too old, with CUDA {major}.{rest // 10}; install 525 or later, for CUDA 12"
-        )
+        raise NoGpu(f"the driver is too old, with CUDA {major}.{minor}; install 525 or later, for CUDA 12")
     _call(library, "cuInit", 0)
     count = _value(library, "cuDeviceGetCount")
     if not count:
         raise NoGpu(_NONE_VISIBLE)
-    return Driver((major, rest // 10), [_describe(library, index) for index in range(count)])
+    return Driver(cuda_version=(major, minor), gpus=[_describe(library, index) for index in range(count)])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from warpmeter.reports.render.charts import Bar, Bars, Curve, Sweep, bar, bar_pl
 from warpmeter.reports.views.question import Question, some, where_it_wins
 
 TRIPS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
-LENGTHS = tuple(range(8, 65))  # older runs have shorter branches too, which our own padding slowed
 CONDITIONS = {"uniform": "warp-uniform", "divergent": "divergent"}
 
 
@@ -111,9 +110,7 @@ def _arms(rows: Rows) -> str:
             other = rows.get("arms", form="predicated", condition=condition, length=row["length"]).estimate
             return str(row["length"]), row.result.value > other.value and row.estimate.differs(other, by=0.02)
 
-        points = some(
-            branch_wins, rows.along("length", "arms", form="branched", condition=condition, length=LENGTHS)
-        )
+        points = some(branch_wins, rows.along("length", "arms", form="branched", condition=condition))
         said = f"If a warp's lanes {'agree' if condition == 'uniform' else 'disagree'}, a branch"
         if wins := where_it_wins(points):
             return f"{said} beats predication {wins} FMAs per branch body."
@@ -153,7 +150,7 @@ _IF_ELSE = [
         f"An if-else on {name} conditions",
         "arms",
         _LENGTH,
-        where={"condition": key, "length": LENGTHS},
+        where={"condition": key},
         variant=_variant,
         caption="The higher line is the faster form. "
         "Predication always runs both sides, and a branch skips one that no lane needs.",

@@ -64,11 +64,6 @@ def _threads(rows: Rows) -> str:
     return " ".join(some(needed, sorted(rows.where(name="warps").by("chains"))))
 
 
-def _tail(rows: Rows) -> str:
-    fixed_counts = any(row.result.version == 1 for row in rows.where(name="warps"))
-    return "This run gave each warp a fixed count, so the curve dips where the last run alone." * fixed_counts
-
-
 def _peak_line(axes: Axes, rows: Rows, divisor: float) -> None:
     style.limit_line(axes, ENOUGH * _peak(rows).result.value / divisor, "90% of the peak")
 
@@ -205,7 +200,7 @@ QUESTIONS = (
         text="How many threads does it take to reach the peak?",
         cpu_text="How many chains and threads does it take to reach the peak?",
         benchmarks=("warps", "chains", "threads"),
-        gpu=(_threads, _tail),
+        gpu=(_threads,),
         cpu=(_chains, _beyond_cores),
         plots=_FP32,
         note="Predictions are 90% of latency x throughput: the FMAs that must be in flight. "

@@ -1,4 +1,8 @@
-"""What a module in `families/` declares: its questions, and how to answer each from any subset of rows."""
+"""What a module in `families/` declares: its questions, and how to answer each from any subset of rows.
+
+A sentence or a plot is a function of rows. It asks for the rows that it needs, and where the run lacks one,
+`Unmeasured` is raised and the report goes without that sentence or plot.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -7,75 +11,89 @@ from typing import TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, describe, each, source_name
-from warpmeter.reports.format import listed, number, percent, scale
+from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, describe, each
+from warpmeter.reports.format import listed
 from warpmeter.reports.render.charts import Curve
-from warpmeter.reports.render.document import Section, sentences, text_table
+from warpmeter.reports.render.document import Section, sentences
+from warpmeter.reports.views.results_table import results_table
 
 ANSWER_SENTENCES = 2  # the others are details
+MAX_UNFOLDED_ROWS = 64  # of a question's own table
 Sentence = Callable[[Rows], str]
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 
 
-def some(make: Callable[[_In], _Out], things: Iterable[_In]) -> list[_Out]:
-    """`make` of each thing for which the run has the rows. Raises `Unmeasured` if that is none."""
-    if not (made := each(make, things)):
+def at_least_one(make: Callable[[_In], _Out], things: Iterable[_In]) -> list[_Out]:
+    """Apply `make` to each thing for which the run has the rows. Raises `Unmeasured` if that is none."""
+    made = each(make, things)
+    if not made:
         raise Unmeasured("any")
     return made
 
 
 def attempt(makers: Iterable[Callable[[Rows], _Out]], rows: Rows) -> list[_Out]:
-    """What each maker gives for these rows, leaving out those that need others."""
+    """Apply each maker to the rows, leaving out the makers that need other rows."""
     return each(lambda make: make(rows), makers)
 
 
-def paragraph(makers: Iterable[Sentence], rows: Rows) -> str:
-    return " ".join(filter(None, attempt(makers, rows)))
+def if_measured(phrase: Callable[[], str]) -> str:
+    """Return an optional part of a sentence, or nothing where the run lacks what it needs."""
+    try:
+        return phrase()
+    except Unmeasured:
+        return ""
 
 
-def _cells(rows: Rows, row: Row) -> dict[str, str]:
-    estimate = row.estimate / scale(row.result.value, row.result.unit)[0]
-    return {
-        "Benchmark": describe(row.result),
-        "On": source_name(rows.run, row.result),
-        "Median": str(row),
-        "95% interval": estimate.interval,
-        "Clock, MHz": str(row.clock_mhz) if row.has_clock else "",
-        "Of the peak": percent(row.of_peak) if row.has_peak else "",
-        "Burst": str(row.burst) if row.has_burst else "",
-        "Power, W": number(row.power_w) if row.power_w > 0 else "",
-        "Flags": ", ".join(row.flags),
-    }
+def result_value(row: Row) -> float:
+    """Return the row's median, as a key for sorting."""
+    return row.result.value
 
 
-def rows_table(rows: Rows) -> pd.DataFrame:
-    return text_table([_cells(device, row) for device in rows.devices() for row in device])
-
-
-def _plain_results(rows: Rows) -> str:
-    """The answer of last resort, when too little was measured for any other."""
-    row = rows.chosen[0]
-    others = f" The table has {len(rows) - 1} more." * (len(rows) > 1)
-    return f"Too little was measured for an answer: {describe(row.result)} gives {row}.{others}"
+def others_in_table(rows: Rows) -> str:
+    """Return the sentence to append to one that names only the first of these rows."""
+    if len(rows) > 1:
+        return f" The table has {len(rows) - 1} more."
+    return ""
 
 
 def where_it_wins(points: Sequence[tuple[str, bool]]) -> str:
-    """Over a rising parameter, where something holds: `from 16`, `only at 2 and 4`, or nothing."""
+    """Say at which points of a rising parameter something wins: `from 16`, `only at 2 and 4`, or nothing."""
     won = [name for name, wins in points if wins]
     if not won:
         return ""
     names = [name for name, _ in points]
     if won == names[-len(won) :]:
         return f"from {won[0]}"
-    if len(won) > 2 and names.index(won[-1]) - names.index(won[0]) == len(won) - 1:
+    consecutive = names.index(won[-1]) - names.index(won[0]) == len(won) - 1
+    if len(won) > 2 and consecutive:
         return f"from {won[0]} to {won[-1]}"
     return f"only at {listed(won)}"
 
 
+def _paragraph(makers: Iterable[Sentence], rows: Rows) -> str:
+    return " ".join(sentence for sentence in attempt(makers, rows) if sentence)
+
+
+def _first_result(rows: Rows) -> str:
+    """State the first result, as the answer where too little was measured for any other."""
+    row = rows.chosen[0]
+    sentence = f"Too little was measured for an answer: {describe(row.result)} gives {row}."
+    return sentence + others_in_table(rows)
+
+
+def _device_prefix(device: Rows, lead: Rows) -> str:
+    """Name the device that a paragraph is about, and the front end of `lead` if the device has several."""
+    if not device.run.gpus:
+        return ""
+    if len(lead) < len(device):
+        return f"{device.who} ({lead.chosen[0].result.frontend}): "
+    return f"{device.who}: "
+
+
 @dataclass(frozen=True, kw_only=True)
 class Question:
-    """A sentence or a plot that raises `Unmeasured` is left out."""
+    """One section of a report: a question, the benchmarks that answer it, and its sentences and plots."""
 
     name: str
     text: str
@@ -93,41 +111,64 @@ class Question:
     every_gpu: bool = False  # whether to show each, rather than one of each model
 
     def select(self, family: Rows) -> Rows:
+        """Pick the family's rows that this question is about."""
         rows = family.where(name=self.benchmarks)
         return rows if self.every_gpu else rows.one_of_each_model()
 
     def heading(self, family: Rows) -> str:
-        return self.text if self.select(family).on("gpu") else self.cpu_text or self.text
+        """Return the question's text, in the CPU's wording where no GPU has rows for it."""
+        if self.cpu_text and not self.select(family).on("gpu"):
+            return self.cpu_text
+        return self.text
 
     def paragraphs(self, family: Rows) -> list[str]:
-        """One for each device."""
-        return [who + said for who, said in self._said(family)]
-
-    def _said(self, family: Rows) -> list[tuple[str, str]]:
-        if self.node:
-            rows = self.select(family)
-            return [("", paragraph(self.node, rows) or _plain_results(rows))] if rows else []
-        answer = []
-        for device in self.select(family).devices():
-            lead = device.lead_frontend()
-            said = paragraph(self.cpu if device.device == "cpu" else self.gpu, lead)
-            if said or not self.optional:
-                frontend = f" ({lead.chosen[0].result.frontend})" if len(lead) < len(device) else ""
-                who = f"{device.who}{frontend}: " if family.run.gpus else ""
-                answer.append((who, said or _plain_results(lead)))
-        return answer
+        """Answer in words alone, with a paragraph for each device."""
+        return [prefix + text for prefix, text in self._prefixed_paragraphs(self.select(family))]
 
     def answer(self, family: Rows) -> Section:
-        rows, said = self.select(family), [(who, sentences(text)) for who, text in self._said(family)]
-        if not said:
+        """Answer with words, plots and a table. Raises `Unmeasured` where there is nothing to say."""
+        rows = self.select(family)
+        answer = []
+        details = []
+        for prefix, text in self._prefixed_paragraphs(rows):
+            parts = sentences(text)
+            answer.append(prefix + " ".join(parts[:ANSWER_SENTENCES]))
+            if len(parts) > ANSWER_SENTENCES:
+                details.append(prefix + " ".join(parts[ANSWER_SENTENCES:]))
+        if not answer:
             raise Unmeasured(self.name)
         return Section(
             self.name,
             self.heading(family),
-            [who + " ".join(each[:ANSWER_SENTENCES]) for who, each in said],
-            details=[who + " ".join(rest) for who, each in said if (rest := each[ANSWER_SENTENCES:])],
+            answer,
+            details=details,
             note=self.note,
-            figures=attempt(self.plots, rows) or attempt(filter(None, [self.plot_otherwise]), rows),
-            table=None if self.optional else (self.table or rows_table)(rows),
-            open_rows=64 * bool(self.table),
+            figures=self._figures(rows),
+            table=self._table(rows),
+            open_rows=MAX_UNFOLDED_ROWS if self.table else 0,
         )
+
+    def _prefixed_paragraphs(self, rows: Rows) -> list[tuple[str, str]]:
+        """Return each paragraph as the prefix that names its device, and its text."""
+        if not rows:
+            return []
+        if self.node:
+            return [("", _paragraph(self.node, rows) or _first_result(rows))]
+        paragraphs = []
+        for device in rows.devices():
+            lead = device.lead_frontend()
+            text = _paragraph(self.cpu if device.device == "cpu" else self.gpu, lead)
+            if text or not self.optional:
+                paragraphs.append((_device_prefix(device, lead), text or _first_result(lead)))
+        return paragraphs
+
+    def _figures(self, rows: Rows) -> list[Figure]:
+        figures = attempt(self.plots, rows)
+        if not figures and self.plot_otherwise:
+            return attempt([self.plot_otherwise], rows)
+        return figures
+
+    def _table(self, rows: Rows) -> pd.DataFrame | None:
+        if self.optional:
+            return None
+        return self.table(rows) if self.table else results_table(rows)

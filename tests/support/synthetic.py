@@ -155,10 +155,12 @@ def sustained(device="gpu0", peak=GPU_PEAK, sensors=True):
         "temperature_c": [40 + at // 2 for at in times] if sensors else unread,
         "throttle": [[] if share == 1 else ["power_cap"] for share in shares] if sensors else unread,
     }
-    row = result(f"{device}/sustain/peak/{'numba' if device == 'cpu' else 'cupy'}", peak, "GFLOP/s")
+    if device == "cpu":
+        row = result("cpu/sustain/peak/numba", peak, "GFLOP/s", {"threads": 2})
+    else:
+        row = result(f"{device}/sustain/load/cupy", peak, "GFLOP/s", {"kernel": "fp32"})
     return replace(
         row,
-        params={"threads": 2} if device == "cpu" else {},
         samples_s=tuple(1 / (peak * share) for share in shares),
         clocks_mhz=tuple(row.clock_mhz * share for share in shares),
         evidence={"trace": trace},

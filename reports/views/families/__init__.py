@@ -5,33 +5,49 @@ from pkgutil import iter_modules
 
 from warpmeter.reports.analysis.rows import Rows
 from warpmeter.reports.render.document import Section
-from warpmeter.reports.views.families._generic import generic
+from warpmeter.reports.views.families._generic import generic_section
 from warpmeter.reports.views.question import Question, attempt
 
-_FIRST: tuple[str, ...] = ("fma", "tensor", "sustain", "bandwidth", "latency", "hierarchy", "transfer")
-_FIRST += ("interconnect", "launch", "divergence", "occupancy")
+_LEADING_FAMILIES = (
+    "fma",
+    "tensor",
+    "sustain",
+    "bandwidth",
+    "latency",
+    "hierarchy",
+    "transfer",
+    "interconnect",
+    "launch",
+    "divergence",
+    "occupancy",
+)
 
 
 def in_order(families: set[str]) -> list[str]:
-    """The datasheet's families first."""
-    return [name for name in _FIRST if name in families] + sorted(families.difference(_FIRST))
+    """Sort families as a report shows them: first those that a datasheet speaks of, and the rest by name."""
+    leading = [name for name in _LEADING_FAMILIES if name in families]
+    return leading + sorted(families.difference(_LEADING_FAMILIES))
 
 
 def questions(family: str) -> tuple[Question, ...]:
-    """Nothing for a family that has no module, such as a user's own."""
-    if family.startswith("_") or family not in {module.name for module in iter_modules(__path__)}:
+    """Return a family's questions. A family that has no module, such as a user's own, has none."""
+    modules = {module.name for module in iter_modules(__path__)}
+    if family.startswith("_") or family not in modules:
         return ()
     found: tuple[Question, ...] = import_module(f"{__name__}.{family}").QUESTIONS
     return found
 
 
 def family_sections(rows: Rows) -> list[Section]:
+    """Answer each family's questions. The rows that no question covers get a generic section."""
     sections = []
     families = rows.groups(lambda row: row.result.family)
     for name in in_order(set(families)):
-        family, asked = families[name], questions(name)
+        family = families[name]
+        asked = questions(name)
         sections += attempt([question.answer for question in asked], family)
         covered = {benchmark for question in asked for benchmark in question.benchmarks}
-        if rest := family.where(name=tuple({row.result.name for row in family} - covered)):
-            sections.append(generic(name, rest))
+        uncovered = {row.result.name for row in family} - covered
+        if uncovered:
+            sections.append(generic_section(name, family.where(name=tuple(uncovered))))
     return sections

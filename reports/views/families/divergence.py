@@ -1,5 +1,7 @@
 """What branches and loops cost when lanes disagree."""
 
+import math
+
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -7,155 +9,158 @@ from warpmeter.reports.analysis.rows import Row, Rows, each
 from warpmeter.reports.format import Estimate, as_fast, listed, number, percent, quantity
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Bar, Bars, Curve, Sweep, bar, bar_plot
-from warpmeter.reports.views.question import Question, some, where_it_wins
+from warpmeter.reports.views.question import Question, at_least_one, if_measured, where_it_wins
 
-TRIPS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
+SPLITS = {"lane": "within a warp", "warp": "between warps"}
 CONDITIONS = {"uniform": "warp-uniform", "divergent": "divergent"}
+LOOP_LABELS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
+LOOP_SENTENCES = {
+    "straggler": "If one lane loops much longer than the others, throughput falls to {share}.",
+    "random": "If the lanes loop for random lengths, it is {share} of that with equal ones.",
+    "sorted": "With those lengths sorted, it is {share}.",
+}
+MIN_BRANCH_GAIN = 0.02  # over predication, for a branch to count as faster
 
 
-def _slowdown(rows: Rows, split: str) -> tuple[Row, Row, Estimate]:
-    few, many = rows.ends("paths", "paths", split=split)
-    return few, many, few.estimate / many.estimate
-
-
-def _paths(rows: Rows) -> str:
-    few, many, _ = _slowdown(rows, "lane")
-    usual = "one path" if few["paths"] == 1 else f"{few['paths']} paths"
+def _paths_within_warp(rows: Rows) -> str:
+    few, many = rows.ends("paths", "paths", split="lane")
+    fewest = "one path" if few["paths"] == 1 else f"{few['paths']} paths"
     return (
         f"A warp whose lanes take {many['paths']} paths is {as_fast(many.estimate, few.estimate)} "
-        f"with {usual}."
+        f"with {fewest}."
     )
 
 
-def _lanes(rows: Rows) -> str:
-    few, many, _ = _slowdown(rows, "lane")
+def _paths_between_warps(rows: Rows) -> str:
+    few, many = rows.ends("paths", "paths", split="warp")
+    return f"If whole warps take those paths, it is {as_fast(many.estimate, few.estimate)} before."
+
+
+def _active_lanes(rows: Rows) -> str:
+    few, many = rows.ends("paths", "paths", split="lane")
     return (
         f"Within a warp, the lanes at work go from {number(few['active_lanes'])} to "
         f"{number(many['active_lanes'])}."
     )
 
 
-def _control(rows: Rows) -> str:
-    few, many, _ = _slowdown(rows, "warp")
-    return f"If whole warps take those paths, it is {as_fast(many.estimate, few.estimate)} before."
-
-
-def _select(rows: Rows) -> str:
-    uniform, divergent = (rows.get("select", condition=name).estimate for name in CONDITIONS)
-    speed = as_fast(divergent, uniform)
+def _select_cost(rows: Rows) -> str:
+    uniform = rows.get("select", condition="uniform")
+    divergent = rows.get("select", condition="divergent")
+    speed = as_fast(divergent.estimate, uniform.estimate)
     return f"With divergent conditions, c = cond ? a+b : a-b runs {speed} with uniform ones."
 
 
-def _k_fold(axes: Axes, rows: Rows, divisor: float) -> None:
-    few, many, _ = _slowdown(rows, "lane")
+def _draw_serial_paths(axes: Axes, rows: Rows, divisor: float) -> None:
+    """Draw the rate that a warp would have if its paths ran one after another."""
+    few, many = rows.ends("paths", "paths", split="lane")
     x = [few["paths"], many["paths"]]
-    style.model_line(
-        axes, x, [few.result.value * x[0] / paths / divisor for paths in x], "paths taking turns"
-    )
+    y = [few.result.value * few["paths"] / paths / divisor for paths in x]
+    style.model_line(axes, x, y, "paths taking turns")
 
 
-def _branch(rows: Rows) -> str:
-    ordered, random = (rows.get("branch", form="branch", order=order) for order in ("sorted", "random"))
-    said = f"A real branch takes {ordered} an element on sorted conditions and {random} on random ones"
+def _misprediction_cost(rows: Rows) -> str:
+    """Say what a CPU pays for a wrong guess, taking half of the guesses on random conditions as wrong."""
+    ordered = rows.get("branch", form="branch", order="sorted")
+    random = rows.get("branch", form="branch", order="random")
+    times = f"A real branch takes {ordered} an element on sorted conditions and {random} on random ones"
     if random.result.value < ordered.result.value or not random.estimate.differs(ordered.estimate):
-        return f"{said}, so mispredictions show no cost."
-    cycles = each(lambda pair: f" ({(pair[0].cycles - pair[1].cycles) * 2} cycles)", [(random, ordered)])
+        return f"{times}, so mispredictions show no cost."
     cost = quantity((random.estimate - ordered.estimate) * 2, "ns")
-    return f"{said}. If half are mispredicted, each misprediction costs {cost}{''.join(cycles)}."
+    in_cycles = if_measured(lambda: f" ({(random.cycles - ordered.cycles) * 2} cycles)")
+    return f"{times}. If half are mispredicted, each misprediction costs {cost}{in_cycles}."
 
 
-def _masked(rows: Rows) -> str:
+def _masked_vectors(rows: Rows) -> str:
     masked = rows.on_most_threads("branch", form="masked")
-    return "Masked vectors take " + listed(f"{row} on {row['order']} conditions" for row in masked) + "."
+    times = listed(f"{row} on {row['order']} conditions" for row in masked)
+    return f"Masked vectors take {times}."
 
 
-def _of_equal(rows: Rows, row: Row) -> Estimate:
+def _share_of_equal_loops(rows: Rows, row: Row) -> Estimate:
+    """Divide a loop's rate by the rate when all lanes loop equally long."""
     equal = rows.get("loops", trips="equal", device=row.result.device, frontend=row.result.frontend)
     return row.estimate / equal.estimate
 
 
-def _loops(rows: Rows) -> str:
-    cases = {
-        "straggler": "If one lane loops much longer than the others, throughput falls to {}.",
-        "random": "If the lanes loop for random lengths, it is {} of that with equal ones.",
-        "sorted": "With those lengths sorted, it is {}.",
-    }
-    return " ".join(
-        some(
-            lambda trips: cases[trips].format(percent(_of_equal(rows, rows.get("loops", trips=trips)))), cases
-        )
-    )
+def _uneven_loops(rows: Rows) -> str:
+    def sentence(case: str) -> str:
+        share = _share_of_equal_loops(rows, rows.get("loops", trips=case))
+        return LOOP_SENTENCES[case].format(share=percent(share))
+
+    return " ".join(at_least_one(sentence, LOOP_SENTENCES))
 
 
-def _loops_plot(rows: Rows) -> Figure:
-    def share(row: Row) -> Bar:
-        kept = _of_equal(rows, row)
-        model = 100 * row.result.evidence.get("lane_utilisation", float("nan"))
-        return bar(rows, row, TRIPS[row["trips"]], kept * 100, percent(kept), model)
+def _uneven_loops_plot(rows: Rows) -> Figure:
+    def loop_bar(row: Row) -> Bar:
+        share = _share_of_equal_loops(rows, row)
+        predicted_percent = 100 * row.result.evidence.get("lane_utilisation", math.nan)
+        label = LOOP_LABELS[row["trips"]]
+        return bar(rows, row, label, estimate=share * 100, text=percent(share), limit=predicted_percent)
 
-    bars = each(share, rows.where(trips=tuple(TRIPS)))
     return bar_plot(
-        "Loops whose trip counts differ by lane",
-        "rate, against equal counts (%)",
-        bars,
-        "waiting for the longest lane",
+        title="Loops whose trip counts differ by lane",
+        x_label="rate, against equal counts (%)",
+        bars=each(loop_bar, rows.where(trips=tuple(LOOP_LABELS))),
+        limit_name="waiting for the longest lane",
         caption="A warp or a vector runs until its last lane is done. "
         "Each dashed mark is what that predicts.",
     )
 
 
-def _arms(rows: Rows) -> str:
-    def crossover(condition: str) -> str:
-        def branch_wins(row: Row) -> tuple[str, bool]:
-            other = rows.get("arms", form="predicated", condition=condition, length=row["length"]).estimate
-            return str(row["length"]), row.result.value > other.value and row.estimate.differs(other, by=0.02)
-
-        points = some(branch_wins, rows.along("length", "arms", form="branched", condition=condition))
-        said = f"If a warp's lanes {'agree' if condition == 'uniform' else 'disagree'}, a branch"
-        if wins := where_it_wins(points):
-            return f"{said} beats predication {wins} FMAs per branch body."
-        return f"{said} never beats predication, up to {points[-1][0]} FMAs per branch body."
-
-    return " ".join(some(crossover, CONDITIONS))
+def _branch_wins(rows: Rows, branched: Row) -> tuple[str, bool]:
+    """Return the length of a branch's body, and whether the branch beats predication at that length."""
+    predicated = rows.get(
+        "arms", form="predicated", condition=branched["condition"], length=branched["length"]
+    )
+    faster = branched.result.value > predicated.result.value
+    clearly = branched.estimate.differs(predicated.estimate, by=MIN_BRANCH_GAIN)
+    return str(branched["length"]), faster and clearly
 
 
-def _variant(row: Row) -> str:
-    splits = {"lane": "within a warp", "warp": "between warps"}
-    return splits[row["split"]] if row.result.name == "paths" else str(row["form"])
+def _branch_against_predication(rows: Rows) -> str:
+    def sentence(condition: str) -> str:
+        sweep = rows.along("length", "arms", form="branched", condition=condition)
+        points = at_least_one(lambda row: _branch_wins(rows, row), sweep)
+        verb = "agree" if condition == "uniform" else "disagree"
+        subject = f"If a warp's lanes {verb}, a branch"
+        if lengths := where_it_wins(points):
+            return f"{subject} beats predication {lengths} FMAs per branch body."
+        longest, _ = points[-1]
+        return f"{subject} never beats predication, up to {longest} FMAs per branch body."
+
+    return " ".join(at_least_one(sentence, CONDITIONS))
 
 
-_PATHS, _LENGTH = Sweep("paths", "paths"), Sweep("length", "FMAs in each branch body")
-_COSTS = (
-    Curve(
-        "Equal work on several paths",
-        "paths",
-        _PATHS,
-        log_y=True,
-        variant=_variant,
-        models=_k_fold,
-        caption="Paths within a warp run one after another, so twice the paths give half the throughput. "
-        "Paths between warps cost nothing.",
-    ),
-    Bars(
-        "A branch against masked vectors",
-        ("branch",),
-        "time",
-        lambda r: f"{r['form']}, {r['order']}",
-        caption="Shorter is faster. The CPU guesses a branch's way, and random conditions defeat the guess. "
-        "Masked vectors do not branch.",
-    ),
+_PATHS_PLOT = Curve(
+    title="Equal work on several paths",
+    name="paths",
+    x=Sweep("paths", "paths"),
+    log_y=True,
+    variant=lambda row: SPLITS[row["split"]],
+    models=_draw_serial_paths,
+    caption="Paths within a warp run one after another, so twice the paths give half the throughput. "
+    "Paths between warps cost nothing.",
 )
-_IF_ELSE = [
+_CPU_BRANCH_PLOT = Bars(
+    title="A branch against masked vectors",
+    names=("branch",),
+    x_label="time",
+    category=lambda row: f"{row['form']}, {row['order']}",
+    caption="Shorter is faster. The CPU guesses a branch's way, and random conditions defeat the guess. "
+    "Masked vectors do not branch.",
+)
+_IF_ELSE_PLOTS = [
     Curve(
-        f"An if-else on {name} conditions",
-        "arms",
-        _LENGTH,
-        where={"condition": key},
-        variant=_variant,
+        title=f"An if-else on {label} conditions",
+        name="arms",
+        x=Sweep("length", "FMAs in each branch body"),
+        where={"condition": condition},
+        variant=lambda row: str(row["form"]),
         caption="The higher line is the faster form. "
         "Predication always runs both sides, and a branch skips one that no lane needs.",
     )
-    for key, name in CONDITIONS.items()
+    for condition, label in CONDITIONS.items()
 ]
 QUESTIONS = (
     Question(
@@ -163,24 +168,24 @@ QUESTIONS = (
         text="What does it cost when the lanes of a warp disagree?",
         cpu_text="What does an unpredictable branch cost?",
         benchmarks=("paths", "select", "branch"),
-        gpu=(_paths, _control, _lanes, _select),
-        cpu=(_branch, _masked),
-        plots=_COSTS,
+        gpu=(_paths_within_warp, _paths_between_warps, _active_lanes, _select_cost),
+        cpu=(_misprediction_cost, _masked_vectors),
+        plots=(_PATHS_PLOT, _CPU_BRANCH_PLOT),
     ),
     Question(
         name="divergence-loops",
         text="What does it cost when lanes loop for different lengths?",
         benchmarks=("loops",),
-        gpu=(_loops,),
-        cpu=(_loops,),
-        plots=(_loops_plot,),
+        gpu=(_uneven_loops,),
+        cpu=(_uneven_loops,),
+        plots=(_uneven_loops_plot,),
     ),
     Question(
         name="divergence-arms",
         text="When does a branch beat predication?",
         benchmarks=("arms",),
-        gpu=(_arms,),
-        plots=_IF_ELSE,
+        gpu=(_branch_against_predication,),
+        plots=_IF_ELSE_PLOTS,
         note="Only the branch body taken counts as work. "
         "The compiler never branches around fewer than 8 FMAs.",
     ),

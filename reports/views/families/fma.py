@@ -5,34 +5,42 @@ from warpmeter.reports.format import as_fast, counted, listed, number, percent, 
 from warpmeter.reports.render.charts import Bars, bar, bar_plot
 from warpmeter.reports.render.document import Section
 from warpmeter.reports.views.cores import cores_in_words, one_core, scaling
-from warpmeter.reports.views.question import Question, some
+from warpmeter.reports.views.question import Question, at_least_one, result_value
+
+MAX_OTHER_TYPES = 3  # in the sentence after the first type's
 
 
 def _peaks(rows: Rows) -> str:
-    """A sentence for the first type, and one for the next three."""
+    """State the peak of the first type, which is fp32 if that was measured, and then of the next few."""
     first, *others = sorted(rows.on_most_threads("peak"), key=lambda row: row["dtype"] != "fp32")
-    share = f", which is {percent(first.of_peak)} of the theoretical peak" if first.has_peak else ""
-    rest = listed(f"{row} in {row['dtype']}" for row in others[:3])
-    return (
-        f"It reaches {first} in {first['dtype']}{on_cores(first)}{share}."
-        + f" Other types give {rest}." * bool(rest)
-    )
+    sentence = f"It reaches {first} in {first['dtype']}{on_cores(first)}"
+    if first.has_peak:
+        sentence += f", which is {percent(first.of_peak)} of the theoretical peak"
+    if not others:
+        return f"{sentence}."
+    rates = listed(f"{row} in {row['dtype']}" for row in others[:MAX_OTHER_TYPES])
+    return f"{sentence}. Other types give {rates}."
 
 
-def _ratio(rows: Rows) -> str:
-    single, double = rows.get("peak", dtype="fp32"), rows.get("peak", dtype="fp64")
-    clocked = single.has_clock and double.has_clock
-    rates = (row.per_cycle if clocked else row.estimate for row in (double, single))
-    said = f"{'Per cycle, fp64' if clocked else 'fp64'} is {as_fast(*rates)} fp32"
+def _fp64_against_fp32(rows: Rows) -> str:
+    fp32 = rows.get("peak", dtype="fp32")
+    fp64 = rows.get("peak", dtype="fp64")
+    if fp32.has_clock and fp64.has_clock:
+        sentence = f"Per cycle, fp64 is {as_fast(fp64.per_cycle, fp32.per_cycle)} fp32"
+    else:
+        sentence = f"fp64 is {as_fast(fp64.estimate, fp32.estimate)} fp32"
     if rows.device == "cpu":
-        return f"{said}, where a vector holds half as many."
-    if not ((stated := rows.spec.rates).get("fp32") and stated.get("fp64")):
-        return f"{said}."
-    return f"{said}, where {number(stated['fp32'] / stated['fp64'])} times is expected."
+        return f"{sentence}, where a vector holds half as many."
+    stated = rows.spec.rates
+    if stated.get("fp32") and stated.get("fp64"):
+        return f"{sentence}, where {number(stated['fp32'] / stated['fp64'])} times is expected."
+    return f"{sentence}."
 
 
-def _frontends(rows: Rows) -> str:
-    cupy, numba = (rows.beside("fma").get("peak", dtype="fp32", frontend=name) for name in ("cupy", "numba"))
+def _numba_against_cupy(rows: Rows) -> str:
+    both_frontends = rows.beside("fma")
+    cupy = both_frontends.get("peak", dtype="fp32", frontend="cupy")
+    numba = both_frontends.get("peak", dtype="fp32", frontend="numba")
     return f"numba reaches {percent(numba.estimate / cupy.estimate)} of cupy's fp32."
 
 
@@ -41,80 +49,86 @@ def _latency(rows: Rows) -> str:
     return f"An FMA that waits for the last takes {cycles}."
 
 
-def _cpu_cycle(rows: Rows) -> str:
-    def per_core(dtype: str) -> str:
+def _one_core_per_cycle(rows: Rows) -> str:
+    def phrase(dtype: str) -> str:
         row = one_core(rows, dtype)
         return f"{row.per_cycle} FLOP in {dtype} (at {row.clock_mhz} MHz)"
 
-    return f"In one cycle, one core alone does {listed(some(per_core, ['fp32', 'fp64']))}."
+    return f"In one cycle, one core alone does {listed(at_least_one(phrase, ['fp32', 'fp64']))}."
 
 
-def _cpu_widths(rows: Rows) -> str:
+def _simd_against_scalar(rows: Rows) -> str:
     scalar = rows.get("width", dtype="fp32", width="scalar", threads=1)
     vectors = rows.keep(lambda row: row is not scalar).on_most_threads("width", dtype="fp32", threads=1)
-    best = max(vectors, key=lambda row: row.result.value)
+    best = max(vectors, key=result_value)
     speed = as_fast(best.per_cycle, scalar.per_cycle)
     return f"Per cycle on one core, {best['width']} is {speed} scalar fp32."
 
 
-def _cpu_scaling(rows: Rows) -> str:
-    return " ".join(cores_in_words(rows)) or f"Per cycle, all cores do {scaling(rows)} times the work of one."
+def _core_scaling(rows: Rows) -> str:
+    if remarks := cores_in_words(rows):
+        return " ".join(remarks)
+    return f"Per cycle, all cores do {scaling(rows)} times the work of one."
 
 
 def scalar_core(rows: Rows) -> Rows:
-    """The fp32 rate of one CPU core without SIMD, if that was measured."""
+    """Select the fp32 rate of one CPU core without SIMD, if that was measured."""
     return rows.where(device="cpu", family="fma", name="width", dtype="fp32", width="scalar", threads=1)
 
 
 def cpu_peak(rows: Rows) -> Section:
-    """Where there is no datasheet to start from, the peak is built up from one scalar core."""
+    """Show the CPU's peak built up from one scalar core, since a CPU has no datasheet to start from."""
     fp32 = rows.where(device="cpu", family="fma", dtype="fp32")
-    most, one = fp32.get("peak"), one_core(rows)
-    steps = {
-        f"{row.result.params.get('width', 'SIMD')}{on_cores(row)}": row
-        for row in [*scalar_core(rows), *fp32.along("threads", "peak")]
-    }
-    divisor, unit = scale(most.result.value, most.result.unit)
-    bars = [
-        bar(rows, row, name, row.estimate / divisor, str(row.estimate / divisor))
-        for name, row in steps.items()
-    ]
-    return Section(
-        "cpu",
-        "Where does the CPU's peak come from?",
-        [
-            f"One core does {one.per_cycle} FLOP a cycle. At {most.clock_mhz} MHz, "
-            f"{counted(most['threads'], 'core')} reach{'es' * (most['threads'] == 1)} {most}."
-        ],
-        figures=[
-            bar_plot(
-                "fp32 FMAs",
-                f"throughput ({unit})",
-                bars,
-                caption="Each bar adds a step: SIMD, and then the other cores.",
-            )
-        ],
+    all_cores = fp32.get("peak")
+    cores = all_cores["threads"]
+    verb = "reaches" if cores == 1 else "reach"
+    answer = (
+        f"One core does {one_core(rows).per_cycle} FLOP a cycle. At {all_cores.clock_mhz} MHz, "
+        f"{counted(cores, 'core')} {verb} {all_cores}."
     )
 
+    steps = {f"scalar{on_cores(row)}": row for row in scalar_core(rows)}
+    steps |= {f"SIMD{on_cores(row)}": row for row in fp32.along("threads", "peak")}
+    divisor, unit = scale(all_cores.result.value, all_cores.result.unit)
+    bars = []
+    for label, row in steps.items():
+        rate = row.estimate / divisor
+        bars.append(bar(rows, row, label, estimate=rate, text=str(rate)))
+    figure = bar_plot(
+        title="fp32 FMAs",
+        x_label=f"throughput ({unit})",
+        bars=bars,
+        caption="Each bar adds a step: SIMD, and then the other cores.",
+    )
+    return Section("cpu", "Where does the CPU's peak come from?", [answer], figures=[figure])
 
-def _kind(row: Row) -> str:
-    return str(row["dtype"]) + (f" {row['width']}" if row.result.name == "width" else on_cores(row))
+
+def _peak_label(row: Row) -> str:
+    return f"{row['dtype']}{on_cores(row)}"
 
 
-_CAPTIONS = {
-    "gpu": "Longer is faster. A bar that ends on its dashed mark keeps every unit busy in every cycle.",
-    "cpu": "Longer is faster. The thin line across the end of a bar is its 95% interval.",
-}
 _PLOTS = (
-    *(
-        Bars(f"{on.upper()} FMA peak", ("peak",), "throughput", _kind, on=on, caption=caption)
-        for on, caption in _CAPTIONS.items()
+    Bars(
+        title="GPU FMA peak",
+        names=("peak",),
+        x_label="throughput",
+        category=_peak_label,
+        on="gpu",
+        caption="Longer is faster. A bar that ends on its dashed mark keeps every unit busy in every cycle.",
     ),
     Bars(
-        "One CPU core, by vector width",
-        ("width",),
-        "throughput",
-        _kind,
+        title="CPU FMA peak",
+        names=("peak",),
+        x_label="throughput",
+        category=_peak_label,
+        on="cpu",
+        caption="Longer is faster. The thin line across the end of a bar is its 95% interval.",
+    ),
+    Bars(
+        title="One CPU core, by vector width",
+        names=("width",),
+        x_label="throughput",
+        category=lambda row: f"{row['dtype']} {row['width']}",
         where={"threads": 1},
         caption="A vector that is twice as wide should give a bar that is twice as long.",
     ),
@@ -124,8 +138,8 @@ QUESTIONS = (
         name="fma",
         text="How much arithmetic can it do?",
         benchmarks=("peak", "efficiency_core", "width", "latency"),
-        gpu=(_peaks, _ratio, _frontends, _latency),
-        cpu=(_peaks, _cpu_cycle, _cpu_scaling, _ratio, _cpu_widths, _latency),
+        gpu=(_peaks, _fp64_against_fp32, _numba_against_cupy, _latency),
+        cpu=(_peaks, _one_core_per_cycle, _core_scaling, _fp64_against_fp32, _simd_against_scalar, _latency),
         plots=_PLOTS,
         note="An FMA counts as two operations.",
     ),

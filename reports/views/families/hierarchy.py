@@ -9,149 +9,165 @@ from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each
 from warpmeter.reports.format import binary, counted, listed, quantity, times
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Bars, Curve, Sweep, line
-from warpmeter.reports.views.question import Question, some
+from warpmeter.reports.views.question import Question, at_least_one, if_measured, result_value
 
+MIN_FALL = 0.2  # of bandwidth between two footprints, for it to be named
 TLB_RISE = 0.2  # over the fastest chase, from which misses are taken to have begun
 WAYS = {"loads": "plain loads", "cp.async": "cp.async", "cp.async.bulk": "cp.async.bulk"}
+DEVICE_KINDS = ("gpu", "cpu")
 
 
-def _footprint(rows: Rows) -> str:
-    last = rows.ends("bytes", "footprint")[1]
-    best = max(rows, key=lambda row: row.result.value)
-    who = "One core reads" if rows.device == "cpu" else "The SMs read"
-    largest = f", and {last} from {binary(last['bytes'])}" * (last is not best)
-    return f"{who} {best} from a buffer of {binary(best['bytes'])}{largest}."
+def _best_and_largest_footprint(rows: Rows) -> str:
+    _, largest = rows.ends("bytes", "footprint")
+    best = max(rows, key=result_value)
+    subject = "One core reads" if rows.device == "cpu" else "The SMs read"
+    sentence = f"{subject} {best} from a buffer of {binary(best['bytes'])}"
+    if largest is not best:
+        sentence += f", and {largest} from {binary(largest['bytes'])}"
+    return f"{sentence}."
 
 
-def _drop(rows: Rows) -> str:
-    rows.ends("bytes", "footprint")
-    steps = pairwise(rows.along("bytes", "footprint"))
+def _steepest_fall(rows: Rows) -> str:
+    steps = list(pairwise(rows.along("bytes", "footprint")))
+    if not steps:
+        raise Unmeasured("footprint")
     before, after = min(steps, key=lambda step: step[1].result.value / step[0].result.value)
-    falls = after.result.value < before.result.value and after.estimate.differs(before.estimate, by=0.2)
-    return f"The steepest fall comes after {binary(before['bytes'])}." * falls
+    if after.result.value < before.result.value and after.estimate.differs(before.estimate, by=MIN_FALL):
+        return f"The steepest fall comes after {binary(before['bytes'])}."
+    return ""
 
 
-def _drawn_gbps(row: Row) -> float:
+def _background_gbps(row: Row) -> float:
+    """Return the bandwidth that the other SMs or cores drew from DRAM during a chase."""
     return float(row["bytes_per_load"] / row.result.value)
 
 
-def _loaded(rows: Rows) -> str:
+def _latency_under_load(rows: Rows) -> str:
     idle, busy = rows.ends("loaders", "loaded")
     noun = "other core" if rows.device == "cpu" else "other SM"
-    first = f"with {counted(idle['loaders'], noun)} at work" if idle["loaders"] else "when all else is idle"
-    drawn = "".join(f", at {quantity(gbps, 'GB/s')}" for gbps in each(_drawn_gbps, [busy]))
+    when = f"with {counted(idle['loaders'], noun)} at work" if idle["loaders"] else "when all else is idle"
+    background = if_measured(lambda: f", at {quantity(_background_gbps(busy), 'GB/s')}")
     return (
-        f"A load from DRAM takes {idle} {first}. "
-        f"It takes {busy} with {counted(busy['loaders'], noun)} reading DRAM too{drawn}."
+        f"A load from DRAM takes {idle} {when}. "
+        f"It takes {busy} with {counted(busy['loaders'], noun)} reading DRAM too{background}."
     )
 
 
-def _loaded_plot(on: str, rows: Rows) -> Figure:
-    devices = [device for device in rows.on(on).devices() if len(each(_drawn_gbps, device)) > 1]
-    if not devices:
+def _latency_under_load_plot(kind: str, rows: Rows) -> Figure:
+    curves = []
+    for device in rows.on(kind).devices():
+        points = each(lambda row: (_background_gbps(row), row.estimate), device)
+        if len(points) > 1:
+            curves.append((device, points))
+    if not curves:
         raise Unmeasured("loaded")
     figure, axes = style.new_plot(
-        f"{on.upper()}: DRAM latency under load",
+        f"{kind.upper()}: DRAM latency under load",
         "bandwidth that the others draw (GB/s)",
         "time for a load (ns)",
         caption="Each point has more readers at work than the one to its left. Where the line turns upwards, "
         "loads have begun to queue.",
     )
-    for at, device in enumerate(devices):
-        points = each(lambda row: (_drawn_gbps(row), row.estimate), device)
-        line(axes, points, style.colour(device.device), device.who, at)
+    for index, (device, points) in enumerate(curves):
+        line(axes, points, colour=style.colour(device.device), name=device.who, variant=index)
     axes.set_ylim(0, axes.dataLim.y1 * 1.08)
     style.reach_top(axes)
     style.legend(figure)
     return figure
 
 
-def _tlb(rows: Rows) -> str:
-    """A rise counts only if it lasts, so that one noisy point is not taken for the reach."""
-    last, sweep = rows.ends("bytes", "tlb")[1], rows.along("bytes", "tlb")
-    best = min(sweep, key=lambda row: row.result.value)
-    reach = [row for row in sweep if not row.estimate.differs(best.estimate, by=TLB_RISE)][-1]
-    if reach is last:
-        return f"No limit shows up to {binary(last['bytes'])}, where a load takes {last}."
+def _tlb_reach(rows: Rows) -> str:
+    """Say how far the TLB reaches. Only a rise that lasts counts, so one noisy point is not taken for it."""
+    _, largest = rows.ends("bytes", "tlb")
+    sweep = rows.along("bytes", "tlb")
+    fastest = min(sweep, key=result_value)
+    without_misses = [row for row in sweep if not row.estimate.differs(fastest.estimate, by=TLB_RISE)]
+    reach = without_misses[-1]
+    if reach is largest:
+        return f"No limit shows up to {binary(largest['bytes'])}, where a load takes {largest}."
     return (
         f"The TLB reaches about {binary(reach['bytes'])}, where a load takes {reach}. "
-        f"Spread over {binary(last['bytes'])}, the same number of lines take {last} each."
+        f"Spread over {binary(largest['bytes'])}, the same number of lines take {largest} each."
     )
 
 
-def _to_shared(rows: Rows) -> str:
-    def of(level: str) -> str:
+def _ways_to_shared(rows: Rows) -> str:
+    def sentence(level: str) -> str:
         plain = rows.get("to_shared", level=level, way="loads")
-        others = rows.where(level=level).keep(lambda row: row is not plain)
-        ratios = listed(
-            f"{row['way']} is {times(row.estimate / plain.estimate, faster=True)}" for row in others
-        )
-        return f"From {level}, plain loads move {plain}{ratios and '; '}{ratios}."
+        text = f"From {level}, plain loads move {plain}"
+        ratios = [
+            f"{row['way']} is {times(row.estimate / plain.estimate, faster=True)}"
+            for row in rows.where(level=level)
+            if row is not plain
+        ]
+        if ratios:
+            text += f"; {listed(ratios)}"
+        return f"{text}."
 
-    return " ".join(some(of, ["L2", "DRAM"]))
+    return " ".join(at_least_one(sentence, ["L2", "DRAM"]))
 
 
-_KINDS = ("gpu", "cpu")
+_FOOTPRINT_PLOTS = [
+    Curve(
+        title=f"{kind.upper()}: reading one buffer again and again",
+        name="footprint",
+        x=Sweep("bytes", "footprint", "bytes"),
+        y_label="bandwidth",
+        on=kind,
+        log_y=True,
+        caption="Each plateau is a level of memory, with DRAM on the right. A step comes where the "
+        "buffer stops fitting in a cache.",
+    )
+    for kind in DEVICE_KINDS
+]
+_TLB_PLOTS = [
+    Curve(
+        title=f"{kind.upper()}: the same lines, over more and more pages",
+        name="tlb",
+        x=Sweep("bytes", "memory that the lines are spread over", "bytes"),
+        y_label="time for a load",
+        on=kind,
+        caption="The data stays the same size, so a rise is the cost of translating addresses.",
+    )
+    for kind in DEVICE_KINDS
+]
+_TO_SHARED_PLOT = Bars(
+    title="From global to shared memory",
+    names=("to_shared",),
+    x_label="bandwidth",
+    category=lambda row: f"{WAYS[row['way']]} from {row['level']}",
+    caption="Longer is faster. From DRAM, each way can at best reach the dashed mark.",
+)
 QUESTIONS = (
     Question(
         name="hierarchy",
         text="How does bandwidth fall as the data grows?",
         benchmarks=("footprint",),
-        gpu=(_footprint, _drop),
-        cpu=(_footprint, _drop),
-        plots=[
-            Curve(
-                f"{on.upper()}: reading one buffer again and again",
-                "footprint",
-                Sweep("bytes", "footprint", "bytes"),
-                "bandwidth",
-                on=on,
-                log_y=True,
-                caption="Each plateau is a level of memory, with DRAM on the right. A step comes where the "
-                "buffer stops fitting in a cache.",
-            )
-            for on in _KINDS
-        ],
+        gpu=(_best_and_largest_footprint, _steepest_fall),
+        cpu=(_best_and_largest_footprint, _steepest_fall),
+        plots=_FOOTPRINT_PLOTS,
     ),
     Question(
         name="hierarchy-loaded",
         text="How long does a load take while memory is busy?",
         benchmarks=("loaded",),
-        gpu=(_loaded,),
-        cpu=(_loaded,),
-        plots=[partial(_loaded_plot, on) for on in _KINDS],
+        gpu=(_latency_under_load,),
+        cpu=(_latency_under_load,),
+        plots=[partial(_latency_under_load_plot, kind) for kind in DEVICE_KINDS],
     ),
     Question(
         name="hierarchy-tlb",
         text="How far does the TLB reach?",
         benchmarks=("tlb",),
-        gpu=(_tlb,),
-        cpu=(_tlb,),
-        plots=[
-            Curve(
-                f"{on.upper()}: the same lines, over more and more pages",
-                "tlb",
-                Sweep("bytes", "memory that the lines are spread over", "bytes"),
-                "time for a load",
-                on=on,
-                caption="The data stays the same size, so a rise is the cost of translating addresses.",
-            )
-            for on in _KINDS
-        ],
+        gpu=(_tlb_reach,),
+        cpu=(_tlb_reach,),
+        plots=_TLB_PLOTS,
     ),
     Question(
         name="hierarchy-shared",
         text="Which way into shared memory is fastest?",
         benchmarks=("to_shared",),
-        gpu=(_to_shared,),
-        plots=(
-            Bars(
-                "From global to shared memory",
-                ("to_shared",),
-                "bandwidth",
-                lambda row: f"{WAYS[row['way']]} from {row['level']}",
-                caption="Longer is faster. From DRAM, each way can at best reach the dashed mark.",
-            ),
-        ),
+        gpu=(_ways_to_shared,),
+        plots=(_TO_SHARED_PLOT,),
     ),
 )

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from warpmeter.reports.analysis.links import LINKS, pair_in_words
@@ -13,94 +14,117 @@ from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Curve, Sweep
 from warpmeter.reports.render.document import text_table
 from warpmeter.reports.views.families.transfer import DIRECTIONS
-from warpmeter.reports.views.question import Question, some
+from warpmeter.reports.views.question import Question, at_least_one, result_value
 
 WAYS = {"peer": "one way", "exchange": "both ways"}
-SHORT = {"nvlink": "NV", "pcie": "PCIe", "host": "host"}
-MOST_LABELLED = 10  # GPUs in a heat map whose cells have room for text
+LINK_LABELS = {"nvlink": "NV", "pcie": "PCIe", "host": "host"}
+MAX_LABELLED_GPUS = 10  # in a heat map whose cells have room for text
+CopiesByPair = dict[tuple[str, str], Row]
 
 
-def _cells(rows: Rows, name: str) -> dict[tuple[str, str], Row]:
-    """By sender and receiver. A copy both ways stands in both of its cells."""
-    found: dict[tuple[str, str], Row] = {}
+def _copies_by_pair(rows: Rows, name: str) -> CopiesByPair:
+    """Index one benchmark's rows by sender and receiver. A copy both ways stands under both orders."""
+    copies = {}
     for row in rows.where(name=name):
         source, _, target = row["pair"].partition("-")
-        found |= {(source, target): row} | ({(target, source): row} if name == "exchange" else {})
-    return found
+        copies[source, target] = row
+        if name == "exchange":
+            copies[target, source] = row
+    return copies
 
 
-def _link(row: Row) -> str:
-    evidence = row.result.evidence
-    return SHORT.get(evidence.get("link", ""), "") + str(
-        (evidence.get("link") == "nvlink" and evidence.get("nvlinks")) or ""
-    )
+def _link_label(row: Row) -> str:
+    """Name a pair's link for a cell, as `NV18` or `PCIe`."""
+    link = row.result.evidence.get("link", "")
+    nvlinks = row.result.evidence.get("nvlinks")
+    if link == "nvlink" and nvlinks:
+        return f"{LINK_LABELS[link]}{nvlinks}"
+    return LINK_LABELS.get(link, "")
+
+
+def _slowest_first(rows: Rows, name: str) -> list[Row]:
+    """Sort one benchmark's rows by their rate. Raises `Unmeasured` if there are none."""
+    copies = sorted(rows.where(name=name), key=result_value)
+    if not copies:
+        raise Unmeasured(name)
+    return copies
 
 
 def _one_way(rows: Rows) -> str:
-    def of(link: str) -> str:
-        copies = sorted(rows.where(name="peer").by("link").get(link, ()), key=lambda row: row.result.value)
-        if not copies:
-            raise Unmeasured(link)
-        usual, slowest = copies[len(copies) // 2], copies[0]
-        share = f", {percent(usual.of_peak)} of the link" if usual.has_peak else ""
-        said = f"A copy {LINKS[link]} typically reaches {usual}{share}."
-        odd = slowest.estimate.differs(usual.estimate)
-        return said + f" The slowest, {pair_in_words(slowest.result)}, reaches {slowest}." * odd
+    by_link = rows.where(name="peer").by("link")
 
-    return " ".join(some(of, LINKS))
+    def sentences(link: str) -> str:
+        copies = _slowest_first(by_link[link], "peer")
+        slowest = copies[0]
+        typical = copies[len(copies) // 2]
+        share = f", {percent(typical.of_peak)} of the link" if typical.has_peak else ""
+        text = f"A copy {LINKS[link]} typically reaches {typical}{share}."
+        if slowest.estimate.differs(typical.estimate):
+            text += f" The slowest, {pair_in_words(slowest.result)}, reaches {slowest}."
+        return text
+
+    return " ".join(at_least_one(sentences, [link for link in LINKS if link in by_link]))
 
 
 def _both_ways(rows: Rows) -> str:
-    if not (copies := sorted(rows.where(name="exchange"), key=lambda row: row.result.value)):
-        raise Unmeasured("exchange")
+    copies = _slowest_first(rows, "exchange")
     return f"Both ways at once, a typical pair moves {copies[len(copies) // 2]} in all."
 
 
-def _matrix(rows: Rows) -> pd.DataFrame:
-    records, devices = [], [gpu.device for gpu in rows.run.gpus]
+def _pair_matrix(rows: Rows) -> pd.DataFrame:
+    """Tabulate the copies with a line for each sender and a column for each receiver."""
+    devices = [gpu.device for gpu in rows.run.gpus]
+    records = []
     for name, ways in WAYS.items():
-        cells = _cells(rows, name)
-        records += [
-            {"GB/s": ways, "From": a}
-            | {
-                f"to {b}": f"{row.estimate} {_link(row)}" if (row := cells.get((a, b))) else ""
-                for b in devices
-            }
-            for a in devices
-            if cells
-        ]
+        copies = _copies_by_pair(rows, name)
+        if not copies:
+            continue
+        for source in devices:
+            record = {"GB/s": ways, "From": source}
+            for target in devices:
+                row = copies.get((source, target))
+                record[f"to {target}"] = f"{row.estimate} {_link_label(row)}" if row else ""
+            records.append(record)
     return text_table(records)
 
 
+def _label_cells(axes: Axes, copies: CopiesByPair, devices: list[str], top_gbps: float) -> None:
+    """Write its rate and link in each cell of a heat map, in white where the cell is dark."""
+    for (source, target), row in copies.items():
+        if source in devices and target in devices:
+            axes.text(
+                devices.index(target) + 0.5,
+                devices.index(source) + 0.5,
+                f"{number(row.result.value)}\n{_link_label(row)}",
+                ha="center",
+                va="center",
+                size=8,
+                color="white" if row.result.value > top_gbps / 2 else style.INK,
+            )
+
+
 def _heat_map(name: str, rows: Rows) -> Figure:
-    if not (cells := _cells(rows, name)):
+    copies = _copies_by_pair(rows, name)
+    if not copies:
         raise Unmeasured(name)
     devices = [gpu.device for gpu in rows.run.gpus]
-    rates = np.array(
-        [[cells[a, b].result.value if (a, b) in cells else np.nan for b in devices] for a in devices]
-    )
+    rates_gbps = np.full((len(devices), len(devices)), np.nan)
+    for y, source in enumerate(devices):
+        for x, target in enumerate(devices):
+            if (source, target) in copies:
+                rates_gbps[y, x] = copies[source, target].result.value
     figure, axes = style.new_plot(
         f"Copies between GPUs, {WAYS[name]}",
         "to GPU",
         "from GPU",
-        4.2,
+        height_in=4.2,
         caption="Darker is faster. A pale row and column is one GPU's link, and a pale cell one pair's.",
     )
-    top = np.nanmax(rates)
-    mesh = axes.pcolormesh(rates, cmap="Blues", vmin=0, vmax=top, edgecolors="white", linewidth=1)
+    top_gbps = np.nanmax(rates_gbps)
+    mesh = axes.pcolormesh(rates_gbps, cmap="Blues", vmin=0, vmax=top_gbps, edgecolors="white", linewidth=1)
     figure.colorbar(mesh, label="bandwidth (GB/s)")
-    for (a, b), row in cells.items() if len(devices) <= MOST_LABELLED else ():
-        if {a, b} <= {*devices}:
-            colour = "white" if row.result.value > top / 2 else style.INK
-            place = devices.index(b) + 0.5, devices.index(a) + 0.5
-            axes.text(
-                *place,
-                f"{number(row.result.value)}\n{_link(row)}",
-                ha="center",
-                va="center",
-                size=8,
-                color=colour,
-            )
+    if len(devices) <= MAX_LABELLED_GPUS:
+        _label_cells(axes, copies, devices, top_gbps)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.arange(len(devices)) + 0.5, [device.removeprefix("gpu") for device in devices])
     axes.invert_yaxis()
@@ -110,27 +134,27 @@ def _heat_map(name: str, rows: Rows) -> Figure:
 
 def _all_reduce(rows: Rows) -> str:
     smallest, largest = rows.ends("bytes", "all_reduce")
-    count = len(largest["gpus"])
-    ns = smallest["bytes"] * 2 * (count - 1) / count / smallest.result.value
+    gpus = len(largest["gpus"])
+    bus_bytes = smallest["bytes"] * 2 * (gpus - 1) / gpus
+    smallest_ns = bus_bytes / smallest.result.value
     return (
-        f"Over {count} GPUs, bus bandwidth reaches {largest} at {binary(largest['bytes'])}. "
-        f"A sum of {binary(smallest['bytes'])} takes {quantity(ns, 'ns')}."
+        f"Over {gpus} GPUs, bus bandwidth reaches {largest} at {binary(largest['bytes'])}. "
+        f"A sum of {binary(smallest['bytes'])} takes {quantity(smallest_ns, 'ns')}."
     )
 
 
-def _duplex(rows: Rows) -> str:
-    if not (copies := sorted(rows.where(name="host"), key=lambda row: row.result.value)):
-        raise Unmeasured("host")
-    which = "the GPU" if len(copies) == 1 else f"the slowest GPU, {copies[0].result.device},"
-    return f"Copying both ways at once, {which} moves {copies[0]} in all."
+def _host_both_ways(rows: Rows) -> str:
+    slowest, *others = _slowest_first(rows, "host")
+    subject = f"the slowest GPU, {slowest.result.device}," if others else "the GPU"
+    return f"Copying both ways at once, {subject} moves {slowest} in all."
 
 
-def _all_at_once(rows: Rows) -> str:
-    def rate(direction: str) -> str:
+def _host_all_gpus(rows: Rows) -> str:
+    def phrase(direction: str) -> str:
         row = rows.get("host_all", direction=direction)
         return f"{quantity(row.estimate / len(row['gpus']), 'GB/s')} {DIRECTIONS[direction]}"
 
-    return f"With all GPUs copying at once, each gets {listed(some(rate, DIRECTIONS))}."
+    return f"With all GPUs copying at once, each gets {listed(at_least_one(phrase, DIRECTIONS))}."
 
 
 QUESTIONS = (
@@ -139,7 +163,7 @@ QUESTIONS = (
         text="How fast do the GPUs copy to each other?",
         benchmarks=tuple(WAYS),
         node=(_one_way, _both_ways),
-        table=_matrix,
+        table=_pair_matrix,
         plots=[partial(_heat_map, name) for name in WAYS],
         note="NV18 is 18 NVLinks, and host means that the pair has no peer access. "
         "A blank cell was not measured.",
@@ -152,10 +176,10 @@ QUESTIONS = (
         node=(_all_reduce,),
         plots=(
             Curve(
-                "All-reduce by NCCL",
-                "all_reduce",
-                Sweep("bytes", "size of a message", "bytes"),
-                "bus bandwidth",
+                title="All-reduce by NCCL",
+                name="all_reduce",
+                x=Sweep("bytes", "size of a message", "bytes"),
+                y_label="bus bandwidth",
                 caption="Small messages are all latency. The plateau on the right is what the links sustain.",
             ),
         ),
@@ -167,7 +191,7 @@ QUESTIONS = (
         name="host-copies",
         text="What do copies to and from the host cost each other?",
         benchmarks=("host", "host_all"),
-        node=(_duplex, _all_at_once),
+        node=(_host_both_ways, _host_all_gpus),
         every_gpu=True,
     ),
 )

@@ -9,115 +9,139 @@ from warpmeter.reports.analysis.rows import Row, Rows
 from warpmeter.reports.format import binary, counted, listed, quantity
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Bars, Curve, Sweep
-from warpmeter.reports.views.question import Question
+from warpmeter.reports.views.question import Question, result_value
+
+NARROW_LEVEL_RATIO = 3  # of a level's end to its start, below which its name does not fit above it
+LABEL_WIDTH_RATIO = 1.6  # of footprints: how far a level's name reaches to either side of its middle
 
 
-def _roughly(size_bytes: float) -> str:
-    """Two digits: the sweep's steps are 9% or 19% apart."""
-    unit = 1024 ** (int(math.log2(size_bytes)) // 10)
-    return binary(float(f"{size_bytes / unit:.2g}") * unit)
+def _rough_size(size_bytes: float) -> str:
+    """Format a size to two digits, since the sweep's steps are 9% or 19% apart."""
+    unit_bytes = 1024 ** (int(math.log2(size_bytes)) // 10)
+    return binary(float(f"{size_bytes / unit_bytes:.2g}") * unit_bytes)
 
 
-def _curve(rows: Rows) -> str:
+def _level_sentence(level: Level, source: str) -> str:
+    sentence = f"A load from {level.name} takes {quantity(level.ns, 'ns')}"
+    if math.isfinite(level.capacity_bytes):
+        sentence += f", up to about {_rough_size(level.capacity_bytes)}"
+    if level.stated_bytes > 0:
+        sentence += f" ({source} states {binary(level.stated_bytes)})"
+    return f"{sentence}."
+
+
+def _levels_of_curve(rows: Rows) -> str:
+    """Describe each plateau, and name any CPU cache that has none although the curve reaches DRAM."""
     levels = named_levels(rows.where(name="ladder"))
     source = "the OS" if rows.device == "cpu" else "the driver"
-
-    def say(level: Level) -> str:
-        said = f"A load from {level.name} takes {quantity(level.ns, 'ns')}"
-        if math.isfinite(level.capacity_bytes):
-            said += f", up to about {_roughly(level.capacity_bytes)}"
-        return said + (f" ({source} states {binary(level.stated_bytes)})." if level.stated_bytes > 0 else ".")
-
-    said = " ".join([f"The curve shows {counted(len(levels), 'level')}.", *map(say, levels)])
-    names = {level.name for level in levels}
-    if "DRAM" in names and rows.device == "cpu":
-        for name, size in stated_sizes(rows).items():
-            said += (
-                "" if name in names else f" It has no plateau for {name} ({source} states {binary(size)})."
-            )
-    return said
+    sentences = [f"The curve shows {counted(len(levels), 'level')}."]
+    sentences += [_level_sentence(level, source) for level in levels]
+    found = {level.name for level in levels}
+    if "DRAM" in found and rows.device == "cpu":
+        for name, size_bytes in stated_sizes(rows).items():
+            if name not in found:
+                sentences.append(f"It has no plateau for {name} ({source} states {binary(size_bytes)}).")
+    return " ".join(sentences)
 
 
-def _level(row: Row) -> str:
+def _level_name(row: Row) -> str:
     return "shared memory" if row["level"] == "shared" else str(row["level"])
 
 
-def _in_cache(rows: Rows) -> list[Row]:
+def _chases_in_their_level(rows: Rows) -> list[Row]:
+    """Pick the chases that stayed in the level that they were sized for."""
     return rows.keep(lambda row: not missed_its_cache(row, rows)).on_most_threads("level")
 
 
-def _loads(rows: Rows) -> str:
-    return f"One load takes {listed(f'{row} from {_level(row)}' for row in _in_cache(rows))}."
+def _load_times(rows: Rows) -> str:
+    times = listed(f"{row} from {_level_name(row)}" for row in _chases_in_their_level(rows))
+    return f"One load takes {times}."
 
 
-def _cycles(rows: Rows) -> str:
-    return f"That is {listed(str(row.cycles) for row in _in_cache(rows))} cycles."
+def _load_cycles(rows: Rows) -> str:
+    cycles = listed(str(row.cycles) for row in _chases_in_their_level(rows))
+    return f"That is {cycles} cycles."
 
 
-def _missed(rows: Rows) -> str:
-    missed = listed(row["level"] for row in rows.where(name="level") if missed_its_cache(row, rows))
-    return f"The pointer chase that was sized for {missed} did not stay in it." * bool(missed)
+def _missed_caches(rows: Rows) -> str:
+    missed = [row["level"] for row in rows.where(name="level") if missed_its_cache(row, rows)]
+    if not missed:
+        return ""
+    return f"The pointer chase that was sized for {listed(missed)} did not stay in it."
 
 
-def _pages(rows: Rows) -> str:
-    largest = max(rows, key=lambda row: row.result.value)
-    return f"The longest chase ran on pages of {binary(largest['page_bytes'])}."
+def _page_size(rows: Rows) -> str:
+    slowest = max(rows, key=result_value)
+    return f"The longest chase ran on pages of {binary(slowest['page_bytes'])}."
 
 
-def _label_levels(axes: Axes, rows: Rows, divisor: float) -> None:
-    top = max(row["bytes"] for row in rows)
-    levels = named_levels(rows)
-    for level in levels:
-        end = top if math.isnan(level.capacity_bytes) else level.capacity_bytes
-        middle = math.sqrt(level.from_bytes * end)
-        around = [row.result.value for row in rows if middle / 1.6 < row["bytes"] < middle * 1.6]
-        # A narrow level has room only beside the step that leads to it.
-        narrow = end < 3 * level.from_bytes and level is not levels[0]
-        x, y = (level.from_bytes, level.ns.value) if narrow else (middle, max(around, default=level.ns.value))
+def _highest_ns_near(rows: Rows, size_bytes: float, default_ns: float) -> float:
+    """Return the curve's highest value under a name that is centred on this footprint."""
+    low_bytes = size_bytes / LABEL_WIDTH_RATIO
+    high_bytes = size_bytes * LABEL_WIDTH_RATIO
+    near = [row.result.value for row in rows if low_bytes < row["bytes"] < high_bytes]
+    return max(near, default=default_ns)
+
+
+def _mark_levels(axes: Axes, rows: Rows, divisor: float) -> None:
+    """Write each level's name by its plateau, and draw a line at each stated cache size."""
+    top_bytes = max(row["bytes"] for row in rows)
+    for index, level in enumerate(named_levels(rows)):
+        end_bytes = top_bytes if math.isnan(level.capacity_bytes) else level.capacity_bytes
+        if index > 0 and end_bytes < NARROW_LEVEL_RATIO * level.from_bytes:
+            # A narrow level has room only beside the step that leads to it.
+            place = (level.from_bytes, level.ns.value / divisor)
+            offset_points = (-4, 0)
+            align = "right"
+        else:
+            middle_bytes = math.sqrt(level.from_bytes * end_bytes)
+            place = (middle_bytes, _highest_ns_near(rows, middle_bytes, level.ns.value) / divisor)
+            offset_points = (0, 7)
+            align = "center"
         axes.annotate(
             level.name,
-            (x, y / divisor),
-            (-4, 0) if narrow else (0, 7),
+            xy=place,
+            xytext=offset_points,
             textcoords="offset points",
-            ha="right" if narrow else "center",
+            ha=align,
             fontweight="bold",
         )
-    for name, size in stated_sizes(rows).items():
-        if size <= top and (rows.device == "cpu" or name != "L1"):
-            axes.axvline(size, linestyle="--", linewidth=1, color=style.GREY, label="stated cache size")
+    for name, size_bytes in stated_sizes(rows).items():
+        if size_bytes <= top_bytes and (rows.device == "cpu" or name != "L1"):
+            axes.axvline(size_bytes, linestyle="--", linewidth=1, color=style.GREY, label="stated cache size")
     axes.margins(y=0.12)
 
 
-_FOOTPRINT, _TITLE, _TIME = Sweep("bytes", "footprint", "bytes"), "random pointer chase", "time for a load"
-_CURVES = [
+_LADDER_PLOTS = [
     Curve(
-        f"{on.upper()}: a {_TITLE}",
-        "ladder",
-        _FOOTPRINT,
-        _TIME,
-        on=on,
+        title=f"{kind.upper()}: a random pointer chase",
+        name="ladder",
+        x=Sweep("bytes", "footprint", "bytes"),
+        y_label="time for a load",
+        on=kind,
         log_y=True,
-        models=_label_levels,
+        models=_mark_levels,
         caption="Each plateau is a level of memory. "
         "The time steps up where the data stops fitting in a cache. Both scales are logarithmic.",
     )
-    for on in ("gpu", "cpu")
+    for kind in ("gpu", "cpu")
 ]
+_LEVELS_PLOT = Bars(
+    title="A random pointer chase",
+    names=("level",),
+    x_label="time for a load",
+    category=_level_name,
+    caption="Shorter is faster. Each load waits for the one before it.",
+)
 QUESTIONS = (
     Question(
         name="latency",
         text="How long does a load take, and from which level?",
         benchmarks=("level", "ladder"),
-        gpu=(_loads, _cycles, _missed, _curve),
-        cpu=(_loads, _cycles, _missed, _curve, _pages),
-        plots=_CURVES,
-        plot_otherwise=Bars(
-            f"A {_TITLE}",
-            ("level",),
-            _TIME,
-            _level,
-            caption="Shorter is faster. Each load waits for the one before it.",
-        ),
+        gpu=(_load_times, _load_cycles, _missed_caches, _levels_of_curve),
+        cpu=(_load_times, _load_cycles, _missed_caches, _levels_of_curve, _page_size),
+        plots=_LADDER_PLOTS,
+        plot_otherwise=_LEVELS_PLOT,
         note="Times include TLB misses.",
     ),
 )

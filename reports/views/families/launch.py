@@ -6,7 +6,7 @@ from warpmeter.reports.render.charts import Bars
 from warpmeter.reports.views.question import Question
 
 GRAPH_KERNELS = 100  # as in kernels/launch/gpu.py
-NAMES = {
+LABELS = {
     "enqueue": "launch",
     "round_trip": "launch and wait",
     "graph_enqueue": f"each of {GRAPH_KERNELS} kernels in a graph",
@@ -17,12 +17,19 @@ NAMES = {
 }
 
 
-def _usual(rows: Rows, name: str) -> Row:
-    """With one argument, or else the fewest."""
-    return (rows.where(name=name, arguments=1) or rows).along("arguments", name)[0]
+def _with_fewest_arguments(rows: Rows, name: str) -> Row:
+    return rows.along("arguments", name)[0]
 
 
-def _arguments(rows: Rows) -> str:
+def _launch_cost(rows: Rows) -> str:
+    return f"A launch costs the host {_with_fewest_arguments(rows, 'enqueue')}."
+
+
+def _launch_and_wait(rows: Rows) -> str:
+    return f"To launch a kernel and wait for it takes {rows.get('round_trip')}."
+
+
+def _argument_cost(rows: Rows) -> str:
     few, many = rows.ends("arguments", "enqueue")
     return (
         f"With {counted(few['arguments'], 'array')} a launch takes {few}, and with "
@@ -30,22 +37,41 @@ def _arguments(rows: Rows) -> str:
     )
 
 
-def _graph(rows: Rows) -> str:
-    each = rows.get("graph_enqueue")
-    whole = quantity(each.estimate * GRAPH_KERNELS, "ns")
-    return f"Launching a graph of {GRAPH_KERNELS} kernels costs the host {whole}, or {each} for each."
+def _queued_gap(rows: Rows) -> str:
+    return f"Queued kernels start {_with_fewest_arguments(rows, 'gap')} apart on the device."
 
 
-def _numba(rows: Rows) -> str:
-    cupy, numba = (
-        _usual(rows.beside("launch").where(frontend=name), "enqueue") for name in ("cupy", "numba")
-    )
+def _graph_gap(rows: Rows) -> str:
+    return f"In a CUDA graph they start {rows.get('graph_gap')} apart."
+
+
+def _graph_launch_cost(rows: Rows) -> str:
+    per_kernel = rows.get("graph_enqueue")
+    whole = quantity(per_kernel.estimate * GRAPH_KERNELS, "ns")
+    return f"Launching a graph of {GRAPH_KERNELS} kernels costs the host {whole}, or {per_kernel} for each."
+
+
+def _numba_against_cupy(rows: Rows) -> str:
+    both_frontends = rows.beside("launch")
+    cupy = _with_fewest_arguments(both_frontends.where(frontend="cupy"), "enqueue")
+    numba = _with_fewest_arguments(both_frontends.where(frontend="numba"), "enqueue")
     return f"From numba a launch takes {numba}, {numba.estimate / cupy.estimate} times cupy's."
 
 
-def _category(row: Row) -> str:
-    arguments = row.result.params.get("arguments")
-    return NAMES[row.result.name] + ("" if arguments is None else f", {counted(row['arguments'], 'array')}")
+def _compiled_call(rows: Rows) -> str:
+    return f"A call from Python into compiled code takes {rows.get('call')}."
+
+
+def _fork_and_join(rows: Rows) -> str:
+    row = rows.get("fork_join")
+    return f"Fork and join{on_cores(row)} takes {row}."
+
+
+def _bar_label(row: Row) -> str:
+    label = LABELS[row.result.name]
+    if "arguments" in row.result.params:
+        label += f", {counted(row['arguments'], 'array')}"
+    return label
 
 
 QUESTIONS = (
@@ -53,26 +79,23 @@ QUESTIONS = (
         name="launch",
         text="What does it cost to start a kernel?",
         cpu_text="What does it cost to start compiled work?",
-        benchmarks=tuple(NAMES),
+        benchmarks=tuple(LABELS),
         gpu=(
-            lambda rows: f"A launch costs the host {_usual(rows, 'enqueue')}.",
-            lambda rows: f"To launch a kernel and wait for it takes {rows.get('round_trip')}.",
-            _arguments,
-            lambda rows: f"Queued kernels start {_usual(rows, 'gap')} apart on the device.",
-            lambda rows: f"In a CUDA graph they start {rows.get('graph_gap')} apart.",
-            _graph,
-            _numba,
+            _launch_cost,
+            _launch_and_wait,
+            _argument_cost,
+            _queued_gap,
+            _graph_gap,
+            _graph_launch_cost,
+            _numba_against_cupy,
         ),
-        cpu=(
-            lambda rows: f"A call from Python into compiled code takes {rows.get('call')}.",
-            lambda rows: f"Fork and join{on_cores(rows.get('fork_join'))} takes {rows.get('fork_join')}.",
-        ),
+        cpu=(_compiled_call, _fork_and_join),
         plots=(
             Bars(
-                "Starting work that does nothing",
-                tuple(NAMES),
-                "time",
-                _category,
+                title="Starting work that does nothing",
+                names=tuple(LABELS),
+                x_label="time",
+                category=_bar_label,
                 log=True,
                 caption="Further left is faster, on a logarithmic scale. "
                 "A launch is the host's time, and the time between kernels is the GPU's.",

@@ -5,10 +5,12 @@ from warpmeter.reports.format import binary, counted
 from warpmeter.reports.views.question import Question
 
 
-def _tested(rows: Rows) -> str:
-    least = min(row["footprint_bytes"] for row in rows)
-    each = " or more on each of " + counted(len(rows), "GPU") if len(rows) > 1 else ""
-    return f"Six patterns came back unchanged from {binary(least)}{each}."
+def _tested_size(rows: Rows) -> str:
+    least_bytes = min(row["footprint_bytes"] for row in rows)
+    sentence = f"Six patterns came back unchanged from {binary(least_bytes)}"
+    if len(rows) > 1:
+        sentence += f" or more on each of {counted(len(rows), 'GPU')}"
+    return f"{sentence}."
 
 
 QUESTIONS = (
@@ -16,7 +18,7 @@ QUESTIONS = (
         name="memory",
         text="Does the memory keep what is written to it?",
         benchmarks=("patterns",),
-        node=(_tested,),
+        node=(_tested_size,),
         note="The verdict names any GPU whose test failed or did not run.",
         every_gpu=True,
     ),

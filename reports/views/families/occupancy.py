@@ -1,107 +1,119 @@
 """How much independent work it takes to hide latency."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable
+from functools import partial
 
 from matplotlib.axes import Axes
 
 from warpmeter.reports.analysis.headlines import ARITHMETIC
-from warpmeter.reports.analysis.rows import Row, Rows, each
+from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
 from warpmeter.reports.format import Estimate, as_fast, counted, exactly, number, percent
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Curve, Sweep
-from warpmeter.reports.views.question import Question, some
+from warpmeter.reports.views.question import Question, at_least_one, if_measured, result_value
 
-ENOUGH = 0.9
-WARP, SCHEDULERS = 32, 4
-
-
-def _best(rows: list[Row]) -> Row:
-    return max(rows, key=lambda row: row.result.value)
+ENOUGH_SHARE = 0.9  # of the peak, at which latency counts as hidden
+WARP_LANES = 32
+SCHEDULERS_PER_SM = 4
+FLOP_PER_FMA = 2
 
 
-def _peak(rows: Rows) -> Row:
-    """The fp32 peak; without the `fma` family, the best of the sweep."""
-    return _best(
-        [*rows.everything().where(device=rows.device, label=ARITHMETIC)] or rows.along("warps", "warps")
-    )
+def _fastest(rows: Iterable[Row]) -> Row:
+    return max(rows, key=result_value)
 
 
-def _latency_cycles(rows: Rows) -> Estimate:
-    """Of a dependent FMA; without the `fma` family, what the emptiest GPU implies."""
+def _fp32_peak(rows: Rows) -> Row:
+    """Find the GPU's fp32 peak. Without the `fma` family, that is the best of the sweep over warps."""
+    peaks = rows.everything().where(device=rows.device, label=ARITHMETIC)
+    return _fastest(peaks or rows.along("warps", "warps"))
+
+
+def _fma_latency_cycles(rows: Rows) -> Estimate:
+    """Find the latency of a dependent FMA. Without the `fma` family, infer it from the emptiest GPU."""
     if measured := rows.beside("fma").where(name="latency", dtype="fp32"):
         return measured.lead_frontend().get("latency").estimate
-    alone = rows.along("warps", "warps", chains=1)[0]
-    flop_in_flight: int = 2 * WARP * alone["warps"] * rows.gpu.sms
-    return exactly(flop_in_flight) / alone.per_cycle
+    emptiest = rows.along("warps", "warps", chains=1)[0]
+    flop_in_flight: int = FLOP_PER_FMA * WARP_LANES * emptiest["warps"] * rows.gpu.sms
+    return exactly(flop_in_flight) / emptiest.per_cycle
 
 
 def _predicted_warps(rows: Rows, chains: int) -> int:
-    """Little's law: latency times throughput are in flight, as whole warps on each scheduler."""
-    in_flight = _latency_cycles(rows).value * _peak(rows).per_cycle.value / 2 / (rows.gpu.sms or 1)
-    return SCHEDULERS * math.ceil(ENOUGH * in_flight / WARP / chains / SCHEDULERS)
+    """Predict the warps that an SM needs, as whole warps on each scheduler.
+
+    By Little's law, the FMAs in flight are the latency times the throughput.
+    """
+    flop_in_flight = _fma_latency_cycles(rows).value * _fp32_peak(rows).per_cycle.value
+    fmas_per_sm = flop_in_flight / FLOP_PER_FMA / (rows.gpu.sms or 1)
+    warps = ENOUGH_SHARE * fmas_per_sm / WARP_LANES / chains
+    return SCHEDULERS_PER_SM * math.ceil(warps / SCHEDULERS_PER_SM)
 
 
-def _threads(rows: Rows) -> str:
-    peak, sms = _peak(rows), rows.gpu.sms
+def _threads_needed(rows: Rows) -> str:
+    peak = _fp32_peak(rows)
 
-    def needed(chains: int) -> str:
+    def sentence(chains: int) -> str:
         sweep = rows.along("warps", "warps", chains=chains)
-        enough = next((row for row in sweep if row.result.value >= ENOUGH * peak.result.value), None)
-        said = f"With {counted(chains, 'chain')} in each thread, "
-        if enough is None:
-            return (
-                said
-                + f"a full GPU reaches only {percent(_best(sweep).estimate / peak.estimate)} of the peak."
-            )
-        at_most = "at most " if enough is sweep[0] else ""
-        predicted = each(lambda rows: f" (predicted {_predicted_warps(rows, chains)})", [rows])
-        return said + (
-            f"nine tenths of the peak take {at_most}{number(enough['warps'] * WARP * sms)} threads, or "
-            f"{enough['warps']} warps on each SM{''.join(predicted)}."
+        enough = [row for row in sweep if row.result.value >= ENOUGH_SHARE * peak.result.value]
+        opening = f"With {counted(chains, 'chain')} in each thread"
+        if not enough:
+            share = percent(_fastest(sweep).estimate / peak.estimate)
+            return f"{opening}, a full GPU reaches only {share} of the peak."
+        warps = enough[0]["warps"]
+        threads = number(warps * WARP_LANES * rows.gpu.sms)
+        at_most = "at most " if enough[0] is sweep[0] else ""
+        predicted = if_measured(lambda: f" (predicted {_predicted_warps(rows, chains)})")
+        return (
+            f"{opening}, nine tenths of the peak take {at_most}{threads} threads, or "
+            f"{warps} warps on each SM{predicted}."
         )
 
-    return " ".join(some(needed, sorted(rows.where(name="warps").by("chains"))))
+    chain_counts = sorted(rows.where(name="warps").by("chains"))
+    return " ".join(at_least_one(sentence, chain_counts))
 
 
-def _peak_line(axes: Axes, rows: Rows, divisor: float) -> None:
-    style.limit_line(axes, ENOUGH * _peak(rows).result.value / divisor, "90% of the peak")
+def _draw_enough_line(axes: Axes, rows: Rows, divisor: float) -> None:
+    style.limit_line(axes, ENOUGH_SHARE * _fp32_peak(rows).result.value / divisor, "90% of the peak")
 
 
-def _chains(rows: Rows) -> str:
-    rows.ends("chains", "chains")
+def _chains_needed(rows: Rows) -> str:
     sweep = rows.along("chains", "chains")
-    best = _best(sweep)
-    enough = next(row for row in sweep if row.result.value >= ENOUGH * best.result.value)
+    if len(sweep) < 2:
+        raise Unmeasured("chains")
+    best = _fastest(sweep)
+    enough = next(row for row in sweep if row.result.value >= ENOUGH_SHARE * best.result.value)
 
-    def predicted(rows: Rows) -> str:
-        latency = rows.beside("fma").get("latency", dtype="fp32").estimate
-        chains = latency * best.per_cycle * (ENOUGH / 2 / best["lanes"])
+    def predicted() -> str:
+        latency_cycles = rows.beside("fma").get("latency", dtype="fp32").estimate
+        chains = latency_cycles * best.per_cycle * (ENOUGH_SHARE / FLOP_PER_FMA / best["lanes"])
         return f" (predicted {chains.value:.1f})"
 
     return (
-        f"One core needs {counted(enough['chains'], 'independent chain')}{''.join(each(predicted, [rows]))} "
+        f"One core needs {counted(enough['chains'], 'independent chain')}{if_measured(predicted)} "
         f"for nine tenths of its best, {best}."
     )
 
 
-def _beyond_cores(rows: Rows) -> str:
+def _more_threads_than_cores(rows: Rows) -> str:
     cores = len(rows.run.cpu.cores)
-    full = rows.get("threads", threads=cores)
-    most = rows.keep(lambda row: row.result.params.get("threads", 0) != cores).get("threads")
+    one_per_core = rows.get("threads", threads=cores)
+    most = rows.keep(lambda row: row.result.params.get("threads") != cores).get("threads")
     return (
         f"On {counted(cores, 'core')}, running {counted(most['threads'], 'thread')} is "
-        f"{as_fast(most.estimate, full.estimate)} running {cores}."
+        f"{as_fast(most.estimate, one_per_core.estimate)} running {cores}."
     )
 
 
-def _cores_line(axes: Axes, rows: Rows, divisor: float) -> None:
-    cores, one = len(rows.run.cpu.cores), rows.get("threads", threads=1).result.value / divisor
+def _draw_linear_cores(axes: Axes, rows: Rows, divisor: float) -> None:
+    """Draw the rate that the CPU would have if each busy core gave one thread's rate."""
+    cores = len(rows.run.cpu.cores)
+    one_thread_rate = rows.get("threads", threads=1).result.value / divisor
     x = sorted(row["threads"] for row in rows)
-    style.model_line(axes, x, [one * min(threads, cores) for threads in x], "one thread's rate on each core")
+    y = [one_thread_rate * min(threads, cores) for threads in x]
+    style.model_line(axes, x, y, "one thread's rate on each core")
 
 
-def _registers(rows: Rows) -> str:
+def _register_cost(rows: Rows) -> str:
     few, many = rows.ends("live", "registers")
     return (
         f"At {few['registers']} registers a thread, {few['resident_warps']} warps fit on an SM, but at "
@@ -110,89 +122,102 @@ def _registers(rows: Rows) -> str:
     )
 
 
-def _occupancy_line(axes: Axes, rows: Rows, divisor: float) -> None:
+def _draw_resident_warps(axes: Axes, rows: Rows, divisor: float) -> None:
+    """Draw a rate in proportion to the resident warps, and write their number by the measured points."""
     sweep = rows.along("live", "registers")
-    each_warp = sweep[-1].result.value / sweep[-1]["resident_warps"] / divisor
-    x, y = [row["registers"] for row in sweep], [each_warp * row["resident_warps"] for row in sweep]
+    rate_per_warp = sweep[-1].result.value / sweep[-1]["resident_warps"] / divisor
+    x = [row["registers"] for row in sweep]
+    y = [rate_per_warp * row["resident_warps"] for row in sweep]
     style.model_line(axes, x, y, "in proportion to the warps on an SM (numbered)")
-    for warps, alike in rows.by("resident_warps").items():
-        row = alike.chosen[0]
-        at = (row["registers"], row.result.value / divisor)
-        axes.annotate(str(warps), at, (4, 4), textcoords="offset points", fontsize=9)
+    for warps, with_those_warps in rows.by("resident_warps").items():
+        row = with_those_warps.chosen[0]
+        place = (row["registers"], row.result.value / divisor)
+        axes.annotate(str(warps), xy=place, xytext=(4, 4), textcoords="offset points", fontsize=9)
 
 
-def _in_flight(parameter: str, noun: str, hidden: str) -> Callable[[Rows], str]:
-    def sentence(rows: Rows) -> str:
-        few, many = rows.ends(parameter, "in_flight")
-        gain = many.result.value > few.result.value and many.estimate.differs(few.estimate)
-        return (
-            f"With {many[parameter]} {noun}, dependent loads from DRAM complete "
-            f"{as_fast(many.estimate, few.estimate)} with {few[parameter]}." + f" {hidden}" * gain
-        )
+def _overlap_gain(rows: Rows, *, parameter: str, noun: str, explanation: str) -> str:
+    """Say what more loads in flight gain. The explanation follows only where they do gain."""
+    few, many = rows.ends(parameter, "in_flight")
+    text = (
+        f"With {many[parameter]} {noun}, dependent loads from DRAM complete "
+        f"{as_fast(many.estimate, few.estimate)} with {few[parameter]}."
+    )
+    if many.result.value > few.result.value and many.estimate.differs(few.estimate):
+        text += f" {explanation}"
+    return text
 
-    return sentence
+
+_gpu_overlap_gain = partial(
+    _overlap_gain,
+    parameter="warps",
+    noun="warps on each SM",
+    explanation="The GPU hides latency by switching between warps.",
+)
+_cpu_overlap_gain = partial(
+    _overlap_gain,
+    parameter="chases",
+    noun="independent chases on one core",
+    explanation="The core hides latency by overlapping its loads.",
+)
 
 
-def _in_flight_curve(on: str, title: str, x: Sweep) -> Curve:
-    def linear(axes: Axes, rows: Rows, divisor: float) -> None:
+def _in_flight_plot(kind: str, title: str, x: Sweep) -> Curve:
+    def draw_perfect_overlap(axes: Axes, rows: Rows, divisor: float) -> None:
         sweep = rows.along(x.parameter, "in_flight")
-        counts, first = [row[x.parameter] for row in sweep], sweep[0].result.value / divisor
-        style.model_line(axes, counts, [first * count / counts[0] for count in counts], "perfect overlap")
+        counts = [row[x.parameter] for row in sweep]
+        first_rate = sweep[0].result.value / divisor
+        rates = [first_rate * count / counts[0] for count in counts]
+        style.model_line(axes, counts, rates, "perfect overlap")
 
     return Curve(
-        title,
-        "in_flight",
-        x,
-        "lines loaded",
-        on=on,
+        title=title,
+        name="in_flight",
+        x=x,
+        y_label="lines loaded",
+        on=kind,
         log_y=True,
-        models=linear,
+        models=draw_perfect_overlap,
         caption="While the line follows the dashed one, each further load overlaps with the others for free.",
     )
 
 
-def _chain_count(row: Row) -> str:
-    return counted(row["chains"], "chain")
-
-
-_WARPS = Sweep("warps", "resident warps on each SM")
-_REGISTERS = Sweep("registers", "registers a thread", "linear")
-_FP32 = (
+_RESIDENT_WARPS = Sweep("warps", "resident warps on each SM")
+_FP32_PLOTS = (
     Curve(
-        "GPU: fp32 by warps and chains",
-        "warps",
-        _WARPS,
-        variant=_chain_count,
-        models=_peak_line,
+        title="GPU: fp32 by warps and chains",
+        name="warps",
+        x=_RESIDENT_WARPS,
+        variant=lambda row: counted(row["chains"], "chain"),
+        models=_draw_enough_line,
         caption="Where a line crosses the dashed one, there are enough warps. "
         "More independent chains in a thread get there sooner.",
     ),
     Curve(
-        "One CPU core: fp32 by chains",
-        "chains",
-        Sweep("chains", "independent chains", "linear"),
+        title="One CPU core: fp32 by chains",
+        name="chains",
+        x=Sweep("chains", "independent chains", "linear"),
         caption="The line levels off once there are enough independent chains to fill the pipelines.",
     ),
     Curve(
-        "CPU: fp32 by threads",
-        "threads",
-        Sweep("threads", "threads", "linear"),
-        models=_cores_line,
+        title="CPU: fp32 by threads",
+        name="threads",
+        x=Sweep("threads", "threads", "linear"),
+        models=_draw_linear_cores,
         caption="Throughput grows until each core has a thread. "
         "A line below the dashed one means shared cores or a lower clock.",
     ),
 )
-_CROWDING = Curve(
-    "Registers crowd out warps",
-    "registers",
-    _REGISTERS,
-    "lines loaded",
-    models=_occupancy_line,
+_REGISTERS_PLOT = Curve(
+    title="Registers crowd out warps",
+    name="registers",
+    x=Sweep("registers", "registers a thread", "linear"),
+    y_label="lines loaded",
+    models=_draw_resident_warps,
     caption="More registers for a thread leave room for fewer warps, so fewer loads are in flight.",
 )
-_IN_FLIGHT = (
-    _in_flight_curve("gpu", "GPU: loads in flight, by warps", _WARPS),
-    _in_flight_curve("cpu", "One CPU core: loads in flight", Sweep("chases", "independent pointer chases")),
+_IN_FLIGHT_PLOTS = (
+    _in_flight_plot("gpu", "GPU: loads in flight, by warps", _RESIDENT_WARPS),
+    _in_flight_plot("cpu", "One CPU core: loads in flight", Sweep("chases", "independent pointer chases")),
 )
 QUESTIONS = (
     Question(
@@ -200,9 +225,9 @@ QUESTIONS = (
         text="How many threads does it take to reach the peak?",
         cpu_text="How many chains and threads does it take to reach the peak?",
         benchmarks=("warps", "chains", "threads"),
-        gpu=(_threads,),
-        cpu=(_chains, _beyond_cores),
-        plots=_FP32,
+        gpu=(_threads_needed,),
+        cpu=(_chains_needed, _more_threads_than_cores),
+        plots=_FP32_PLOTS,
         note="Predictions are 90% of latency x throughput: the FMAs that must be in flight. "
         "Each of an SM's four schedulers needs at least one warp.",
     ),
@@ -210,19 +235,15 @@ QUESTIONS = (
         name="occupancy-registers",
         text="What does it cost to use more registers?",
         benchmarks=("registers",),
-        gpu=(_registers,),
-        plots=(_CROWDING,),
+        gpu=(_register_cost,),
+        plots=(_REGISTERS_PLOT,),
     ),
     Question(
         name="occupancy-in-flight",
         text="How is memory latency hidden?",
         benchmarks=("in_flight",),
-        gpu=(_in_flight("warps", "warps on each SM", "The GPU hides latency by switching between warps."),),
-        cpu=(
-            _in_flight(
-                "chases", "independent chases on one core", "The core hides latency by overlapping its loads."
-            ),
-        ),
-        plots=_IN_FLIGHT,
+        gpu=(_gpu_overlap_gain,),
+        cpu=(_cpu_overlap_gain,),
+        plots=_IN_FLIGHT_PLOTS,
     ),
 )

@@ -6,154 +6,187 @@ from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each
 from warpmeter.reports.format import as_fast, binary, exactly, listed, times
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Bar, Curve, Sweep, ratio_plot
-from warpmeter.reports.views.question import Question, some, where_it_wins
+from warpmeter.reports.views.question import Question, at_least_one, result_value, where_it_wins
 
 OPS = {"multiply": "data[i] *= v", "xor": "data[i] ^= v", "heavy": "the compute-heavy kernel"}
-COPIES = {"copied": "pageable", "pinned": "pinned"}
-DATA = {data: f"with copies from {kind} memory" for data, kind in COPIES.items()}
-DATA["resident"] = "with resident data"
+SPEEDUP_OPS = ("heavy", "multiply")  # those that are set against each of the CPU's versions
 BASELINES = {"scalar": "one scalar core", "simd": "one SIMD core", "all_cores": "all cores with SIMD"}
+DATA_LABELS = {"copied": "pageable", "pinned": "pinned", "resident": "resident"}
+DATA_PHRASES = {
+    "copied": "with copies from pageable memory",
+    "pinned": "with copies from pinned memory",
+    "resident": "with resident data",
+}
 
 
-def _cpu(rows: Rows) -> Rows:
+def _cpu_rows(rows: Rows) -> Rows:
     return rows.everything().where(family="offload", device="cpu")
 
 
-def _best_cpu(cpu: Rows, row: Row) -> Row:
-    return min(
-        cpu.on_most_threads("apply", op=row["op"], elements=row["elements"]), key=lambda r: r.result.value
-    )
+def _size(row: Row) -> str:
+    """Format a row's number of elements, as `16 Mi`."""
+    return binary(row["elements"], "")
 
 
 def _wins(row: Row, rival: Row) -> tuple[str, bool]:
+    """Return the row's size, and whether it is faster than the rival beyond both intervals."""
     faster = row.result.value < rival.result.value and row.estimate.differs(rival.estimate, by=0)
-    return binary(row["elements"], ""), faster
+    return _size(row), faster
 
 
-def _from_size(points: list[tuple[str, bool]]) -> str:
-    wins = where_it_wins(points)
-    return f"{wins} elements" if wins else f"never, up to {points[-1][0]} elements"
+def _winning_sizes(points: list[tuple[str, bool]]) -> str:
+    if sizes := where_it_wins(points):
+        return f"{sizes} elements"
+    largest, _ = points[-1]
+    return f"never, up to {largest} elements"
 
 
 def _break_even(rows: Rows) -> str:
-    cpu = _cpu(rows)
+    """Say from which size the GPU beats the CPU's fastest version, for each operation and place of data."""
+    cpu = _cpu_rows(rows)
 
-    def of_op(op: str) -> str:
-        def of_data(data: str) -> str:
-            sweep = rows.along("elements", "apply", op=op, data=data)
-            return f"{DATA[data]}, {_from_size(some(lambda row: _wins(row, _best_cpu(cpu, row)), sweep))}"
+    def against_cpu(row: Row) -> tuple[str, bool]:
+        versions = cpu.on_most_threads("apply", op=row["op"], elements=row["elements"])
+        return _wins(row, min(versions, key=result_value))
 
-        return f"At {OPS[op]}, the GPU beats the best CPU version: {'; '.join(some(of_data, DATA))}."
+    def phrase(op: str, data: str) -> str:
+        points = at_least_one(against_cpu, rows.along("elements", "apply", op=op, data=data))
+        return f"{DATA_PHRASES[data]}, {_winning_sizes(points)}"
 
-    return " ".join(some(of_op, ["multiply", "heavy", "xor"]))
+    def sentence(op: str) -> str:
+        phrases = at_least_one(lambda data: phrase(op, data), DATA_PHRASES)
+        return f"At {OPS[op]}, the GPU beats the best CPU version: {'; '.join(phrases)}."
+
+    return " ".join(at_least_one(sentence, ["multiply", "heavy", "xor"]))
 
 
-def _without_cpu(rows: Rows) -> str:
-    if _cpu(rows):
+def _times_without_cpu(rows: Rows) -> str:
+    """State the GPU's times at the largest size, where the run has no CPU rows to set them against."""
+    if _cpu_rows(rows):
         return ""
 
-    def took(op: str) -> str:
-        size = rows.along("elements", "apply", op=op)[-1]["elements"]
-        each_way = listed(f"{row} {DATA[row['data']]}" for row in rows.where(op=op, elements=size))
-        return f"On {binary(size, '')} elements, {OPS[op]} takes {each_way}."
+    def sentence(op: str) -> str:
+        largest = rows.along("elements", "apply", op=op)[-1]
+        at_largest = rows.where(op=op, elements=largest["elements"])
+        durations = listed(f"{row} {DATA_PHRASES[row['data']]}" for row in at_largest)
+        return f"On {_size(largest)} elements, {OPS[op]} takes {durations}."
 
-    return " ".join(["This run has no CPU results to compare with.", *some(took, OPS)])
+    return " ".join(["This run has no CPU results to compare with.", *at_least_one(sentence, OPS)])
 
 
-def _cache(rows: Rows) -> str:
+def _cached_sizes(rows: Rows) -> str:
     fitting = [row["elements"] for row in rows if row["fits_last_cache"]]
-    return f"Up to {binary(max(fitting), '')} elements, the data fits the last cache." if fitting else ""
+    if not fitting:
+        return ""
+    return f"Up to {binary(max(fitting), '')} elements, the data fits the last cache."
 
 
-def _all_cores(rows: Rows) -> str:
-    def of_op(op: str) -> str:
-        def against_one(row: Row) -> tuple[str, bool]:
-            return _wins(row, rows.get("apply", op=op, baseline="simd", elements=row["elements"]))
+def _all_cores_break_even(rows: Rows) -> str:
+    def against_one_core(row: Row) -> tuple[str, bool]:
+        return _wins(row, rows.get("apply", op=row["op"], baseline="simd", elements=row["elements"]))
 
-        sweep = rows.along("elements", "apply", op=op, baseline="all_cores")
-        return f"At {OPS[op]}, all cores beat one SIMD core: {_from_size(some(against_one, sweep))}."
+    def sentence(op: str) -> str:
+        points = at_least_one(against_one_core, rows.along("elements", "apply", op=op, baseline="all_cores"))
+        return f"At {OPS[op]}, all cores beat one SIMD core: {_winning_sizes(points)}."
 
-    return " ".join(some(of_op, OPS))
-
-
-def _baselines(rows: Rows, op: str) -> dict[str, Row]:
-    """The CPU's three versions, at the largest size that has them all."""
-    sizes = _cpu(rows).where(op=op).by("elements")
-    complete = [size for size, alike in sizes.items() if alike.by("baseline").keys() >= BASELINES.keys()]
-    if not complete:
-        raise Unmeasured("baselines")
-    return {name: sizes[max(complete)].get("apply", baseline=name) for name in BASELINES}
+    return " ".join(at_least_one(sentence, OPS))
 
 
-def _speedups(rows: Rows) -> str:
-    def of_op(op: str) -> str:
-        baselines = _baselines(rows, op)
-        size = baselines["scalar"]["elements"]
-        resident = rows.get("apply", op=op, data="resident", elements=size)
-        fair = min(baselines, key=lambda name: baselines[name].result.value)
-        gains = listed(f"{as_fast(resident.speed, row.speed)} {BASELINES[n]}" for n, row in baselines.items())
-        copied = rows.where(op=op, data=tuple(COPIES), elements=size)
-        costs = listed(
-            f"{times(row.speed / baselines[fair].speed, faster=True)} {DATA[row['data']]}" for row in copied
+def _cpu_baselines(rows: Rows, op: str) -> dict[str, Row]:
+    """Find the CPU's three versions, at the largest size that has them all."""
+    by_size = _cpu_rows(rows).where(op=op).by("elements")
+    for elements in sorted(by_size, reverse=True):
+        versions = by_size[elements]
+        if versions.by("baseline").keys() >= BASELINES.keys():
+            return {name: versions.get("apply", baseline=name) for name in BASELINES}
+    raise Unmeasured("baselines")
+
+
+def _gpu_speedups(rows: Rows) -> str:
+    def sentences(op: str) -> str:
+        baselines = _cpu_baselines(rows, op)
+        elements = baselines["scalar"]["elements"]
+        resident = rows.get("apply", op=op, data="resident", elements=elements)
+        gains = listed(
+            f"{as_fast(resident.speed, row.speed)} {BASELINES[name]}" for name, row in baselines.items()
         )
-        said = f"For {OPS[op]} on {binary(size, '')} resident elements, it is {gains}."
-        return said + f" Against the fastest of those, it is {costs}." * bool(costs)
-
-    return " ".join(some(of_op, ["heavy", "multiply"]))
-
-
-def _cpu_gains(rows: Rows) -> str:
-    def of_op(op: str) -> str:
-        scalar, simd, cores = _baselines(rows, op).values()
-        return (
-            f"For {OPS[op]} on {binary(scalar['elements'], '')} elements, SIMD is "
-            f"{as_fast(simd.speed, scalar.speed)} scalar code, and all cores are "
-            f"{as_fast(cores.speed, simd.speed)} one."
-        )
-
-    return " ".join(some(of_op, ["heavy", "multiply"]))
-
-
-def _baselines_plot(rows: Rows) -> Figure:
-    def of_op(op: str) -> list[Bar]:
-        baselines = _baselines(rows, op)
-        scalar = baselines["scalar"]
-        versions = {BASELINES[name]: row for name, row in baselines.items()}
-        for gpu in rows.on("gpu").where(op=op, elements=scalar["elements"]).devices():
-            versions |= {f"{gpu.who}, {_variant(row)}": row for row in gpu.lead_frontend()}
-        return [
-            Bar(
-                f"{op}: {name.replace(' with SIMD', '')}",
-                "CPU" if row.result.device == "cpu" else name.partition(",")[0],
-                style.colour(row.result.device, row.result.frontend),
-                row.speed / scalar.speed if row is not scalar else exactly(1),
-                times(row.speed / scalar.speed) if row is not scalar else "1x",
-            )
-            for name, row in versions.items()
+        text = f"For {OPS[op]} on {_size(resident)} resident elements, it is {gains}."
+        fastest = min(baselines.values(), key=result_value)
+        with_copies = [
+            f"{times(row.speed / fastest.speed, faster=True)} {DATA_PHRASES[row['data']]}"
+            for row in rows.where(op=op, data=("copied", "pinned"), elements=elements)
         ]
+        if with_copies:
+            text += f" Against the fastest of those, it is {listed(with_copies)}."
+        return text
 
-    bars = [bar for bars in each(of_op, ["heavy", "multiply"]) for bar in bars]
-    caption = "Further right is faster. A fair speed-up is against all cores, and includes the copies."
-    return ratio_plot("The same work in each version", bars, "one scalar core", caption)
-
-
-def _variant(row: Row) -> str:
-    return BASELINES[row["baseline"]] if row.result.device == "cpu" else COPIES.get(row["data"], "resident")
+    return " ".join(at_least_one(sentences, SPEEDUP_OPS))
 
 
-_ELEMENTS = Sweep("elements", "elements", "count")
-_CURVES = [
+def _cpu_speedups(rows: Rows) -> str:
+    def sentence(op: str) -> str:
+        scalar, simd, all_cores = _cpu_baselines(rows, op).values()
+        return (
+            f"For {OPS[op]} on {_size(scalar)} elements, SIMD is "
+            f"{as_fast(simd.speed, scalar.speed)} scalar code, and all cores are "
+            f"{as_fast(all_cores.speed, simd.speed)} one."
+        )
+
+    return " ".join(at_least_one(sentence, SPEEDUP_OPS))
+
+
+def _speedup_bar(row: Row, scalar: Row, *, label: str, series: str) -> Bar:
+    """Make the bar of one version's speed against that of one scalar core."""
+    if row is scalar:
+        speedup = exactly(1)
+        text = "1x"
+    else:
+        speedup = row.speed / scalar.speed
+        text = times(speedup)
+    colour = style.colour(row.result.device, row.result.frontend)
+    return Bar(category=f"{row['op']}: {label}", series=series, colour=colour, estimate=speedup, text=text)
+
+
+def _speedup_bars(rows: Rows, op: str) -> list[Bar]:
+    """Make a bar for each version of one operation, the CPU's first."""
+    baselines = _cpu_baselines(rows, op)
+    scalar = baselines["scalar"]
+    bars = [
+        _speedup_bar(row, scalar, label=BASELINES[name].removesuffix(" with SIMD"), series="CPU")
+        for name, row in baselines.items()
+    ]
+    for gpu in rows.on("gpu").where(op=op, elements=scalar["elements"]).devices():
+        for row in gpu.lead_frontend():
+            bars.append(_speedup_bar(row, scalar, label=f"{gpu.who}, {_version_label(row)}", series=gpu.who))
+    return bars
+
+
+def _speedups_plot(rows: Rows) -> Figure:
+    bars_by_op = each(lambda op: _speedup_bars(rows, op), SPEEDUP_OPS)
+    return ratio_plot(
+        title="The same work in each version",
+        bars=[bar for bars in bars_by_op for bar in bars],
+        base="one scalar core",
+        caption="Further right is faster. A fair speed-up is against all cores, and includes the copies.",
+    )
+
+
+def _version_label(row: Row) -> str:
+    return BASELINES[row["baseline"]] if row.result.device == "cpu" else DATA_LABELS[row["data"]]
+
+
+_TIME_PLOTS = [
     Curve(
-        f"One call of {name}",
-        "apply",
-        _ELEMENTS,
-        "time",
+        title=f"One call of {label}",
+        name="apply",
+        x=Sweep("elements", "elements", "count"),
+        y_label="time",
         where={"op": op},
         log_y=True,
-        variant=_variant,
+        variant=_version_label,
         caption="At each size, the lowest line is the fastest. A flat start is the fixed cost of a call.",
     )
-    for op, name in OPS.items()
+    for op, label in OPS.items()
 ]
 QUESTIONS = (
     Question(
@@ -161,9 +194,9 @@ QUESTIONS = (
         text="When is the GPU worth it?",
         cpu_text="When are all cores worth it?",
         benchmarks=("apply",),
-        gpu=(_break_even, _without_cpu, _cache),
-        cpu=(_all_cores, _cache),
-        plots=_CURVES,
+        gpu=(_break_even, _times_without_cpu, _cached_sizes),
+        cpu=(_all_cores_break_even, _cached_sizes),
+        plots=_TIME_PLOTS,
         note="Each time is one whole call, as the caller waits for it. "
         "Resident data is already on the GPU, and Ki and Mi are 1,024 and its square.",
     ),
@@ -172,9 +205,9 @@ QUESTIONS = (
         text="How much faster is the GPU, against which CPU code?",
         cpu_text="What do SIMD and more cores give over one scalar core?",
         benchmarks=("apply",),
-        gpu=(_speedups,),
-        cpu=(_cpu_gains,),
-        plots=(_baselines_plot,),
+        gpu=(_gpu_speedups,),
+        cpu=(_cpu_speedups,),
+        plots=(_speedups_plot,),
         optional=True,
     ),
 )

@@ -6,7 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from warpmeter.record import median_interval
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
@@ -16,155 +18,172 @@ from warpmeter.reports.views.question import Question
 
 BURST_S = 1.0
 SUSTAINED_SHARE = 0.25  # the end of the run that counts as sustained
-MOST_POINTS = 200
-LOADS = ("load", "peak")  # the second is the CPU's, and an older run's
-Series = Callable[[Row], Sequence[float | None]]
+MAX_PLOTTED_POINTS = 200
+GetReadings = Callable[[Row], Sequence[float | None]]  # one for each sample, and None where it was not read
+
+
+def _load(rows: Rows) -> Row:
+    """Find one device's sustained load."""
+    return rows.get("peak" if rows.device == "cpu" else "load")
 
 
 def _rates(row: Row) -> list[float]:
-    return [1 / sample if sample > 0 else math.nan for sample in row.result.samples_s]
+    return [1 / seconds if seconds > 0 else math.nan for seconds in row.result.samples_s]
 
 
-def _clocks(row: Row) -> Sequence[float]:
+def _clocks_mhz(row: Row) -> Sequence[float]:
     return row.result.clocks_mhz
 
 
-def _sensor(name: str) -> Series:
+def _traced(name: str) -> GetReadings:
+    """Make a getter of one list in a row's trace."""
     return lambda row: row["trace"].get(name) or []
 
 
-def _timed(row: Row, series: Series) -> list[tuple[float, float]]:
-    """Each reading that was taken, with its time."""
-    pairs = zip(_sensor("time_s")(row), series(row), strict=False)
-    if not (
-        read := [(at, value) for at, value in pairs if at is not None and value and math.isfinite(value)]
-    ):
+def _timed_readings(row: Row, get_readings: GetReadings) -> list[tuple[float, float]]:
+    """Pair each reading that was taken with its time in seconds. Raises `Unmeasured` if there is none."""
+    times_s = _traced("time_s")(row)
+    readings = [
+        (time_s, value)
+        for time_s, value in zip(times_s, get_readings(row), strict=False)
+        if time_s is not None and value and math.isfinite(value)
+    ]
+    if not readings:
         raise Unmeasured("trace")
-    return read
+    return readings
 
 
-def _ends(row: Row, series: Series) -> tuple[Estimate, Estimate]:
-    """The median in the burst, and once sustained."""
-    read = _timed(row, series)
-    start, end = read[0][0], read[-1][0]
-    quarter = SUSTAINED_SHARE * (end - start)
-    burst = [value for at, value in read if at <= start + min(BURST_S, abs(quarter))]
-    sustained = [value for at, value in read if at >= end - abs(quarter)]
+def _burst_and_sustained(row: Row, get_readings: GetReadings) -> tuple[Estimate, Estimate]:
+    """Return the median reading at the start of the load, and at its end."""
+    readings = _timed_readings(row, get_readings)
+    start_s, _ = readings[0]
+    end_s, _ = readings[-1]
+    sustained_s = SUSTAINED_SHARE * abs(end_s - start_s)
+    burst = [value for time_s, value in readings if time_s <= start_s + min(BURST_S, sustained_s)]
+    sustained = [value for time_s, value in readings if time_s >= end_s - sustained_s]
     return Estimate(*median_interval(burst)), Estimate(*median_interval(sustained))
 
 
 def _throughput(rows: Rows) -> str:
-    row = rows.get(LOADS)
-    burst, sustained = _ends(row, _rates)
-    seconds = round(_timed(row, _rates)[-1][0], 1)
+    row = _load(rows)
+    burst, sustained = _burst_and_sustained(row, _rates)
+    end_s, _ = _timed_readings(row, _rates)[-1]
     return (
-        f"After {number(seconds)} s it sustains {quantity(sustained, 'GFLOP/s')}, "
+        f"After {number(round(end_s, 1))} s it sustains {quantity(sustained, 'GFLOP/s')}, "
         f"{percent(sustained / burst)} of its burst of {quantity(burst, 'GFLOP/s')}."
     )
 
 
 def _clock(rows: Rows) -> str:
-    burst, sustained = _ends(rows.get(LOADS), _clocks)
+    burst, sustained = _burst_and_sustained(_load(rows), _clocks_mhz)
     return f"The clock began at {burst} MHz and ended at {sustained}."
 
 
+def _dram_bandwidth(rows: Rows) -> str:
+    _, sustained = _burst_and_sustained(_load(rows), _traced("dram_gbps"))
+    return f"In between, DRAM gives {sustained} GB/s."
+
+
 def _power(rows: Rows) -> str:
-    row = rows.get(LOADS)
+    """State the power, with the rate per watt only where the reading is this work's own."""
+    row = _load(rows)
     gpu = rows.run.gpu(rows.device)
-    limit = f" of its limit of {number(gpu.board.power_limit_w)} W" if gpu and gpu.board.power_limit_w else ""
+    of_limit = ""
+    if gpu and gpu.board.power_limit_w:
+        of_limit = f" of its limit of {number(gpu.board.power_limit_w)} W"
     if row.power_w > 0:
-        return f"It draws {number(row.power_w)} W{limit}, for {number(row.per_joule)} GFLOP/s per watt."
-    return f"It draws {_ends(row, _sensor('power_w'))[1]} W{limit}."
-
-
-def _dram(rows: Rows) -> str:
-    row = rows.get(LOADS)
-    return (
-        f"In between, DRAM gives {_ends(row, _sensor('dram_gbps'))[1]} GB/s."
-        if "dram_gbps" in row["trace"]
-        else ""
-    )
+        return f"It draws {number(row.power_w)} W{of_limit}, for {number(row.per_joule)} GFLOP/s per watt."
+    _, sustained_w = _burst_and_sustained(row, _traced("power_w"))
+    return f"It draws {sustained_w} W{of_limit}."
 
 
 def _temperature(rows: Rows) -> str:
-    hottest = max(value for _, value in _timed(rows.get(LOADS), _sensor("temperature_c")))
-    return f"The temperature reached {hottest:.0f} C."
+    readings = _timed_readings(_load(rows), _traced("temperature_c"))
+    hottest_c = max(value for _, value in readings)
+    return f"The temperature reached {hottest_c:.0f} C."
 
 
-def _throttle(rows: Rows) -> str:
-    samples = [entry for entry in rows.get(LOADS)["trace"].get("throttle", []) if entry is not None]
+def _throttling(rows: Rows) -> str:
+    samples = [reasons for reasons in _load(rows)["trace"].get("throttle", []) if reasons is not None]
     if not samples:
         return ""
     reasons = dict.fromkeys(reason for sample in samples for reason in sample if reason)
-    shares = listed(
-        f"{reason.replace('_', ' ')} in {percent(sum(reason in sample for sample in samples) / len(samples))}"
-        for reason in reasons
-    )
-    return f"The clock was held back by {shares} of the samples." if reasons else "Nothing throttled it."
+    if not reasons:
+        return "Nothing throttled it."
+    shares = []
+    for reason in reasons:
+        throttled = [sample for sample in samples if reason in sample]
+        shares.append(f"{reason.replace('_', ' ')} in {percent(len(throttled) / len(samples))}")
+    return f"The clock was held back by {listed(shares)} of the samples."
 
 
-@dataclass(frozen=True)
-class Trace:
-    """One reading over time, for every device of a kind."""
+def _draw_readings(axes: Axes, readings: NDArray[np.float64], colour: str, label: str) -> None:
+    """Draw (time, value) pairs in bins, with a line through their medians and a band over their range."""
+    bins = np.array_split(readings, min(len(readings), MAX_PLOTTED_POINTS))
+    times_s = [np.median(pairs[:, 0]) for pairs in bins]
+    values = [pairs[:, 1] for pairs in bins]
+    lowest = [in_bin.min() for in_bin in values]
+    highest = [in_bin.max() for in_bin in values]
+    axes.fill_between(times_s, lowest, highest, color=colour, alpha=0.2, lw=0)
+    axes.plot(times_s, [np.median(in_bin) for in_bin in values], color=colour, label=label)
 
+
+@dataclass(frozen=True, kw_only=True)
+class TracePlot:
+    """A plot of one reading over time, with a line for every device of a kind."""
+
+    kind: str  # "gpu" or "cpu"
     what: str
     unit: str
-    series: Series
-    on: str
+    get_readings: GetReadings
 
     def __call__(self, rows: Rows) -> Figure:
-        read = {}
-        for device in rows.on(self.on).devices():
+        traces = []
+        for device in rows.on(self.kind).devices():
             with suppress(Unmeasured):
-                read[device.device, device.who] = np.array(_timed(device.get(LOADS), self.series))
-        if not read:
+                traces.append((device, np.array(_timed_readings(_load(device), self.get_readings))))
+        if not traces:
             raise Unmeasured(self.what)
-        top = max(points[:, 1].max() for points in read.values())
-        divisor, unit = scale(top, self.unit)
-        title = f"{self.on.upper()} {self.what} under sustained load"
+        highest = max(readings[:, 1].max() for _, readings in traces)
+        divisor, unit = scale(highest, self.unit)
         figure, axes = style.new_plot(
-            title,
+            f"{self.kind.upper()} {self.what} under sustained load",
             "time (s)",
             f"{self.what} ({unit})",
-            3.2,
+            height_in=3.2,
             caption="A healthy device settles to a flat line. The band spans the readings behind each point.",
         )
-        for (device_id, who), points in read.items():
-            parts = np.array_split(points / (1, divisor), min(len(points), MOST_POINTS))
-            low, middle, high = np.array([np.quantile(part, (0, 0.5, 1), axis=0) for part in parts]).swapaxes(
-                0, 1
-            )
-            colour = style.colour(device_id)
-            axes.fill_between(middle[:, 0], low[:, 1], high[:, 1], color=colour, alpha=0.2, lw=0)
-            axes.plot(middle[:, 0], middle[:, 1], color=colour, label=who)
-        if self.unit == "W":
-            for watts in {gpu.board.power_limit_w for gpu in rows.run.gpus if self.on == "gpu"}:
-                style.limit_line(axes, watts or math.nan, "power limit")
+        for device, readings in traces:
+            _draw_readings(axes, readings / (1, divisor), style.colour(device.device), device.who)
+        if self.unit == "W" and self.kind == "gpu":
+            for limit_w in {gpu.board.power_limit_w for gpu in rows.run.gpus}:
+                style.limit_line(axes, limit_w or math.nan, "power limit")
         axes.set_ylim(0, axes.dataLim.y1 * 1.1)
         style.reach_top(axes)
         style.legend(figure)
         return figure
 
 
-_SENTENCES = (_throughput, _clock, _dram, _power, _temperature, _throttle)
-_READINGS: tuple[tuple[str, str, Series], ...] = (
-    ("throughput", "GFLOP/s", _rates),
-    ("clock", "MHz", _clocks),
-    ("power", "W", _sensor("power_w")),
-    ("temperature", "C", _sensor("temperature_c")),
-)
+def _trace_plots(kind: str) -> list[TracePlot]:
+    return [
+        TracePlot(kind=kind, what="throughput", unit="GFLOP/s", get_readings=_rates),
+        TracePlot(kind=kind, what="clock", unit="MHz", get_readings=_clocks_mhz),
+        TracePlot(kind=kind, what="power", unit="W", get_readings=_traced("power_w")),
+        TracePlot(kind=kind, what="temperature", unit="C", get_readings=_traced("temperature_c")),
+    ]
+
 
 QUESTIONS = (
     Question(
         name="sustain",
         text="Does it hold its peak under sustained load?",
-        benchmarks=LOADS,
-        gpu=_SENTENCES,
-        cpu=_SENTENCES,
-        plots=tuple(Trace(*reading, on=kind) for kind in ("gpu", "cpu") for reading in _READINGS),
-        note="The benchmark load is matrix products, or FMAs where its kernel is fp32, in turn with a stream "
-        "through DRAM; peak is fp32 FMAs alone. The burst is the first second, and the sustained figures are "
-        "from the last quarter of the time.",
+        benchmarks=("load", "peak"),
+        gpu=(_throughput, _clock, _dram_bandwidth, _power, _temperature, _throttling),
+        cpu=(_throughput, _clock, _power, _temperature, _throttling),
+        plots=(*_trace_plots("gpu"), *_trace_plots("cpu")),
+        note="A GPU's load is matrix products, or FMAs where its kernel is fp32, and a CPU's is fp32 FMAs. "
+        "Any figure for DRAM is from a stream that takes turns with the load. "
+        "The burst is the first second, and the sustained figures are from the last quarter of the time.",
         every_gpu=True,
     ),
 )

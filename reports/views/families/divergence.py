@@ -17,7 +17,7 @@ LOOP_LABELS = {"straggler": "one straggler", "random": "random counts", "sorted"
 LOOP_SENTENCES = {
     "straggler": "If one lane loops much longer than the others, throughput falls to {share}.",
     "random": "If the lanes loop for random lengths, it is {share} of that with equal ones.",
-    "sorted": "With those lengths sorted, it is {share}.",
+    "sorted": "With the threads sorted by loop length, throughput is {share} of that with equal lengths.",
 }
 MIN_BRANCH_GAIN = 0.02  # over predication, for a branch to count as faster
 

@@ -58,7 +58,7 @@ def _threads_needed(rows: Rows) -> str:
         opening = f"With {counted(chains, 'chain')} in each thread"
         if not enough:
             share = percent(_fastest(sweep).estimate / peak.estimate)
-            return f"{opening}, a full GPU reaches only {share} of the peak."
+            return f"{opening}, up to {sweep[-1]['warps']} warps on each SM reach only {share} of the peak."
         warps = enough[0]["warps"]
         threads = number(warps * WARP_LANES * rows.gpu.sms)
         at_most = "at most " if enough[0] is sweep[0] else ""

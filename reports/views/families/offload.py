@@ -35,10 +35,11 @@ def _wins(row: Row, rival: Row) -> tuple[str, bool]:
 
 
 def _winning_sizes(points: list[tuple[str, bool]]) -> str:
+    """Say at which sizes something wins, as `from 16 Ki elements`."""
     if sizes := where_it_wins(points):
         return f"{sizes} elements"
     largest, _ = points[-1]
-    return f"never, up to {largest} elements"
+    return f"at no size up to {largest} elements"
 
 
 def _break_even(rows: Rows) -> str:
@@ -51,11 +52,11 @@ def _break_even(rows: Rows) -> str:
 
     def phrase(op: str, data: str) -> str:
         points = at_least_one(against_cpu, rows.along("elements", "apply", op=op, data=data))
-        return f"{DATA_PHRASES[data]}, {_winning_sizes(points)}"
+        return f"{_winning_sizes(points)} {DATA_PHRASES[data]}"
 
     def sentence(op: str) -> str:
         phrases = at_least_one(lambda data: phrase(op, data), DATA_PHRASES)
-        return f"At {OPS[op]}, the GPU beats the best CPU version: {'; '.join(phrases)}."
+        return f"At {OPS[op]}, the GPU beats the best CPU version {'; '.join(phrases)}."
 
     return " ".join(at_least_one(sentence, ["multiply", "heavy", "xor"]))
 
@@ -87,7 +88,7 @@ def _all_cores_break_even(rows: Rows) -> str:
 
     def sentence(op: str) -> str:
         points = at_least_one(against_one_core, rows.along("elements", "apply", op=op, baseline="all_cores"))
-        return f"At {OPS[op]}, all cores beat one SIMD core: {_winning_sizes(points)}."
+        return f"At {OPS[op]}, all cores beat one SIMD core {_winning_sizes(points)}."
 
     return " ".join(at_least_one(sentence, OPS))
 

@@ -134,7 +134,8 @@ def _three_rates_plot(rows: Rows) -> Figure:
         title="Each type's fastest kernel",
         x_label="throughput (TFLOP/s or TOP/s)",
         bars=bars,
-        caption="Grey is the datasheet. Beside each measured bar stands what took the difference.",
+        caption="Grey is the datasheet. "
+        "The label beside each sustained bar names the causes of its gap, the largest first.",
     )
 
 

@@ -101,8 +101,8 @@ def test_only_a_rise_that_lasts_is_the_reach_of_the_tlb(slow, reach):
 def test_pinned_copies_have_a_break_even_of_their_own():
     (question, _), rows = questions("offload"), analyse(with_todays_tensors(RUN)).rows.where(family="offload")
     heavy = question.paragraphs(rows)[0].split("At ")[2]
-    sizes = dict(re.findall(r"(pageable|pinned) memory, from (\d+ ?\w*) elements", heavy))
-    assert sizes == {"pageable": "16 Ki", "pinned": "1 Ki"}
+    sizes = re.findall(r"from (\d+ ?\w*) elements with copies from (pageable|pinned) memory", heavy)
+    assert sizes == [("16 Ki", "pageable"), ("1 Ki", "pinned")]
 
 
 @pytest.mark.parametrize(("factor", "cause"), [(1, "from the bytes in flight"), (0.625, "accounts for 50%")])

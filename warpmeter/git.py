@@ -12,13 +12,15 @@ class GitError(OSError):
     """git is missing, or it refused a command. The message is one line."""
 
 
-def git(folder: Path, *arguments: str, timeout_s: float | None = None, **variables: str) -> str:
+def git(
+    folder: Path, *arguments: str, timeout_s: float | None = None, variables: dict[str, str] | None = None
+) -> str:
     """Run git in `folder` with more environment `variables`, and give its output without the last newline."""
     try:
         done = subprocess.run(
             ["git", *_OPTIONS, *arguments],
             cwd=folder,
-            env=os.environ | variables,
+            env=os.environ | (variables or {}),
             capture_output=True,
             timeout=timeout_s,
         )

@@ -17,7 +17,7 @@ def _tip(branch: str, index: str) -> str:
     if not git(CHECKOUT, "ls-remote", "origin", f"refs/heads/{branch}"):
         return ""
     job.fetch(f"refs/heads/{branch}")
-    git(CHECKOUT, "read-tree", "FETCH_HEAD", GIT_INDEX_FILE=index)
+    git(CHECKOUT, "read-tree", "FETCH_HEAD", variables={"GIT_INDEX_FILE": index})
     return git(CHECKOUT, "rev-parse", "FETCH_HEAD")
 
 
@@ -26,7 +26,13 @@ def fetch(branch: str, folder: Path) -> None:
     folder.mkdir()
     index = f"{folder}.index"
     if _tip(branch, index):
-        git(CHECKOUT, "checkout-index", "--all", f"--prefix={folder.as_posix()}/", GIT_INDEX_FILE=index)
+        git(
+            CHECKOUT,
+            "checkout-index",
+            "--all",
+            f"--prefix={folder.as_posix()}/",
+            variables={"GIT_INDEX_FILE": index},
+        )
 
 
 def keep(branch: str, folder: Path) -> None:
@@ -37,10 +43,19 @@ def keep(branch: str, folder: Path) -> None:
         time.sleep(attempt)
         tip = _tip(branch, index)
         parent = ["-p", tip] if tip else []
-        git(CHECKOUT, f"--work-tree={folder}", "add", "--ignore-removal", "--", ".", ":!*.part", **variables)
+        git(
+            CHECKOUT,
+            f"--work-tree={folder}",
+            "add",
+            "--ignore-removal",
+            "--",
+            ".",
+            ":!*.part",
+            variables=variables,
+        )
         message = f"Measure {os.environ['GITHUB_SHA']}"
-        tree = git(CHECKOUT, "write-tree", **variables)
-        commit = git(CHECKOUT, "commit-tree", *parent, "-m", message, tree, **variables)
+        tree = git(CHECKOUT, "write-tree", variables=variables)
+        commit = git(CHECKOUT, "commit-tree", *parent, "-m", message, tree, variables=variables)
         try:
             git(CHECKOUT, "push", "origin", f"{commit}:refs/heads/{branch}")
             return

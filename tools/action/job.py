@@ -45,7 +45,7 @@ def fetch(revision: str) -> None:
 
 
 def warpmeter(*arguments: str) -> int:
-    """Run warpmeter, and give its exit status. Meanwhile the runner takes no line of the log for a command."""
+    """Run warpmeter, and give its exit status. Meanwhile no line of the log counts as a command."""
     resume = secrets.token_hex(16)
     print(f"::stop-commands::{resume}", flush=True)
     try:

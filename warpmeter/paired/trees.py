@@ -56,8 +56,14 @@ def export(root: Path, commit: str, to: Path) -> None:
     """A commit's files, with those of each submodule that the working tree has checked out."""
     to.mkdir(parents=True, exist_ok=True)
     index = to.with_name(f"{to.name}.warpmeter-index")
-    git(root, "read-tree", commit, GIT_INDEX_FILE=str(index))
-    git(root, "checkout-index", "--all", f"--prefix={to.as_posix()}/", GIT_INDEX_FILE=str(index))
+    git(root, "read-tree", commit, variables={"GIT_INDEX_FILE": str(index)})
+    git(
+        root,
+        "checkout-index",
+        "--all",
+        f"--prefix={to.as_posix()}/",
+        variables={"GIT_INDEX_FILE": str(index)},
+    )
     index.unlink()
     for entry in git(root, "ls-tree", "-r", "-z", commit).split("\0")[:-1]:
         description, name = entry.split("\t", 1)

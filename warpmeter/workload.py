@@ -1,12 +1,12 @@
-"""What a kernel declares to the instrument: its work, its check and its counters.
+"""What a kernel declares to the sampler: its work, its check and its counters.
 
-A workload is sized in iterations. The kernel says how much work one is, and the instrument chooses
+A workload is sized in iterations. The kernel says how much work one is, and the sampler chooses
 how many iterations make a sample.
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,9 +110,14 @@ class GpuWorkload(Workload):
     counters: Callable[[], Counters] | None = None  # of the last `enqueue`, once it has ended
     timer: Literal["events", "counters"] = "events"
     slope: bool = False  # time two lengths and take the difference, to cancel a fixed cost
-    block_stream: Callable[[int], None] | None = (
-        None  # keeps the stream busy while that many iterations are enqueued
-    )
+    block_stream: Callable[[int], None] | None = None  # holds it while that many iterations are enqueued
+
+
+class CallWithSetup(NamedTuple):
+    """One iteration, and what must be done before it, outside the timer."""
+
+    setup: Callable[[], object]
+    call: Callable[[], object]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +126,7 @@ class HostWorkload(Workload):
 
     call: Callable[[int], None]  # takes the iterations
     settle: Callable[[], None] | None = None  # runs after each sample, outside the timer
+    with_setup: CallWithSetup | None = None  # timed in place of `call`, one iteration at a time
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ from warpmeter.kernels._support.gpu import FILL
 from warpmeter.kernels.bandwidth import gpu as bandwidth
 from warpmeter.kernels.bandwidth.reading import dram_buffers
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.measure.measurement import fastest
+from warpmeter.measure.sampler import fastest
 from warpmeter.measure.timers import open_timer
 from warpmeter.reports.specs.catalog import find_architecture
 from warpmeter.workload import FRONTENDS, Frontend, GpuWorkload, repeat

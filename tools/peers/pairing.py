@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from warpmeter.hardware.devices import Cpu, Gpu
-from warpmeter.measure import sampling
-from warpmeter.measure.measurement import fastest, seconds_per_unit
-from warpmeter.measure.timers import open_timer
-from warpmeter.record import RATES, median_interval
+from warpmeter.measure.sampler import best_sampler, sample_in_turn
+from warpmeter.measure.stopping import Count
+from warpmeter.record import RATES
+from warpmeter.stats import median_interval
 from warpmeter.workload import Workload
 
 TURN_S = 0.03  # how long either side runs at a time
-_TURN = sampling.StoppingRule(TURN_S, 1, math.inf, 0, 0.1)
+SETTLE_S = 0.1
 
 Side = Callable[[], float]
 
@@ -63,7 +63,8 @@ class Row:
 
 def in_turns(ours: Side, theirs: Side, count: int) -> list[tuple[float, float]]:
     """Each side goes first in every other pair, so that a drift favours neither."""
-    return [(ours(), theirs()) if index % 2 else (theirs(), ours())[::-1] for index in range(count)]
+    rounds = sample_in_turn([ours, theirs], Count(count), reorder=list.reverse)
+    return [(our_value, their_value) for our_value, their_value in rounds]
 
 
 @contextmanager
@@ -71,17 +72,14 @@ def our_side(
     shapes: Workload | Sequence[Workload], device: Cpu | Gpu, per_cycle: bool = False
 ) -> Iterator[Side]:
     """One sample of the best shape, as a run takes it: a rate or ns, or the same by the measured clock."""
-    workload = shapes if isinstance(shapes, Workload) else fastest(shapes, device)
-    workload.verify()
-    with open_timer(workload, device) as timer:
-        iterations = sampling.warm_up(timer, workload, _TURN)
+    with best_sampler([shapes] if isinstance(shapes, Workload) else shapes, device) as sampler:
+        sampler.warm_up(TURN_S, SETTLE_S)
 
         def side() -> float:
-            timer(math.ceil(iterations / 4))  # the peer has had the caches meanwhile
-            sample = timer(iterations)
-            cost = seconds_per_unit(sample, workload) * (sample.clock_mhz / 1e3 if per_cycle else 1)
-            return 1 / cost if workload.unit in RATES else cost * 1e9
+            sampler.rewarm()
+            sample = sampler.take()
+            cost = sampler.seconds_per_unit(sample) * (sample.clock_mhz / 1e3 if per_cycle else 1)
+            return 1 / cost if sampler.workload.unit in RATES else cost * 1e9
 
         yield side
-        if workload.check:
-            workload.check()
+        sampler.check()

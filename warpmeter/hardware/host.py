@@ -186,7 +186,7 @@ def pinned(hardware_thread: int) -> Iterator[bool]:
 
 
 def target_machine(triple: str, features: Sequence[str] = ()) -> Any:
-    """Make LLVM's code generator for a target. It goes by features alone, never by the name of a processor."""
+    """Make LLVM's code generator for a target. It goes by features alone, never by a processor's name."""
     import llvmlite.binding as llvm
 
     llvm.initialize_all_targets()

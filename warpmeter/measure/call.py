@@ -13,6 +13,7 @@ from itertools import count, cycle, repeat
 from types import GeneratorType
 from typing import Any
 
+from warpmeter.measure.timers import time_on_host
 from warpmeter.workload import BadTiming
 
 Function = Callable[[], object]
@@ -32,6 +33,7 @@ async def _last(items: AsyncIterator[object]) -> object:
 
 
 def run_awaitable(awaitable: Any) -> object:
+    """Run it to its end in an event loop of ours, and give its result."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -46,7 +48,7 @@ def run_awaitable(awaitable: Any) -> object:
 
 
 def _end_of(value: Any) -> Function | None:
-    """If the value has work left that only the host can do: what does it, and gives its result."""
+    """A function that does the host's work that is left in `value`, and gives its result. None for none."""
     if inspect.isawaitable(value):
         return lambda: run_awaitable(value)
     if inspect.isasyncgen(value):
@@ -58,16 +60,21 @@ def _end_of(value: Any) -> Function | None:
 
 
 def _parts(value: Any) -> list[object]:
+    """What a container, a dataclass or one of JAX's trees holds."""
     if isinstance(value, tuple | list | dict):
         return list(value.values() if isinstance(value, dict) else value)
     if is_dataclass(value) and not isinstance(value, type):
         return [getattr(value, field.name, None) for field in fields(value)]
-    return tree.tree_leaves(value) if (tree := sys.modules.get("jax.tree_util")) else []
+    tree = sys.modules.get("jax.tree_util")
+    return tree.tree_leaves(value) if tree else []
 
 
 def _run_to_end(result: object) -> tuple[bool, list[Any]]:
-    """Whether the result held anything lazy, and its arrays that a device may still be working on."""
-    lazy, arrays, stack, seen = False, [], [result], dict[int, object]()
+    """Do the host's work in a result. Give whether any of it was lazy, and the arrays still to wait for."""
+    lazy = False
+    arrays = []
+    stack = [result]
+    seen: dict[int, object] = {}
     while stack:
         value = stack.pop()
         if value is None or isinstance(value, int | float | str) or id(value) in seen:
@@ -94,12 +101,16 @@ def finish(result: object) -> None:
 
 
 def _jax_barrier() -> Callable[[], list[Any]] | None:
-    """JAX runs the CPU's work in order, so a new array there is ready only once all earlier work is."""
+    """A function that gives an array which is ready only once all of JAX's work on the CPU is.
+
+    JAX runs that work in order. None if JAX has not started.
+    """
     # JAX's public calls would start it, and take most of a GPU's memory, in a program that only imported it.
     if "cpu" not in getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", ()):
         return None
     jax = sys.modules["jax"]
-    zero, step = jax.device_put(0, jax.devices("cpu")[0]), jax.jit(lambda x: x + 1)
+    zero = jax.device_put(0, jax.devices("cpu")[0])
+    step = jax.jit(lambda x: x + 1)
     return lambda: [step(zero)]
 
 
@@ -112,31 +123,32 @@ class Call:
     setup: Function | None
 
     def prepare(self) -> None:
+        """Run the setup to its end, if there is one."""
         if self.setup:
             finish(self.setup())
 
     @property
     def whole(self) -> Function:
         """One call to its end. A plain function is not wrapped, since that would be in its time."""
-        start, wait = self.start, self.wait
-        return (lambda: wait(start())) if wait else start
+        start = self.start
+        wait = self.wait
+        if wait is None:
+            return start
+        return lambda: wait(start())
 
 
 def _leaves_work(call: Call, barrier: Callable[[], list[Any]]) -> bool:
     """Whether the function starts work in JAX without returning its result."""
 
     def barrier_s() -> float:
-        began = time.perf_counter()
-        _wait(barrier())
-        return time.perf_counter() - began
+        return time_on_host(lambda: _wait(barrier()))
 
     barrier_s()
     busy: list[bool] = []
     while busy.count(True) < 5 and busy.count(False) < 3:  # on a loaded host one trial can err either way
         call.prepare()
-        began = time.perf_counter()
-        call.start()
-        call_s, after_call_s = time.perf_counter() - began, barrier_s()
+        call_s = time_on_host(call.start)
+        after_call_s = barrier_s()
         time.sleep(min(call_s, 0.01))  # an idle JAX is slower too after a pause
         busy.append(after_call_s > 2 * barrier_s() + JAX_BUSY_S)
     return busy[-1]
@@ -151,6 +163,7 @@ def first_call(function: Function, setup: Function | None, verify: Function) -> 
     verify()
     if lazy:
         return Call(lambda: _run_to_end(function())[1], _wait, setup)
-    if (barrier := _jax_barrier()) and _leaves_work(call, barrier):
+    barrier = _jax_barrier()
+    if barrier and _leaves_work(call, barrier):
         return Call(function, lambda _: _wait(barrier()), setup)
     return call

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from warpmeter.hardware import host
 
 CHAINS = 8  # after each sample. An interrupt only ever slows one, so the fastest is right
-ADDS_PER_ITERATION, CHAIN_ITERATIONS = 64, 1024
+ADDS_PER_ITERATION = 64
+CHAIN_ITERATIONS = 1024
 TIMESTAMPS = 3 * CHAINS
 
 # The empty asm statement hides each sum from the compiler, which would make the chain one multiplication.
@@ -111,7 +112,8 @@ def _address(function: object) -> int:
 def _system() -> tuple[str, int, float]:
     """The code that reads the time, the function that yields a core, and the seconds in a tick."""
     if sys.platform == "win32":
-        kernel32, frequency = ctypes.windll.kernel32, ctypes.c_int64()
+        kernel32 = ctypes.windll.kernel32
+        frequency = ctypes.c_int64()
         kernel32.QueryPerformanceFrequency(ctypes.byref(frequency))
         now = _WINDOWS_NOW.format(read=_address(kernel32.QueryPerformanceCounter))
         return now, _address(kernel32.SwitchToThread), 1 / frequency.value
@@ -136,6 +138,7 @@ def source() -> str:
 
 @cache
 def _sample() -> Callable[..., None]:
+    """Compile and load the timer."""
     import llvmlite.binding as llvm
 
     machine = host.target_machine(llvm.get_process_triple())
@@ -149,13 +152,14 @@ def chain_mhz(timestamps_s: NDArray[np.float64]) -> float:
     return float(np.mean(ADDS_PER_ITERATION * CHAIN_ITERATIONS / (chain_s - timestamp_s) / 1e6))
 
 
-class Stopwatch:
+class ThreadTimer:
     """Times one thread's calls of compiled code; with no code, it only measures the clock."""
 
     def __init__(self, arrived: NDArray[np.int64], address: int = 0, arguments: tuple[int, ...] = ()) -> None:
         self._call = np.zeros(6, np.int64)
         self._call[: 1 + len(arguments)] = (address, *arguments)
-        self._timestamps, self._arrived = np.zeros(2 + TIMESTAMPS, np.int64), arrived
+        self._timestamps = np.zeros(2 + TIMESTAMPS, np.int64)
+        self._arrived = arrived  # kept, since the timer holds only its address
         self._addresses = [array.ctypes.data for array in (self._call, arrived, self._timestamps)]
         self._sample = _sample()
 
@@ -165,7 +169,7 @@ class Stopwatch:
         self._sample(iterations, call, arrived, everyone, polite, clocked, timestamps)
 
     @staticmethod
-    def read(watches: "list[Stopwatch]") -> NDArray[np.float64]:
-        """A row for each, in seconds from the first start: its start, its end, and its chains' timestamps."""
-        ticks = np.array([watch._timestamps for watch in watches])
+    def read(timers: "list[ThreadTimer]") -> NDArray[np.float64]:
+        """Give each timer's start, end and chains' timestamps as a row, in seconds from the first start."""
+        ticks = np.array([timer._timestamps for timer in timers])
         return np.asarray((ticks - ticks[:, 0].min()) * _system()[2])

@@ -20,6 +20,7 @@ from warpmeter.workload import MIB, BadTiming
 CONTEXT_EVENTS = (12, 5)  # the first CUDA with cuCtxRecordEvent and cuCtxWaitEvent
 LONGEST_KERNEL_S = 0.5  # a card that drives a display ends kernels of 2 s
 EMPTY_BLOCK_S = 5e-4
+OVERHEAD_TRIALS = 7
 
 
 @dataclass(frozen=True)
@@ -52,17 +53,23 @@ def _nothing(*_: object) -> None:
 
 
 class Stopwatch:
-    """Our calls push the context and pop it again, so the user's code runs with its own current device."""
+    """Times work on all streams of one context.
+
+    Its calls push the context and pop it again, so the user's code runs with its own current device.
+    """
 
     def __init__(self, context: int) -> None:
-        found, self.context = usable_driver(suite=False), context
+        found = usable_driver(suite=False)
+        self.context = context
         self.cuda_version = found.cuda_version
         self.joins = found.cuda_version >= CONTEXT_EVENTS and hasattr(driver.api(), "cuCtxRecordEvent")
         with driver.current(context):
             self.gpu = Gpu(**found.gpus[int(driver.call("cuCtxGetDevice"))])
             self._blocking = load_bare(self.gpu, BLOCKING)
             self._timing = TimingKernel(load_bare(self.gpu, TIMING))
-            self._start, self._end, self._last = driver.Event(), driver.Event(), driver.Event()
+            self._start = driver.Event()
+            self._end = driver.Event()  # of the default stream's work
+            self._last = driver.Event()  # of all streams' work
             self._joined = driver.call("cuEventCreate", driver.api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
 
     def synchronize(self) -> None:
@@ -82,7 +89,8 @@ class Stopwatch:
     def l2_flush(self) -> Callable[[], None]:
         """A call that overwrites L2. Its buffer lives as long as it does."""
         with driver.current(self.context):
-            fill, buffer = self._fill, driver.Buffer(fit(self.gpu, 3 * self.gpu.l2_bytes, MIB), np.uint8)
+            fill = self._fill
+            buffer = driver.Buffer(fit(self.gpu, 3 * self.gpu.l2_bytes, MIB), np.uint8)
 
         def flush() -> None:
             with driver.current(self.context):
@@ -135,31 +143,38 @@ class Stopwatch:
             if self.joins:
                 meanwhile()
             all_s = self._last.seconds_since(self._start)
-            default_s, clock_mhz = self._end.seconds_since(self._start), self._timing.counters().clock_mhz
-        return Span(default_s, all_s, ahead, queued, host_s, clock_mhz)
+            default_s = self._end.seconds_since(self._start)
+            clock_mhz = self._timing.counters().clock_mhz
+        return Span(
+            default_s=default_s, all_s=all_s, ahead=ahead, queued=queued, host_s=host_s, clock_mhz=clock_mhz
+        )
 
     def overhead(self) -> Overhead:
-        """It may grow with the context's streams, so it is measured anew for each function."""
+        """Measure the stopwatch's own cost. It may grow with the context's streams, so it is not kept."""
 
         def empty_kernel() -> None:
             with driver.current(self.context):
                 self._blocking(ONE_THREAD, 1)
 
-        idle, busy = ([self.time(work, EMPTY_BLOCK_S) for _ in range(7)] for work in (_nothing, empty_kernel))
-        idle_s, busy_s = (statistics.median(span.default_s for span in spans) for spans in (idle, busy))
-        return Overhead(idle_s, statistics.median(span.tail_s for span in idle), busy_s - idle_s)
+        idle = [self.time(_nothing, EMPTY_BLOCK_S) for _ in range(OVERHEAD_TRIALS)]
+        busy = [self.time(empty_kernel, EMPTY_BLOCK_S) for _ in range(OVERHEAD_TRIALS)]
+        idle_s = statistics.median(span.default_s for span in idle)
+        busy_s = statistics.median(span.default_s for span in busy)
+        tail_s = statistics.median(span.tail_s for span in idle)
+        return Overhead(default_s=idle_s, tail_s=tail_s, kernel_s=busy_s - idle_s)
 
 
 @cache
 def _stopwatch(context: int, identity: int) -> Stopwatch:
-    """A context's handle may be used again, and its `identity` is not."""
+    """The stopwatch of one context. Its handle may be used again for another, and its `identity` is not."""
     return Stopwatch(context)
 
 
 def stopwatches() -> list[Stopwatch]:
-    """One for each context of this process."""
+    """A stopwatch for each context of this process."""
     try:
-        if found := sorted(contexts()):
+        found = sorted(contexts())
+        if found:
             usable_driver(suite=False)
     except NoGpu as reason:
         raise BadTiming(f'this process uses a GPU, but {reason}; for CPU code, pass device="cpu"') from None

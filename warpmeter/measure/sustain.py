@@ -1,27 +1,27 @@
 """Sustained load: one workload for a set time, with a trace of its rate and the sensors."""
 
 import statistics
-import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import psutil
 
 from warpmeter.hardware.devices import Cpu, Gpu
-from warpmeter.measure import sampling
-from warpmeter.measure.measurement import energy, fastest, seconds_per_unit, to_result
-from warpmeter.measure.timers import Sample, open_timer
-from warpmeter.measure.watch import Watch
+from warpmeter.measure.power import add_energy
+from warpmeter.measure.sampler import Sampler, best_sampler, sample_in_turn, sample_until
+from warpmeter.measure.stopping import WallTime
+from warpmeter.measure.timers import Sample
 from warpmeter.record import Result
 from warpmeter.workload import Workload
 
 SAMPLE_S = 0.04
 BESIDE_S = 0.01  # of DRAM after each sample: the power limit averages over longer than that
 MAX_POINTS = 1000
+KEEP_EVERY_POINTS = 40
 POWERCAP = Path("/sys/class/powercap")
 
 
@@ -29,32 +29,93 @@ class CpuSensors:
     """The packages' temperature and power, where the system lets an ordinary user read them."""
 
     def __init__(self) -> None:
-        self.last = time.perf_counter(), self._joules()
+        self.last_s = perf_counter()
+        self.last_joules = self._joules()
 
     @staticmethod
-    def _joules() -> float | None:
+    def _joules() -> float:
+        """The packages' energy counters, or 0."""
         with suppress(OSError):
-            return (
-                sum(int(file.read_text()) for file in POWERCAP.glob("intel-rapl:?/energy_uj")) / 1e6 or None
-            )
-        return None
+            return sum(int(file.read_text()) for file in POWERCAP.glob("intel-rapl:?/energy_uj")) / 1e6
+        return 0
 
     def read(self) -> dict[str, Any]:
-        (then, before), self.last = self.last, (time.perf_counter(), self._joules())
-        now, after = self.last
+        """The temperature now, and the mean power since the last call."""
+        now_s = perf_counter()
+        joules = self._joules()
+        power_w = None
+        if 0 < self.last_joules < joules:
+            power_w = (joules - self.last_joules) / (now_s - self.last_s)
+        self.last_s = now_s
+        self.last_joules = joules
         chips = {}
         with suppress(AttributeError, OSError):  # Windows and macOS lack the call, and a container the files
             chips = psutil.sensors_temperatures()
         degrees = [s.current for chip in ("coretemp", "k10temp", "cpu_thermal") for s in chips.get(chip, [])]
-        return {
-            "power_w": (after - before) / (now - then) if before and after and after > before else None,
-            "temperature_c": max(degrees, default=None),
-        }
+        return {"power_w": power_w, "temperature_c": max(degrees, default=None)}
 
 
 def _mean(samples: Sequence[Sample]) -> Sample:
-    seconds, clock_mhz = (statistics.fmean(getattr(s, f) for s in samples) for f in ("seconds", "clock_mhz"))
+    seconds = statistics.fmean(sample.seconds for sample in samples)
+    clock_mhz = statistics.fmean(sample.clock_mhz for sample in samples)
     return Sample(samples[0].iterations, seconds, clock_mhz)
+
+
+class Load:
+    """A load that is being held, from now on. Its second sampler, if any, streams through DRAM."""
+
+    def __init__(self, declared: Result, samplers: Sequence[Sampler], duration_s: float) -> None:
+        self.declared = declared
+        self.samplers = samplers
+        self.duration_s = duration_s
+        self.watch = samplers[0].watch
+        self.watch.reads_state = True
+        self.watch.reads_power = True
+        self.cpu_sensors = CpuSensors()
+        self.points: list[Sample] = []
+        self.trace: dict[str, list[Any]] = defaultdict(list)
+        self.began = perf_counter()
+
+    def take_point(self) -> None:
+        """Run for one step of the trace, check the output, and note the mean rate and the sensors."""
+        elapsed_s = perf_counter() - self.began
+        step_s = max(self.duration_s / MAX_POINTS, min(0.25, self.duration_s / 8))
+        self.watch.readings = {}
+        self.watch.watts = []
+        earlier_polls = len(self.watch.throttles)
+        rule = WallTime(min(step_s, self.duration_s - elapsed_s))
+        rounds = sample_in_turn([sampler.take for sampler in self.samplers], rule, reorder=list.sort)
+        for sampler in self.samplers:
+            check = sampler.workload.check or sampler.workload.verify
+            check()
+        self.points.append(_mean([samples[0] for samples in rounds]))
+        if len(self.samplers) > 1:
+            seconds = self.samplers[1].seconds_per_unit(_mean([samples[1] for samples in rounds]))
+            self.trace["dram_gbps"].append(round(1 / seconds, 3) if 0 < seconds < 1 else None)
+        readings = self._readings(elapsed_s)
+        polls = self.watch.throttles[earlier_polls:]
+        self.trace["time_s"].append(round(perf_counter() - self.began, 3))
+        self.trace["power_w"].append(readings.get("power_w"))
+        self.trace["temperature_c"].append(readings.get("temperature_c"))
+        self.trace["throttle"].append(sorted(set().union(*polls)) if polls else None)
+
+    def _readings(self, elapsed_s: float) -> dict[str, Any]:
+        """The device's power and temperature. After a second, NVML's mean power is this load's own too."""
+        if not self.watch.sensors:
+            return self.cpu_sensors.read()
+        power_w = self.watch.watts[-1] if self.watch.watts else None
+        if not power_w and elapsed_s > 1:
+            power_w = self.watch.sensors.mean_power_w()
+        return self.watch.readings | {"power_w": power_w}
+
+    def result(self) -> Result:
+        """The result so far. It has no energy if a stream through DRAM had a part in the power."""
+        sampler = self.samplers[0]
+        sampler.evidence["trace"] = dict(self.trace)
+        if len(self.samplers) == 1:
+            last_quarter = self.points[len(self.points) * 3 // 4 :]
+            add_energy(sampler, last_quarter, self.trace["power_w"])
+        return sampler.result(self.declared, self.points)
 
 
 def sustain(
@@ -65,55 +126,25 @@ def sustain(
     ready: Callable[[], None],
     keep: Callable[[Result], None],
 ) -> Result:
-    """Run for `duration_s` from when `ready` returns, checking the output at every point of the trace.
+    """Hold a load for `duration_s` from when `ready` returns.
 
     `keep` gets the result so far now and then, so that an interrupted run is not lost.
     """
-    workload, watch, cpu_sensors = fastest(candidates, device), Watch(device), CpuSensors()
-    loads = [workload, *filter(None, [beside := workload.beside])]
-    for load in loads:
-        load.verify()
-    step_s = max(duration_s / MAX_POINTS, min(0.25, duration_s / 8))
-    points: list[Sample] = []
-    trace: dict[str, list[Any]] = {"time_s": [], "power_w": [], "temperature_c": [], "throttle": []}
-
-    def so_far() -> Result:
-        info = watch.evidence([point.clock_mhz for point in points]) | {"trace": trace}
-        if not beside:  # which would have a part in the power
-            info |= energy(points[len(points) * 3 // 4 :], trace["power_w"], workload)
-        return to_result(declared, workload, device, points, info)
-
+    samplers = [best_sampler(candidates, device)]
+    if beside := samplers[0].workload.beside:
+        beside.verify()
+        samplers.append(Sampler(beside, device, samplers[0].watch))
     with ExitStack() as stack:
-        turns = []
-        for load, sample_s in zip(loads, (SAMPLE_S, BESIDE_S), strict=False):
-            timer = stack.enter_context(open_timer(load, device, watch.poll))
-            turns.append(
-                partial(timer, sampling.warm_up(timer, load, replace(sampling.TRIAL, sample_s=sample_s)))
-            )
+        for sampler, sample_s in zip(samplers, (SAMPLE_S, BESIDE_S), strict=False):
+            stack.enter_context(sampler)
+            sampler.warm_up(sample_s)
         ready()
-        began, watch.sampling, watch.metering = time.perf_counter(), True, True
-        while (elapsed_s := time.perf_counter() - began) < duration_s:
-            watch.readings, watch.watts, polled = {}, [], len(watch.throttles)
-            rounds = [[turn() for turn in turns]]
-            while time.perf_counter() - began < min(elapsed_s + step_s, duration_s):
-                rounds.append([turn() for turn in turns])
-            for load in loads:
-                (load.check or load.verify)()
-            point, *streamed = map(_mean, zip(*rounds, strict=True))
-            points.append(point)
-            if beside:
-                seconds = seconds_per_unit(streamed[0], beside)
-                trace.setdefault("dram_gbps", []).append(round(1 / seconds, 3) if 0 < seconds < 1 else None)
-            readings = watch.readings | {"power_w": watch.watts[-1]} if watch.watts else cpu_sensors.read()
-            if watch.sensors and not readings["power_w"] and elapsed_s > 1:
-                readings["power_w"] = watch.sensors.mean_power_w()
-            reasons = watch.throttles[polled:]
-            trace["time_s"].append(round(time.perf_counter() - began, 3))
-            trace["throttle"].append(
-                sorted({reason for some in reasons for reason in some}) if reasons else None
-            )
-            for name in ("power_w", "temperature_c"):
-                trace[name].append(readings.get(name))
-            if len(points) % 40 == 0:
-                keep(so_far())
-    return so_far()
+        load = Load(declared, samplers, duration_s)
+
+        def take_point() -> None:
+            load.take_point()
+            if len(load.points) % KEEP_EVERY_POINTS == 0:
+                keep(load.result())
+
+        sample_until(take_point, WallTime(duration_s))
+    return load.result()

@@ -1,23 +1,30 @@
-"""One sample of a workload, by the clock that suits its kind."""
+"""The timers: each takes one sample of a workload, by the clock that suits its kind."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from time import perf_counter
 
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.measure.cpu_team import Team, host_clock_mhz
 from warpmeter.workload import CpuWorkload, GpuWorkload, HostWorkload, Workload
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The time of some iterations of a workload."""
+
     iterations: int
     seconds: float  # that those iterations took
     clock_mhz: float = math.nan
     host_s: float = 0  # that the host took to launch them, where `seconds` leaves that out
+
+    @property
+    def seconds_each(self) -> float:
+        return self.seconds / self.iterations
 
 
 Timer = Callable[[int], Sample]
@@ -25,17 +32,19 @@ Timer = Callable[[int], Sample]
 
 @dataclass(frozen=True, kw_only=True)
 class TimedWorkload(Workload):
-    """One that brings its own timer, which takes what to call while a GPU is at work, and the iterations."""
+    """A workload that brings its own timer, as a user's function on a GPU does."""
 
-    sample: Callable[[Callable[[], None], int], Sample]
+    sample: Callable[[Callable[[], None], int], Sample]  # takes what to call meanwhile, and the iterations
 
 
 class GpuTimer:
     """Times with events or in-kernel counters. `meanwhile` is called while the GPU is at work."""
 
     def __init__(self, workload: GpuWorkload, meanwhile: Callable[[], None]) -> None:
-        self.workload, self.meanwhile = workload, meanwhile
-        self.start, self.end = driver.Event(), driver.Event()
+        self.workload = workload
+        self.meanwhile = meanwhile
+        self.start = driver.Event()
+        self.end = driver.Event()
 
     def _launch(self, iterations: int, meanwhile: Callable[[], None]) -> Sample:
         workload = self.workload
@@ -44,7 +53,7 @@ class GpuTimer:
             if workload.block_stream:
                 workload.block_stream(iterations)
             else:
-                workload.enqueue(-(-iterations // 8))
+                workload.enqueue(math.ceil(iterations / 8))
         self.start.record()
         workload.enqueue(iterations)
         self.end.record()
@@ -60,6 +69,7 @@ class GpuTimer:
         return Sample(iterations, seconds, counters.clock_mhz)
 
     def __call__(self, iterations: int) -> Sample:
+        """Take a sample. A slope is the difference of a long launch and a short one."""
         long = self._launch(iterations, self.meanwhile)
         if not self.workload.slope or iterations < 4:
             return long
@@ -70,32 +80,56 @@ class GpuTimer:
         return Sample(iterations, per_iteration * iterations, long.clock_mhz)
 
 
-def _time_host(workload: HostWorkload, clock_mhz: Callable[[], float], iterations: int) -> Sample:
-    began = time.perf_counter()
-    workload.call(iterations)
-    seconds = time.perf_counter() - began
-    if workload.settle:
-        workload.settle()
-    return Sample(iterations, seconds, clock_mhz())
+def time_on_host(call: Callable[[], object]) -> float:
+    """The seconds that one call takes, by the host's clock."""
+    began = perf_counter()
+    call()
+    return perf_counter() - began
+
+
+class HostTimer:
+    """Times calls from Python. `clock_mhz` reads the device's clock after each sample."""
+
+    def __init__(self, workload: HostWorkload, clock_mhz: Callable[[], float]) -> None:
+        self.workload = workload
+        self.clock_mhz = clock_mhz
+
+    def __call__(self, iterations: int) -> Sample:
+        """Take a sample. With a setup each call is timed alone, so its time includes one clock reading."""
+        workload = self.workload
+        if workload.with_setup:
+            seconds = 0.0
+            for _ in range(iterations):
+                workload.with_setup.setup()
+                seconds += time_on_host(workload.with_setup.call)
+        else:
+            seconds = time_on_host(partial(workload.call, iterations))
+        if workload.settle:
+            workload.settle()
+        return Sample(iterations, seconds, self.clock_mhz())
 
 
 @contextmanager
 def open_timer(
     workload: Workload, device: Cpu | Gpu, meanwhile: Callable[[], None] = lambda: None
 ) -> Iterator[Timer]:
-    """A function from iterations to a sample."""
+    """Give the workload's timer: a function from iterations to a sample."""
     if isinstance(workload, TimedWorkload):
         yield partial(workload.sample, meanwhile)
     elif isinstance(workload, GpuWorkload):
         yield GpuTimer(workload, meanwhile)
     elif isinstance(workload, HostWorkload) and isinstance(device, Gpu):
-        yield partial(_time_host, workload, lambda: math.nan)
+        yield HostTimer(workload, lambda: math.nan)
+    elif isinstance(workload, HostWorkload):
+        yield HostTimer(workload, host_clock_mhz)
     else:
-        from warpmeter.measure.cpu_team import Team, host_clock_mhz
+        assert isinstance(workload, CpuWorkload) and isinstance(device, Cpu)
+        with Team(workload, device) as team:
+            yield lambda iterations: Sample(iterations, *team.run(iterations))
 
-        if isinstance(workload, HostWorkload):
-            yield partial(_time_host, workload, host_clock_mhz)
-        else:
-            assert isinstance(workload, CpuWorkload) and isinstance(device, Cpu)
-            with Team(workload, device) as team:
-                yield lambda iterations: Sample(iterations, *team.run(iterations))
+
+def timer_name(workload: Workload, device: Cpu | Gpu) -> str:
+    """Whose clock times this workload, as `Result.timer` says it."""
+    if isinstance(device, Cpu):
+        return "cpu"
+    return "host" if isinstance(workload, HostWorkload) else "device"

@@ -17,14 +17,14 @@ import pytest
 
 from warpmeter.hardware import host
 from warpmeter.hardware.probe import contexts
-from warpmeter.measure.turns import Turns
+from warpmeter.measure.bench import warm_up_for_turns
 from warpmeter.paired import wire
 from warpmeter.record import Result
 from warpmeter.runner.job import POISONED
 from warpmeter.runner.plugin import INSTRUMENT, RESULT, Instrument
 
 if TYPE_CHECKING:
-    from warpmeter.measure.subject import Subject
+    from warpmeter.measure.function import TimedFunction
 
 
 class Served(Instrument):
@@ -61,16 +61,19 @@ class Served(Instrument):
         if event == "ended" and result.status == "failed" and self.began and contexts():
             os._exit(POISONED)  # a GPU's fault would fail the other benchmarks too
 
-    def measure_function(self, item: pytest.Item, subject: "Subject") -> Result:
-        turns = Turns(subject)
-        request = self.ask("ready", turns.calls)
-        while request:
-            calls, core = request
-            # Cores of a shared host differ, so both sides use the same. The function stays free to use more.
-            with host.pinned(core):
-                pass
-            request = self.ask("sample", turns.take(calls))
-        return turns.result(item.stash[RESULT])
+    def measure_function(self, item: pytest.Item, function: "TimedFunction") -> Result:
+        samples = []
+        with function.sampler as sampler:
+            warm_up_for_turns(sampler)
+            request = self.ask("ready", sampler.iterations)
+            while request:
+                calls, core = request
+                # Cores of a shared host differ, so both sides use the same. The function may still use more.
+                with host.pinned(core):
+                    pass
+                samples.append(sampler.take(calls))
+                request = self.ask("sample", (samples[-1].seconds / calls, samples[-1].host_s / calls))
+            return function.result(function.declare(item.stash[RESULT]), samples)
 
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> None:
         early_config.stash[INSTRUMENT] = self

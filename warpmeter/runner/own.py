@@ -13,7 +13,7 @@ import warpmeter
 from warpmeter.errors import scrub
 from warpmeter.kernels._cuda.compilers import restore_row_stack
 from warpmeter.measure.bench import Timing, timing_of
-from warpmeter.measure.subject import Options, Subject
+from warpmeter.measure.function import Options, TimedFunction
 from warpmeter.record import Result
 from warpmeter.runner import reaper
 from warpmeter.runner.naming import name_all
@@ -118,8 +118,8 @@ def measure(request: pytest.FixtureRequest) -> Callable[..., Timing]:
 
     def measure_function(function: Callable[[], object], **options: Any) -> Timing:
         require_unmeasured(item)
-        subject = Subject(function, Options(**options))
-        item.stash[RESULT] = result = instrument.measure_function(item, subject)
-        return timing_of(subject, result)
+        timed = TimedFunction(function, Options(**options))
+        item.stash[RESULT] = result = instrument.measure_function(item, timed)
+        return timing_of(timed, result)
 
     return measure_function

@@ -20,7 +20,7 @@ from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.hardware.machine import find_gpus
 from warpmeter.hardware.probe import NoGpu
-from warpmeter.measure import measurement, sustain
+from warpmeter.measure import sustain
 from warpmeter.measure.rounds import Rounds
 from warpmeter.record import Result
 from warpmeter.record.files import append_journal, extra_info
@@ -32,7 +32,7 @@ from warpmeter.runner.selection import Devices
 from warpmeter.workload import BadTiming, DamagedData, Unsupported, Workload, WrongOutput
 
 if TYPE_CHECKING:
-    from warpmeter.measure.subject import Subject
+    from warpmeter.measure.function import TimedFunction
 
 RESULT = pytest.StashKey[Result]()
 MAX_REASON = 400
@@ -111,7 +111,7 @@ class Instrument:
     def place(self, item: pytest.Item) -> int:
         """Rounds begin first. An experimental kernel comes last, since it may leave the GPU unusable."""
         declared = item.stash[RESULT]
-        in_rounds = self.job and selection.stopping_rule(item, declared, self.mode).rounds
+        in_rounds = self.job and selection.rounds_plan(declared, self.mode)
         return -1 if in_rounds else int(bool(declared.experimental))
 
     def _wait_for_the_others(self, declared: Result) -> None:
@@ -130,26 +130,28 @@ class Instrument:
         if self.job and self.job.sustain_s:
             ready, keep = lambda: self._wait_for_the_others(declared), lambda r: self.journal("ended", r)
             result = sustain.sustain(declared, candidates, device, self.job.sustain_s, ready, keep)
-        elif (rule := selection.stopping_rule(item, declared, self.mode)).rounds:
+        elif plan := selection.rounds_plan(declared, self.mode):
             assert isinstance(device, Cpu)
-            result = (rounds := Rounds(declared, candidates, device, rule)).take()
+            result = (rounds := Rounds(declared, candidates, device, plan)).take()
             if self.job and rounds.may_wait:
                 self.schedule.waiting[rounds] = time.monotonic() - self.began
             while rounds.left and rounds not in self.schedule.waiting:
                 result = rounds.take()
         else:
-            result = measurement.measure(declared, candidates, device, rule)
+            result = selection.measure_as_marked(item, declared, candidates, device, self.mode)
         item.stash[RESULT] = result
         return result
 
-    def measure_function(self, item: pytest.Item, subject: "Subject") -> Result:
-        declared, gpu = subject.declare(item.stash[RESULT]), self.devices.gpu
-        if subject.gpu:  # which the worker sees as its first, whatever its number is
-            if not gpu or gpu.uuid != subject.gpu.uuid:
+    def measure_function(self, item: pytest.Item, function: "TimedFunction") -> Result:
+        declared, gpu = function.declare(item.stash[RESULT]), self.devices.gpu
+        if function.gpu:  # which the worker sees as its first, whatever its number is
+            if not gpu or gpu.uuid != function.gpu.uuid:
                 raise BadTiming("the function uses another GPU than the run's; choose it with --device")
             declared = replace(declared, device=gpu.device)
+        if self.job and declared.device in self.job.shared:
+            declared = replace(declared, flags=(*declared.flags, "shared"))
         item.stash[RESULT] = declared
-        return subject.conclude(self.measure(item, [subject.workload]))
+        return function.measure(declared, selection.sampling_plan(declared, self.mode))
 
 
 INSTRUMENT = pytest.StashKey[Instrument]()

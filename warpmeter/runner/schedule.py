@@ -31,6 +31,6 @@ class Schedule:
 
     def advance(self, done: float) -> None:
         """Take the rounds that are due once this share of the other benchmarks has ended, all in turn."""
-        while due := [each for each in self.waiting if each.taken <= done * (each.rule.rounds - 1)]:
+        while due := [each for each in self.waiting if each.taken <= done * (each.plan.rounds - 1)]:
             for rounds in due:
                 self._take(rounds)

@@ -1,6 +1,6 @@
 """Which benchmarks a run holds, and what each declares: the marks of `docs/contributing.md`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +8,12 @@ import pytest
 
 from warpmeter.errors import validated
 from warpmeter.hardware.devices import Cpu, Gpu
-from warpmeter.measure import sampling
+from warpmeter.measure import power, rounds, sampler
 from warpmeter.record import Bound, Result
 from warpmeter.record.model import SHARED_CHECKS, Param
 from warpmeter.runner.fixture import VERSION_MARK
 from warpmeter.runner.job import ALONE, DEVICE, NODE
-from warpmeter.workload import FRONTENDS, Frontend
+from warpmeter.workload import FRONTENDS, Frontend, Workload
 
 MARKS = (
     "sweep(**values): parameters, each a list or a function from the device to one",
@@ -138,16 +138,36 @@ def describe(item: pytest.Function, mode: str) -> Result | None:
     )
 
 
-def stopping_rule(item: pytest.Item, declared: Result, mode: str) -> sampling.StoppingRule:
-    if declared.device == "cpu" and declared.headline and not declared.own:
-        return sampling.THOROUGH_ROUNDS if mode == "full" else sampling.IN_ROUNDS
-    if declared.device == "cpu" and mode != "full" and not declared.own:
-        return sampling.CPU_SWEEP
-    ours = declared.device != "cpu" and not declared.own
-    sustained, energy = (
-        ours and bool(_closest(item, name, declared.params)) for name in ("sustained", "energy")
-    )
-    return sampling.stopping_rule(mode, declared.headline, sustained, energy)
+def rounds_plan(declared: Result, mode: str) -> rounds.RoundsPlan | None:
+    """The plan of a benchmark that is sampled in rounds, as the CPU's headline benchmarks are."""
+    if declared.own or declared.device != "cpu" or not declared.headline:
+        return None
+    return rounds.THOROUGH_ROUNDS if mode == "full" else rounds.IN_ROUNDS
+
+
+def sampling_plan(declared: Result, mode: str) -> sampler.Plan:
+    """How thoroughly to sample a benchmark: more for a headline, and more with `--full`."""
+    if mode == "full":
+        return sampler.THOROUGH if declared.headline else sampler.HEADLINE
+    if declared.headline:
+        return sampler.HEADLINE
+    if declared.device == "cpu" and not declared.own:
+        return sampler.CPU_SWEEP
+    return sampler.SWEEP
+
+
+def measure_as_marked(
+    item: pytest.Item, declared: Result, candidates: Sequence[Workload], device: Cpu | Gpu, mode: str
+) -> Result:
+    """Measure a benchmark of our suite in one go, in the way that its marks ask for."""
+    on_gpu = declared.device != "cpu"
+    if on_gpu and _closest(item, "sustained", declared.params):
+        window_s = power.FULL_WINDOW_S if mode == "full" else power.WINDOW_S
+        return power.measure_at_power_limit(declared, candidates, device, window_s)
+    plan = sampling_plan(declared, mode)
+    if on_gpu and _closest(item, "energy", declared.params):
+        return power.measure_with_power(declared, candidates, device, plan)
+    return sampler.measure(declared, candidates, device, plan)
 
 
 def version(item: pytest.Item, values: Mapping[str, Param] | None = None) -> int:

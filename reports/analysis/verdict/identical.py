@@ -42,6 +42,8 @@ def beside_identical(
     if lags:
         text = f"Lags {group}: {listed(lags)} of theirs. It is {gpu.uuid} at {gpu.pci_bus_id}."
         gist = {"measured": f"{listed(lags)} of theirs", "expected": f"level with {group}"}
-        yield Check("twins", gpu.device, "low", text, cause or "unexplained", False, **gist)
+        yield Check(
+            "twins", gpu.device, "low", text, cause or "unexplained", waived=False, missing=False, **gist
+        )
     elif compared:
         yield Check("twins", gpu.device, "as expected", f"Level with {group}.")

@@ -1,0 +1,182 @@
+"""A user's function as a workload. `bench`, `compare` and the `measure` fixture all start here."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+from warpmeter.hardware import driver
+from warpmeter.hardware.cpu import describe_cpu
+from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.hardware.machine import usable_driver
+from warpmeter.hardware.probe import NoGpu, contexts
+from warpmeter.measure import limits
+from warpmeter.measure.call import Function, first_call, run_awaitable
+from warpmeter.measure.on_gpu import GpuCall, locate
+from warpmeter.measure.sampler import Plan, Sampler, sample_until
+from warpmeter.measure.stopping import WallTime
+from warpmeter.measure.stopwatch import stopwatches
+from warpmeter.measure.timers import Sample, TimedWorkload
+from warpmeter.record import Result
+from warpmeter.workload import (
+    BadTiming,
+    CallWithSetup,
+    HostWorkload,
+    Unit,
+    Unsupported,
+    Workload,
+    WrongOutput,
+    repeat,
+)
+
+METHOD = 2  # raise this when some functions get another time: every user's series then starts anew
+SAMPLE_WITH_SETUP_S = 0.01
+
+_cpu = cache(describe_cpu)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The arguments of `warpmeter.bench`, which describes them. Wrong ones are refused."""
+
+    flop: float | None = None
+    bytes: float | None = None
+    dtype: object = None
+    setup: Function | None = None
+    verify: Function | None = None
+    cold_l2: bool = False
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.device not in (None, "cpu", "gpu"):
+            raise ValueError(f'device={self.device!r} is neither "cpu" nor "gpu"')
+        for name in ("flop", "bytes"):
+            amount = getattr(self, name)
+            if amount is None:
+                continue
+            if isinstance(amount, str) or not 0 < amount < math.inf:
+                raise ValueError(f"{name}={amount!r} is no positive amount for one call")
+            object.__setattr__(self, name, float(amount))
+        for name in ("setup", "verify"):
+            if getattr(self, name) is not None:
+                _require_callable(name, getattr(self, name))
+        object.__setattr__(self, "dtype", "fp32" if self.dtype is None else limits.dtype_name(self.dtype))
+
+    @property
+    def unit(self) -> Unit:
+        """The unit of the function's result."""
+        if self.flop:
+            return "GFLOP/s"
+        return "GB/s" if self.bytes else "ns"
+
+
+def _require_callable(what: str, function: object) -> None:
+    if not callable(function):
+        kind = type(function).__name__
+        raise TypeError(f"{what} is of the type {kind}; pass a function, as `lambda: f(x)`")
+
+
+def _verify(options: Options, when: str = "") -> None:
+    """Call the user's `verify`, and raise `WrongOutput` if it returns false."""
+    if not options.verify:
+        return
+    with suppress(ImportError):  # without the bindings, only the host's time can be asked for
+        for context in contexts():  # the user's check may read on another stream than the one that wrote
+            with driver.current(context):
+                driver.call("cuCtxSynchronize")
+    verdict = options.verify()
+    if inspect.isawaitable(verdict):
+        verdict = run_awaitable(verdict)
+    if verdict is not None and not verdict:
+        raise WrongOutput(f"verify() returned false{when}")
+
+
+class TimedFunction:
+    """A user's function, ready to be sampled. Making one calls it, verifies it, and finds where it runs."""
+
+    def __init__(self, function: Function, options: Options) -> None:
+        _require_callable("what is to be timed", function)
+        if options.device == "gpu":
+            try:
+                usable_driver(suite=False)
+            except NoGpu as reason:
+                raise Unsupported(f"needs a GPU: {reason}") from None
+        self.options = options
+        self.call = first_call(function, options.setup, partial(_verify, options))
+        self.on_gpu = self._find_gpu()
+        self.gpu = self.on_gpu.watch.gpu if self.on_gpu else None
+        self.device: Cpu | Gpu = self.gpu or _cpu()
+        self.sampler = Sampler(self._workload(), self.device)
+
+    def _find_gpu(self) -> GpuCall | None:
+        """Find the GPU that the function gives work to. None means that the host times it."""
+        if self.options.device == "cpu":
+            return None
+        found = locate(self.call, stopwatches(), self.options.cold_l2)
+        if self.options.device == "gpu" and not found:
+            raise BadTiming('nothing ran on a GPU; for CPU code, pass device="cpu"')
+        return found
+
+    def _workload(self) -> Workload:
+        """The function as a workload, of which one call is an iteration."""
+        options = self.options
+        work = options.flop or options.bytes or 1
+        evidence: dict[str, Any] = {"work_per_call": work}
+        if options.flop and options.bytes:
+            evidence["flop_per_byte"] = options.flop / options.bytes
+        fields: dict[str, Any] = {
+            "unit": options.unit,
+            "work_per_iteration": work,
+            "verify": lambda: None,  # the first call was verified
+            "check": self._verify_again,
+            "evidence": evidence,
+        }
+        if self.on_gpu:
+            evidence["launch_s"] = float(f"{self.on_gpu.launch_s:.3g}")
+            return TimedWorkload(sample=self.on_gpu.sample, max_iterations=self.on_gpu.batch, **fields)
+        if self.call.setup:
+            fields["with_setup"] = CallWithSetup(self.call.prepare, self.call.whole)
+            # A slow setup of a quick function would otherwise make a sample last for minutes.
+            fields["max_iterations"] = len(sample_until(self._call_untimed, WallTime(SAMPLE_WITH_SETUP_S)))
+        return HostWorkload(call=repeat(self.call.whole), **fields)
+
+    def _call_untimed(self) -> None:
+        self.call.prepare()
+        self.call.whole()
+
+    def _verify_again(self) -> None:
+        """Verify one more call, if there is a setup. Without one, the timed calls may spoil the data."""
+        if self.options.setup and self.options.verify:
+            self._call_untimed()
+            _verify(self.options, " after the timing")
+
+    def declare(self, named: Result) -> Result:
+        """Add to `named` what is known of the function before it is sampled."""
+        options = self.options
+        return replace(
+            named,
+            device=self.gpu.device if self.gpu else "cpu",
+            own=True,
+            method=METHOD,
+            bound=limits.bound_of(self.gpu, options.flop, options.bytes, str(options.dtype)),
+        )
+
+    def result(self, declared: Result, samples: Sequence[Sample]) -> Result:
+        """Check the output again, and make the result. Raises `BadTiming` if that cannot be true."""
+        self.sampler.check()
+        result = self.sampler.result(declared, samples)
+        options = self.options
+        limits.refuse_impossible(result, self.gpu, options.flop, options.bytes)
+        flags = list(result.flags)
+        if self.on_gpu:
+            flags += limits.peak_flags(result, self.on_gpu.watch.gpu, options.bytes, options.cold_l2)
+            flags += self.on_gpu.flags(result.call_seconds[1])
+        return replace(result, flags=tuple(flags))
+
+    def measure(self, declared: Result, plan: Plan) -> Result:
+        """Sample the function on its own, and give its result."""
+        with self.sampler:
+            return self.result(declared, self.sampler.run(plan))

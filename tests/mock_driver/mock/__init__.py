@@ -196,7 +196,7 @@ def install():
         _AfterImport("_pytest.assertion.rewrite", _skip_assertion_rewriting),
         _AfterImport("warpmeter.workload", _patch_workloads),
         _AfterImport("warpmeter.measure.call", _execute_first_calls),
-        _AfterImport("warpmeter.measure.settling", _rest_on_the_mocks_clock),
+        _AfterImport("warpmeter.measure.power", _rest_on_the_mocks_clock),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),
         _AfterImport("cupy", lambda module: patches().watch_arguments(module)),
     ]

@@ -7,13 +7,10 @@ from typing import NamedTuple
 from warpmeter.record import Result, Run
 from warpmeter.record.model import (
     ABOVE_PEAK,
+    FLAGS,
     HOST_BOUND,
     LONG_LAUNCH_S,
     POSITIONAL,
-    SIDE_STREAMS,
-    UNSCHEDULED,
-    UNSETTLED,
-    WAITS,
     WARM_L2,
 )
 from warpmeter.reports.analysis.rows import Row, device_name
@@ -23,23 +20,6 @@ from warpmeter.reports.format import counted, listed, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
 # What each flag means.
-FLAGS = {
-    "invalid": "zero, infinite, NaN or beyond the theoretical peak, so kept out of the answers",
-    "throttled": "NVML named a reason for a lowered clock during a sample",
-    "shared": "another process was using the device when the run began",
-    "unsteady": "the time budget ended with the interval still wider than 5% of the median",
-    UNSETTLED: "the clock was still moving under the power limit when the time ended",
-    UNSCHEDULED: "the latency is over 10% from what the compiler's stall counts predict",
-    "unpinned": "the threads could not be pinned to cores",
-    "shrunk": "there was too little free memory for the usual size",
-    POSITIONAL: "a parameter has no stable text, so the id goes by its place in the list",
-    WAITS: "the function waits for the GPU, so the host's part is in its time",
-    SIDE_STREAMS: "the function uses other streams than the default one, and all were timed",
-    HOST_BOUND: "the time is the GPU's, and the host takes longer than that to launch the work",
-    ABOVE_PEAK: "check flop=, bytes= and dtype=, which picks the peak",
-    WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, pass cold_l2=True",
-    "not audited": "no disassembler was found for this code",
-}
 
 
 class Notice(NamedTuple):

@@ -1,7 +1,8 @@
 """What a judge says of each benchmark, and the exit status that follows."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -16,6 +17,22 @@ class State(StrEnum):
     FAILED = "failed"  # it was measured, and it does not
     UNCHECKED = "unchecked"  # it was not measured, or the measurement cannot be trusted
     WAIVED = "waived"  # the user said so, by name
+
+
+_WORST_VERDICT_FIRST = (
+    "regressed",
+    "failed",
+    "missing",
+    "unclear",
+    "inconclusive",
+    "unjudged",
+    "skipped",
+    "removed",
+    "redefined",
+    "improved",
+    "new",
+    "unchanged",
+)
 
 
 def as_share(ratio: float) -> float | None:
@@ -54,6 +71,21 @@ class Finding:
             "fails": self.fails,
             "note": self.note or None,
         }
+
+
+def in_verdict_order(verdicts: Iterable[str]) -> list[str]:
+    """Sort the gates' verdict words, the worst first."""
+    return sorted(verdicts, key=_WORST_VERDICT_FIRST.index)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort a gate's findings: failures, then by verdict, then those that gate, then by size."""
+
+    def rank(finding: Finding) -> tuple[bool, int, bool, float]:
+        size = max(finding.change.ratio.value, finding.change.speedup.value) if finding.change else 0
+        return not finding.fails, _WORST_VERDICT_FIRST.index(finding.verdict), not finding.gates, -size
+
+    return sorted(findings, key=rank)
 
 
 _STATES = {
@@ -98,3 +130,7 @@ class Outcome:
         if self.obstacle or self.with_state(State.UNCHECKED):
             return 2
         return 0
+
+    def as_json(self) -> str:
+        """The text of `gate.json` or `compare.json`."""
+        return json.dumps([finding.as_json() for finding in self.findings], indent=1)

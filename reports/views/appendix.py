@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Json, Result, Run
-from warpmeter.reports.analysis.notices import FLAGS, first_line, throttle_words
+from warpmeter.record.model import FLAGS
+from warpmeter.reports.analysis.notices import first_line, throttle_words
 from warpmeter.reports.analysis.rows import Row, Rows, describe, device_name, place_name, source_name
 from warpmeter.reports.format import binary, counted, listed, number
 from warpmeter.reports.render.document import Section, text_table

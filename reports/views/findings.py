@@ -1,11 +1,162 @@
-"""Findings in words: the one view of every judge."""
+"""Findings in words and as a table: the one view of every judge."""
 
-from warpmeter.reports.compare.change import Direction
-from warpmeter.reports.compare.finding import Finding
+import math
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from warpmeter.reports.compare.change import Change, Direction
+from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdict_order
+from warpmeter.reports.format import capitalised, counted, listed, printable, quantity
+
+MOST_ROWS = 40  # of one table; the JSON has them all
+NOTE_COLUMNS = 80
+TABLE_COLUMNS = 1000  # so that no id is broken over lines, where it could not be copied or searched for
+
+_CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
+_IN_DOUBT = ("unclear", "inconclusive")
+_VERBS = ("regressed", "failed", "improved")  # the other verdicts need an "is"
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """Count findings by verdict, as "2 benchmarks regressed and 1 is missing"."""
+    counts = Counter(finding.verdict for finding in findings)
+    parts: list[str] = []
+    for verdict in in_verdict_order(counts):
+        count = counts[verdict]
+        subject = f"{count:,}" if parts else counted(count, "benchmark")
+        if verdict not in _VERBS:
+            subject += " is" if count == 1 else " are"
+        parts.append(f"{subject} {verdict}")
+    return listed(parts)
+
+
+def _deciding(outcome: Outcome) -> tuple[str, list[Finding]]:
+    """The words that open the verdict, and the findings that it rests on."""
+    if outcome.status == 1:
+        return "Failed", outcome.with_state(State.FAILED)
+    if outcome.status == 2:
+        return "Not decided", [] if outcome.obstacle else outcome.with_state(State.UNCHECKED)
+    passed = outcome.with_state(State.PASSED)
+    in_doubt = [finding for finding in outcome.findings if finding.gates and finding.verdict in _IN_DOUBT]
+    if in_doubt:
+        return "No clear regression", [*passed, *in_doubt]
+    if passed:
+        return "Passed", passed
+    return "Nothing that can fail the gate was compared", []
+
+
+def first_line(outcome: Outcome) -> str:
+    """The verdict on the whole job, as "Failed: 2 benchmarks regressed." It counts what is waived."""
+    words, deciding = _deciding(outcome)
+    reason = tally(deciding) or outcome.obstacle
+    line = f"{words}: {reason}." if reason else f"{words}."
+    waived = outcome.with_state(State.WAIVED)
+    if waived:
+        line += f" Waived by the settings: {tally(waived)}."
+    return line
+
+
+def second_line(outcome: Outcome) -> str:
+    """What was compared with what, and a count of the findings that the first line leaves out."""
+    _, deciding = _deciding(outcome)
+    counted_ids = {id(finding) for finding in [*deciding, *outcome.with_state(State.WAIVED)]}
+    others = [finding for finding in outcome.findings if id(finding) not in counted_ids]
+    sentences = [outcome.subject]
+    if others:
+        sentences.append(f"Besides, {tally(others)}." if counted_ids else f"{tally(others)}.")
+    if outcome.obstacle and outcome.status == 1:
+        sentences.append(f"{capitalised(outcome.obstacle)}.")
+    return " ".join(filter(None, sentences))
 
 
 def change_in_words(finding: Finding) -> str:
     """A clear change as "35% slower", and anything else as its verdict."""
-    if finding.change and finding.change.direction in (Direction.SLOWER, Direction.FASTER):
-        return str(finding.change)
-    return finding.verdict
+    if not finding.change or finding.verdict not in _CLEAR:
+        return finding.verdict
+    if finding.change.per_cycle:
+        return f"{finding.change} per cycle"
+    return str(finding.change)
+
+
+def _signed_percent(ratio: float) -> str:
+    return f"{ratio - 1:+.1%}" if ratio < 10_000 else "any amount"
+
+
+def _interval(change: Change) -> str:
+    """The change in time as "+33.1% to +36.0%", or as one figure where it has no interval."""
+    low = change.ratio.low
+    high = change.ratio.high
+    if low == high or math.isnan(low):
+        return _signed_percent(change.ratio.value)
+    if change.direction is Direction.SLOWER and change.ratio.value < 2:
+        rounded = 1 + float(f"{change.ratio.value - 1:.2g}")  # as `change_in_words` shows it
+        low = min(low, rounded)
+        high = max(high, rounded)
+    return f"{_signed_percent(low)} to {_signed_percent(high)}"
+
+
+def _notes(finding: Finding) -> str:
+    notes = [finding.cause, finding.note]
+    if finding.state is State.WAIVED:
+        notes.append("waived")
+    elif finding.verdict in ("regressed", "missing") and not finding.gates:
+        notes.append("reported only")
+    return "; ".join(filter(None, notes))
+
+
+def _cells(finding: Finding) -> dict[str, str]:
+    values = [quantity(value, finding.unit) for value in (finding.before, finding.after) if value]
+    return {
+        "benchmark": finding.name,
+        "before -> after": " -> ".join(values),
+        "change": change_in_words(finding),
+        "interval": _interval(finding.change) if finding.change else "",
+        "threshold": f"{finding.change.threshold - 1:.1%}" if finding.change else "",
+        "notes": _notes(finding),
+    }
+
+
+def table(findings: Sequence[Finding]) -> Table:
+    """A row for each finding, without the columns that are empty."""
+    rows = [_cells(finding) for finding in findings]
+    columns = [name for name in rows[0] if any(row[name] for row in rows)] if rows else []
+    return Table(columns, [[row[name] for name in columns] for row in rows])
+
+
+def is_news(finding: Finding) -> bool:
+    """Whether a reader should see it without asking."""
+    return finding.verdict not in ("unchanged", "new")
+
+
+def left_out(findings: Sequence[Finding]) -> str:
+    """Say how many findings a table of `MOST_ROWS` has no room for. Empty if it has room for all."""
+    if len(findings) <= MOST_ROWS:
+        return ""
+    return f"And {len(findings) - MOST_ROWS:,} more: the JSON has them all."
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(printable(text), NOTE_COLUMNS, break_long_words=False, break_on_hyphens=False)
+
+
+def terminal(outcome: Outcome) -> str:
+    """A gate's verdict for the terminal. Of a large job, the table has only the news."""
+    from warpmeter.reports.render.tables import terminal_table  # `bench` has no need of rich
+    from warpmeter.reports.render.terminal import plain
+
+    shown = list(outcome.findings)
+    if len(shown) > MOST_ROWS:
+        shown = [finding for finding in shown if is_news(finding)]
+    blocks = [f"{printable(first_line(outcome))}\n{_wrapped(second_line(outcome))}".rstrip()]
+    if shown:
+        blocks.append(plain([terminal_table(*table(shown[:MOST_ROWS]))], TABLE_COLUMNS))
+    blocks.append(left_out(shown))
+    blocks.append("\n".join(_wrapped(note) for note in outcome.notes))
+    return "\n\n".join(filter(None, blocks))

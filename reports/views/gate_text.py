@@ -11,7 +11,7 @@ from warpmeter.reports.format import counted, printable, quantity
 from warpmeter.reports.gate.judge import NO_MATCH, VERDICTS, Finding, Outcome
 from warpmeter.reports.gate.snapshot import Benchmark
 from warpmeter.reports.gate.trend import CYCLES
-from warpmeter.reports.views import comment
+from warpmeter.reports.views import gate_comment as comment
 
 COLUMNS = ("benchmark", "verdict", "change", "detectable", "likely cause and notes")
 MOST_ROWS = 40

@@ -286,10 +286,10 @@ def test_every_way_in_which_the_sides_can_differ(project):
 )
 def test_what_cannot_be_compared_gets_status_2_and_replaces_the_last_verdict(project, arguments, cause):
     commit(project, {"b/bench_a.py": GOOD, ".gitignore": "ignored"})
-    write(project, {"new/bench_a.py": GOOD, "ignored/bench_a.py": GOOD, "../out/compare.md": "Gate passed"})
+    write(project, {"new/bench_a.py": GOOD, "ignored/bench_a.py": GOOD, "../out/compare.md": "Passed"})
     done = warpmeter("compare", "--base=HEAD", "--out=../out", *arguments)
     assert done.status == 2 and cause in done.err and done.err.count("\n") == 1, done.err
-    assert (project / "../out/compare.md").read_text().startswith("**Gate UNDECIDED")
+    assert (project / "../out/compare.md").read_text().startswith("**Not decided")
 
 
 def test_a_hang_is_a_failure(project, monkeypatch):

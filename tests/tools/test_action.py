@@ -159,9 +159,9 @@ def test_a_pull_request_is_judged_against_the_base_that_it_was_merged_into(runne
     event = runner.pull_request({name: source.format(0.02)}, on_main={"other": ""})
     status, summary = runner.job("pull_request", event, "merge", bash=True, paths=f"'{name}'\n")
     (comment,) = runner.server.comments
-    assert status == 1 and "Gate FAILED: 1 regressed" in summary and summary.strip() in comment["body"]
+    assert status == 1 and "Failed: 1 benchmark regressed" in summary and summary.strip() in comment["body"]
     assert f"against its base {runner.newer_base[:7]}" in summary
-    assert re.search(r"::stop-commands::(\w+)\nGate FAILED.*\n::\1::\n", capfd.readouterr().out, re.DOTALL)
+    assert re.search(r"::stop-commands::(\w+)\nFailed.*\n::\1::\n", capfd.readouterr().out, re.DOTALL)
     assert not [*runner.root.rglob("x"), *ROOT.glob("x")]
 
 
@@ -236,9 +236,9 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     monkeypatch.setattr("warpmeter.cli.session.supervise", measure)
     monkeypatch.setattr("warpmeter.hardware.machine.others_at_work", lambda *_: {})
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    passed = "**Gate passed: 1 benchmark judged, 0 not judged.**"
+    passed = "**Passed: 1 benchmark is unchanged.**"
 
-    assert job(on="schedule") == (0, "**NOTHING WAS COMPARED: 0 benchmarks judged, 1 not judged.**", 1)
+    assert job(on="schedule") == (0, "**Nothing that can fail the gate was compared.**", 1)
     meanwhile.append(runner.job)  # a second job pushes first
     assert job() == (0, passed, 3)
 

@@ -1,6 +1,5 @@
 """`warpmeter compare`."""
 
-import json
 import math
 import signal
 import sys
@@ -13,26 +12,24 @@ import typer
 
 from warpmeter.cli.run import KeywordOption
 from warpmeter.errors import InputError, scrub
-from warpmeter.reports.format import commit_text, listed
+from warpmeter.reports.format import commit_text
 
 if TYPE_CHECKING:
-    from warpmeter.reports.gate.pairs import Outcome
-    from warpmeter.reports.views.comment import Comment
+    from warpmeter.reports.compare.finding import Outcome
 
 MARKDOWN_FILE, JSON_FILE = "compare.md", "compare.json"
 
 
 def _compare(
     paths: Sequence[str], keyword: str, base: str, build: str, budget_s: float | None, require_gpu: bool
-) -> tuple["Outcome", "Comment"]:
+) -> "Outcome":
     from rich.console import Console
 
     from warpmeter.hardware.machine import git_commit
     from warpmeter.paired import trees
     from warpmeter.paired.session import Session
-    from warpmeter.reports.gate.pairs import as_benchmark
-    from warpmeter.reports.gate.settings import matches, read_settings
-    from warpmeter.reports.views.pairs_text import comment
+    from warpmeter.reports.compare.paired import judge_pairs
+    from warpmeter.reports.compare.settings import read_settings
     from warpmeter.runner import reaper
     from warpmeter.runner.job import Chosen
     from warpmeter.runner.supervisor import timeout_s
@@ -49,13 +46,13 @@ def _compare(
     with reaper.scratch() as (folder, variable):
         sides, strays = trees.lay_out(root, base_commit, folder, build, variable)
         with Console(stderr=True).status("measuring", spinner="line", refresh_per_second=1) as status:
-            outcome = Session(sides, chosen, keyword, strays, variable).run(settings, budget_s, status.update)
-    notes = ["The two sides have the same files."] * (not strays["head"].changed)
-    named = [as_benchmark(finding.contest.named) for finding in outcome.findings]
-    if idle := [name for name in settings.tables if not any(matches(name, each) for each in named)]:
-        notes.append(f"In [tool.warpmeter.gate], no benchmark matches {listed(map(repr, idle))}.")
-    ours, outcome = commit_text(head.id, head.dirty), replace(outcome, require_gpu=require_gpu)
-    return outcome, comment(outcome, f"{ours} against its base {commit_text(base_commit)}.", notes)
+            job = Session(sides, chosen, keyword, strays, variable).run(settings, budget_s, status.update)
+    outcome = judge_pairs(job, settings, require_gpu)
+    notes = list(outcome.notes)
+    if not strays["head"].changed:
+        notes.append("The two sides have the same files.")
+    subject = f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
+    return replace(outcome, subject=subject, notes=notes)
 
 
 def compare(
@@ -78,32 +75,29 @@ def compare(
     Exit status: 0 no regression was found; 1 a benchmark regressed or failed; 2 bad input, or the two could
     not be judged.
     """
-    from warpmeter.reports.views import comment
+    from warpmeter.reports.compare.finding import Outcome
+    from warpmeter.reports.views import comment, findings
 
-    def write(said: comment.Comment, findings: str) -> None:
+    def write(outcome: Outcome) -> None:
         if out:
             out.mkdir(parents=True, exist_ok=True)
-            (out / MARKDOWN_FILE).write_text(comment.markdown(said), encoding="utf-8")
-            (out / JSON_FILE).write_text(f"{findings}\n", encoding="utf-8")
+            (out / MARKDOWN_FILE).write_text(comment.markdown(outcome), encoding="utf-8")
+            (out / JSON_FILE).write_text(f"{outcome.as_json()}\n", encoding="utf-8")
 
     def undecided(cause: str) -> None:
-        write(
-            comment.Comment("Gate UNDECIDED: nothing was compared.", "", [], [], [f"The cause: {cause}."]),
-            "[]",
-        )
+        write(Outcome(findings=[], obstacle=cause))
 
     undecided("the job did not finish")  # so that no earlier verdict stays, however this one ends
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        outcome, said = _compare(paths, keyword, base, build, budget, require_gpu)
+        outcome = _compare(paths, keyword, base, build, budget, require_gpu)
     except KeyboardInterrupt:
         raise InputError("interrupted, so nothing was judged") from None
     except (InputError, OSError) as error:
         undecided(scrub(str(error)))
         raise
-    findings = json.dumps([finding.as_json() for finding in outcome.findings], indent=1)
     if as_json:
-        print(findings)
-    print(comment.terminal(said), file=sys.stderr if as_json else sys.stdout)
-    write(said, findings)
+        print(outcome.as_json())
+    print(findings.terminal(outcome), file=sys.stderr if as_json else sys.stdout)
+    write(outcome)
     raise typer.Exit(outcome.status)

@@ -12,8 +12,8 @@ from warpmeter.paired.side import Side
 from warpmeter.paired.strays import Strays
 from warpmeter.paired.trees import Tree
 from warpmeter.record import Result
-from warpmeter.reports.gate.pairs import Contest, Outcome, judge
-from warpmeter.reports.gate.settings import Settings
+from warpmeter.reports.compare.paired import PairedSamples, unsettled
+from warpmeter.reports.compare.settings import Settings
 from warpmeter.runner.job import Chosen, own_job
 
 BUDGET_S, BUDGET_EACH_S = 80, 8  # in all, or for each benchmark if that is more
@@ -23,19 +23,19 @@ FEWEST_TURNS = 2
 ALIKE = 4  # sides within this factor of each other get the same number of calls in a sample
 
 
-def _match(base: Side, head: Side) -> list[Contest]:
+def _match(base: Side, head: Side) -> list[PairedSamples]:
     """A benchmark whose id has changed, because a namesake came or went, is still known by its origin."""
     left, contests = base.planned | base.results, []
     ours = head.planned | head.results
     by_origin = {result.origin: key for key, result in base.planned.items() if key not in ours}
     for key, result in ours.items():
         contests.append(
-            Contest(left.pop(key, None) or left.pop(by_origin.get(result.origin, ""), None), result)
+            PairedSamples(left.pop(key, None) or left.pop(by_origin.get(result.origin, ""), None), result)
         )
-    return [*contests, *(Contest(result, None) for result in left.values())]
+    return [*contests, *(PairedSamples(result, None) for result in left.values())]
 
 
-def _to_run(contest: Contest) -> tuple[bool, bool]:
+def _to_run(contest: PairedSamples) -> tuple[bool, bool]:
     """On the base, and on the head. What the head skips runs on the base, to see whether that does too."""
     base, head = contest.base, contest.head
     if not head or head.status == "failed":
@@ -43,7 +43,9 @@ def _to_run(contest: Contest) -> tuple[bool, bool]:
     return bool(base and base.status == "ok" and base.version == head.version), head.status == "ok"
 
 
-def _sample(contest: Contest, sides: Sequence[Side], calls: Sequence[int], core: int, seconds: float) -> None:
+def _sample(
+    contest: PairedSamples, sides: Sequence[Side], calls: Sequence[int], core: int, seconds: float
+) -> None:
     if max(calls) <= ALIKE * min(calls):  # a sample's first call meets the other side's cache
         calls = [min(calls)] * 2
     turns, deadline = list[Sequence[tuple[float, float]]](), time.monotonic() + seconds
@@ -80,8 +82,8 @@ class Session:
             yield [sides[0], sides[1]]
 
     def _measure(
-        self, sides: Sequence[Side], contests: Sequence[Contest], sampling_s: float
-    ) -> Iterator[Contest]:
+        self, sides: Sequence[Side], contests: Sequence[PairedSamples], sampling_s: float
+    ) -> Iterator[PairedSamples]:
         """Each contest that this pair gets to. It ends early if a process does."""
         keys = [
             [
@@ -108,13 +110,15 @@ class Session:
             contest.base, contest.head = results.get(0, contest.base), results.get(1, contest.head)
             yield contest
 
-    def run(self, settings: Settings, budget_s: float | None, progress: Callable[[str], None]) -> Outcome:
+    def run(
+        self, settings: Settings, budget_s: float | None, progress: Callable[[str], None]
+    ) -> list[PairedSamples]:
         base, head = ([tree.moved(path).exists() for path, _ in self.chosen] for tree in self.trees)
         if not all(head):
             raise InputError(f"git ignores {self.chosen[head.index(False)].path}; add it to git")
         if not any(base):
             raise InputError("the base has none of these paths, so nothing can be compared yet")
-        began, contests = time.monotonic(), list[Contest]()
+        began, contests = time.monotonic(), list[PairedSamples]()
         unrun = wanted = contests
         while True:
             pair_began = time.monotonic()
@@ -130,14 +134,13 @@ class Session:
             if wanted and not done:
                 raise InputError(f"{wanted[0].named.key} is not collected every time; give it a stable id")
             unrun = [contest for contest in unrun if id(contest) not in done]
-            outcome, now = judge(contests, settings), time.monotonic()
+            now = time.monotonic()
             left_s = (budget_s or max(BUDGET_S, BUDGET_EACH_S * len(contests))) - (now - began)
             open_ = {
-                id(finding.contest)
-                for finding in outcome.findings
-                if not finding.settled
-                and (left_s > now - pair_began or len(finding.contest.logs) < PAIRS_WHATEVER_THE_BUDGET)
+                id(samples)
+                for samples in unsettled(contests, settings)
+                if left_s > now - pair_began or len(samples.log_ratios) < PAIRS_WHATEVER_THE_BUDGET
             }
             if not (wanted := [c for c in contests if id(c) in open_.union(map(id, unrun))]):
-                return outcome
+                return contests
             progress(f"{len(wanted)} of {len(contests)} still open")

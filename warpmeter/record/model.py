@@ -23,6 +23,23 @@ POSITIONAL = "positional id"  # the flag of a benchmark that is named by its pla
 # The flags of a user's function.
 WAITS, SIDE_STREAMS, HOST_BOUND = "waits", "side streams", "host-bound"
 ABOVE_PEAK, WARM_L2 = "above peak", "try cold_l2"
+FLAGS = {  # what each one means
+    "invalid": "zero, infinite, NaN or beyond the theoretical peak, so kept out of the answers",
+    "throttled": "NVML named a reason for a lowered clock during a sample",
+    "shared": "another process was using the device when the run began",
+    "unsteady": "the time budget ended with the interval still wider than 5% of the median",
+    UNSETTLED: "the clock was still moving under the power limit when the time ended",
+    UNSCHEDULED: "the latency is over 10% from what the compiler's stall counts predict",
+    "unpinned": "the threads could not be pinned to cores",
+    "shrunk": "there was too little free memory for the usual size",
+    POSITIONAL: "a parameter has no stable text, so the id goes by its place in the list",
+    WAITS: "the function waits for the GPU, so the host's part is in its time",
+    SIDE_STREAMS: "the function uses other streams than the default one, and all were timed",
+    HOST_BOUND: "the time is the GPU's, and the host takes longer than that to launch the work",
+    ABOVE_PEAK: "check flop=, bytes= and dtype=, which picks the peak",
+    WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, pass cold_l2=True",
+    "not audited": "no disassembler was found for this code",
+}
 LONG_LAUNCH_S = 1e-3  # a host that takes longer for a call is doing work of its own
 
 Param = str | int | float
@@ -196,9 +213,14 @@ class Result:
         return self.interval(costs) if costs else (math.nan, math.nan, math.nan)
 
     @property
+    def work_per_call(self) -> float:
+        """The `flop=` or `bytes=` that a user's function declares, and otherwise 1."""
+        return float(self.evidence.get("work_per_call", 1))
+
+    @property
     def call_seconds(self) -> tuple[float, float, float]:
         """Of a user's function: low, median and high of one call's time."""
-        work = self.evidence.get("work_per_call", 1) / (1e9 if self.unit in RATES else 1)
+        work = self.work_per_call / (1e9 if self.unit in RATES else 1)
         return median_interval([seconds * work for seconds in self.samples_s])
 
     @property

@@ -129,7 +129,7 @@ def test_the_answer_and_its_plot_have_the_three_rates_and_the_cause():
 
 
 def test_a_sustained_rate_is_not_compared_with_an_older_runs():
-    old, new = (analyse(run).headlines["gpu0"]["tensor fp16"] for run in (QUICK, with_todays_tensors(QUICK)))
+    old, new = (analyse(run).headlines["gpu0"]["tensor fp16"] for run in (ON_GPU, with_todays_tensors(QUICK)))
     assert difference(new, old) == (None, "defined differently")
 
 

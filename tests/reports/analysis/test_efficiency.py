@@ -31,7 +31,7 @@ def compared(gpu, result, **more):
         (row("bandwidth/dram", 1900, 1980, "GB/s", sensors={"memory_clock_mhz": 1593}), 3350, 2039.0, 2619),
         (row("bandwidth/dram", 3100, 1980, "GB/s", sensors={"memory_clock_mhz": 405}), 3350, 3352.3, 2619),
         (row("divergence/paths", 2000, 1980, paths=32), 66900, 66908.2, 1980),
-        (row("sustain/peak", 60000, 1800), 66900, 60825.6, 1980),
+        (row("sustain/load", 60000, 1800, kernel="fp32"), 66900, 60825.6, 1980),
     ],
 )
 def test_the_gap_is_split_into_its_factors(result, datasheet, peak, datasheet_clock_mhz):

@@ -6,9 +6,8 @@ from dataclasses import replace
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.stored_runs import ON_CPU, ON_GPU
 from tests.support.synthetic import (
-    ON_CPU,
-    ON_GPU,
     gpu_of,
     make_run,
     metered,
@@ -48,57 +47,68 @@ def page(request):
     return several_page({"old": analyse(QUICK), "new": analyse(scaled(QUICK, 0.7))})[0]
 
 
-def count(sentence):
-    """A date, a version, an address or a part of a name is no number to hold in mind."""
+def only(run, wanted):
+    """Keep only the wanted rows of a run."""
+    return replace(run, results=tuple(filter(wanted, run.results)))
+
+
+def count_numbers(sentence):
+    """Count the numbers that a reader must hold in mind: not dates, versions, addresses or parts of names."""
     return len(re.findall(r"(?<![\w.:,=-])\d[\d,]*(?:\.\d+)?(?![\d:]|\.\d)", sentence))
 
 
 def test_the_count_of_numbers():
-    assert (
-        count("fp32 on gpu1 at 0000:18:00.0 is 1,830.5 of 66.9, or 7.1x, in L1 with driver 580.178.04.") == 3
-    )
+    sentence = "fp32 on gpu1 at 0000:18:00.0 is 1,830.5 of 66.9, or 7.1x, in L1 with driver 580.178.04."
+    assert count_numbers(sentence) == 3
+
+
+def assert_readable(figure):
+    """Assert that a plot has a caption, that its lines differ without colour, and that they fit its axis."""
+    axes = figure.axes[0]
+    assert figure.get_label().endswith("."), figure.get_suptitle()
+    lines = [line for line in axes.lines if len(line.get_xdata()) > 1]
+    named = [line for line in lines if line.get_marker() != "None" and not line.get_label().startswith("_")]
+    looks = {(line.get_marker(), line.get_linestyle(), line.get_linewidth()) for line in named}
+    assert len(looks) == len(named), figure.get_suptitle()
+    if named and axes.get_ylabel():
+        assert axes.get_yticks()[-1] >= max(max(line.get_ydata()) for line in lines)
 
 
 def test_a_page_reads_well(page):
-    prose = [sentence for paragraph in page.prose for sentence in sentences(paragraph)]
-    assert [sentence for sentence in prose if count(sentence) > 6 or re.search(r"\b1/\d", sentence)] == []
+    for paragraph in page.prose:
+        for sentence in sentences(paragraph):
+            assert count_numbers(sentence) <= 6, sentence
+            assert not re.search(r"\b1/\d", sentence)
     assert len(markdown(page).splitlines()) <= 60
     for section in (*page.glance, *page.sections):
-        assert not section.details or all(len(sentences(answer)) <= 2 for answer in section.answer)
+        if section.details:
+            assert all(len(sentences(answer)) <= 2 for answer in section.answer)
         for figure in section.figures:
-            assert figure.get_label().endswith("."), figure.get_suptitle()
-            lines = [line for line in figure.axes[0].lines if len(line.get_xdata()) > 1]
-            named = [line for line in lines if line.get_marker() != "None" and line.get_label()[:1] != "_"]
-            looks = {(line.get_marker(), line.get_linestyle(), line.get_linewidth()) for line in named}
-            assert len(looks) == len(named), figure.get_suptitle()
-            if named and figure.axes[0].get_ylabel():
-                assert figure.axes[0].get_yticks()[-1] >= max(max(line.get_ydata()) for line in lines)
+            assert_readable(figure)
 
 
 @pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
 def test_the_terminal_has_room_for_the_verdict(run):
-    shown, analysis = plain(summary(analyse(run))), analyse(run)
-    assert len(shown.splitlines()) < 30
-    assert not run.gpus or analysis.verdict.summary in " ".join(shown.splitlines())
+    analysis = analyse(run)
+    lines = plain(summary(analysis)).splitlines()
+    assert len(lines) < 30
+    if run.gpus:
+        assert analysis.verdict.summary in " ".join(lines)
 
 
 def test_the_first_screen_draws_the_largest_gap():
-    page = run_page(analyse(replace(ON_GPU, results=tuple(row for row in ON_GPU.results if row.headline))))
+    page = run_page(analyse(only(ON_GPU, lambda row: row.headline)))
     _, gap, _ = page.glance
-    assert numbers(*gap.answer) == {690, 989, 1830, 1390} and "power limit" in gap.answer[0]
-    assert [text.get_text() for text in gap.figures[0].axes[0].texts] == [
-        "989",
-        "0%",
-        "-24%",
-        "-7.8%",
-        "690",
-    ]
-    words = page.sections[-1].table["Word"].tolist()
-    assert {"SM", "warp", "triad", "datasheet, spec", "peak"} <= {*words}
+    assert numbers(*gap.answer) == {690, 989, 1830, 1390}
+    assert "power limit" in gap.answer[0]
+    steps = [text.get_text() for text in gap.figures[0].axes[0].texts]
+    assert steps == ["989", "0%", "-24%", "-7.8%", "690"]
+    glossary = set(page.sections[-1].table["Word"])
+    assert {"SM", "warp", "triad", "datasheet, spec", "peak"} <= glossary
 
 
 def test_the_tensor_plots_mark_the_datasheet_that_the_text_speaks_of():
-    run = replace(ON_GPU, results=tuple(row for row in ON_GPU.results if row.params.get("dtype") == "fp16"))
+    run = only(QUICK, lambda row: row.params.get("dtype") == "fp16")
     (section,) = (section for section in run_page(analyse(run)).sections if section.name == "tensor")
     assert section.figures[1].axes[0].lines[-1].get_xdata() == pytest.approx([989.4] * 2)
 
@@ -108,7 +118,7 @@ def test_the_tensor_plots_mark_the_datasheet_that_the_text_speaks_of():
     [
         (lambda run: scaled(run, 0.5), "Something is wrong"),
         (lambda run: replace(scaled(run, 0.5, lambda row: row.check == "dram"), waived=("dram",)), "waived"),
-        (lambda run: replace(run, results=tuple(r for r in run.results if r.check != "dram")), "not all"),
+        (lambda run: only(run, lambda row: row.check != "dram"), "not all"),
         (lambda run: replace(run, gpus=(gpu_of(name="New card", cc="19.0"),)), "not all"),
         (lambda run: run, "is healthy"),
     ],
@@ -120,10 +130,13 @@ def test_only_a_gpu_that_passed_every_check_is_called_healthy(change, answer):
 
 def test_own_benchmarks_get_their_times_and_no_verdict():
     own = result("gpu0/bench_a.py/saxpy/cupy", 400, "GFLOP/s", evidence={"work_per_call": 1e8})
-    analysis = analyse(run := replace(QUICK, results=(own,)))
+    run = replace(QUICK, results=(own,))
+    analysis = analyse(run)
     for text in (plain(summary(analysis)), markdown(run_page(analysis))):
-        assert "250 us" in text and not re.search("Verdict|check|Not measured", text)
-    assert not analysis.verdict.accepted and verdict.health(analyse(replace(run, expect="1x H100 SXM")))
+        assert "250 us" in text
+        assert not re.search("Verdict|check|Not measured", text)
+    assert not analysis.verdict.accepted
+    assert verdict.health(analyse(replace(run, expect="1x H100 SXM")))
 
 
 def test_a_laptop_is_told_that_it_has_no_one_datasheet():
@@ -138,15 +151,17 @@ def test_markdown_says_how_much_it_left_out(rows):
     for section in long:
         text = markdown(Page(title="T", subtitle="S", lead=[], sections=[section], command="warpmeter run"))
         left_out = sum(map(int, re.findall(r"and (\d+) more", text)))
-        assert len(text.splitlines()) <= 60 and len(re.findall(r"row\d|- line", text)) + left_out == rows
+        assert len(text.splitlines()) <= 60
+        assert len(re.findall(r"row\d|- line", text)) + left_out == rows
 
 
 def test_a_comparison_shows_both_values_and_the_rate_per_watt(tmp_path):
-    def at(watts, factor):
-        run = scaled(replace(QUICK, results=tuple(r for r in QUICK.results if r.label == "fp32")), factor)
-        return replace(run, results=tuple(metered(r, watts) if r.device != "cpu" else r for r in run.results))
+    def saved_fp32_run(name, watts, speed):
+        run = scaled(only(QUICK, lambda row: row.label == "fp32"), speed)
+        results = tuple(row if row.device == "cpu" else metered(row, watts) for row in run.results)
+        return str(saved(replace(run, results=results), tmp_path / name))
 
-    folders = [str(saved(run, tmp_path / name)) for name, run in {"a": at(600, 1), "b": at(200, 0.5)}.items()]
+    folders = [saved_fp32_run("a", watts=600, speed=1), saved_fp32_run("b", watts=200, speed=0.5)]
     shown = CliRunner().invoke(app, ["report", *folders, "--out", str(tmp_path / "out")]).output
     assert re.search(r"GPU fp32 +60.2 TFLOP/s +30.1 TFLOP/s +2.00x slower", shown)
     assert re.search(r"GPU fp32 per watt +100 GFLOP/J +151 GFLOP/J +150%", shown)

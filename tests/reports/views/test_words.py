@@ -1,3 +1,5 @@
+"""How numbers, comparisons and lists are put into words."""
+
 import math
 import random
 
@@ -15,6 +17,10 @@ from warpmeter.reports.format import (
     times,
 )
 from warpmeter.reports.views.question import where_it_wins
+
+
+def parsed(text):
+    return float(text.replace(",", ""))
 
 
 @pytest.mark.parametrize(
@@ -43,18 +49,22 @@ def test_no_digit_is_finer_than_a_tenth_of_the_uncertainty():
         estimate = Estimate(value - half, value, value + half)
         step = 10.0**-estimate.decimals
         assert step > half / 10.01
-        assert float(str(estimate).replace(",", "")) == pytest.approx(value, abs=step * 0.501)
+        assert parsed(str(estimate)) == pytest.approx(value, abs=step * 0.501)
 
 
 def test_a_printed_median_is_inside_its_printed_interval():
+    example = Estimate(382, 384, 407)
+    assert (str(example), example.interval) == ("380", "380 to 410")
     generator = random.Random(0)
-    assert (str(median := Estimate(382, 384, 407)), median.interval) == ("380", "380 to 410")
     for _ in range(2000):
         value = 10 ** generator.uniform(-4, 7)
-        low, high = (value * (1 + side * 10 ** generator.uniform(-5, -0.1)) for side in (-1, 1))
+        low = value * (1 - 10 ** generator.uniform(-5, -0.1))
+        high = value * (1 + 10 ** generator.uniform(-5, -0.1))
         estimate = Estimate(low, value, high)
-        first, last = (float(end.replace(",", "")) for end in estimate.interval.split(" to "))
-        assert first <= min(low, shown := float(str(estimate).replace(",", ""))) <= max(high, shown) <= last
+        printed = parsed(str(estimate))
+        printed_low, printed_high = map(parsed, estimate.interval.split(" to "))
+        assert printed_low <= min(low, printed)
+        assert max(high, printed) <= printed_high
 
 
 def test_a_ratio_keeps_both_intervals():
@@ -89,14 +99,16 @@ def test_a_crossover_is_claimed_only_where_it_lasts(wins, text):
     assert where_it_wins([(name, sign == "+") for name, sign in zip("abcd", wins, strict=True)]) == text
 
 
-def test_small_words():
-    assert [binary(4096), binary(1536 << 10), binary(12 << 20, "")] == ["4 KiB", "1.5 MiB", "12 Mi"]
-    assert [times(exactly(0.997)), times(exactly(0.05)), percent(exactly(0.0909))] == [
-        "1.00x",
-        "20.0x slower",
-        "9.1%",
-    ]
-    assert [listed([]), listed("a"), listed("abcde", most=3)] == ["", "a", "a, b and 3 more"]
+def test_sizes_ratios_and_lists():
+    assert binary(4096) == "4 KiB"
+    assert binary(1536 << 10) == "1.5 MiB"
+    assert binary(12 << 20, "") == "12 Mi"
+    assert times(exactly(0.997)) == "1.00x"
+    assert times(exactly(0.05)) == "20.0x slower"
+    assert percent(exactly(0.0909)) == "9.1%"
+    assert listed([]) == ""
+    assert listed("a") == "a"
+    assert listed("abcde", most=3) == "a, b and 3 more"
 
 
 @pytest.mark.parametrize(

@@ -124,8 +124,8 @@ def test_only_the_judges_own_expectation_and_waivers_count(report):
     assert not Path("run0/verdict.json").exists()
 
 
-def test_a_stored_run_of_format_1_is_judged_on_what_it_measured(report):
-    done = report([Path(__file__).parents[2] / "record/format1/h100"], "--expect=H100 SXM")
+def test_a_stored_run_is_judged_on_what_it_measured(report):
+    done = report([REFERENCE / "nvidia-h100-80gb-hbm3"], "--expect=H100 SXM")
     (only,) = done.verdict["nodes"]
     assert [check["name"] for check in only["checks"] if check["cause"] == "not checked"] == ["memory"]
     assert accepted_by_label(report([REFERENCE / "amd-epyc-zen5"], EXPECT)) == {"amd-epyc-zen5": False}

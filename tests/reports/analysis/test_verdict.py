@@ -80,7 +80,8 @@ def test_a_healthy_node_is_accepted():
         (
             node(
                 replace(
-                    row("sustain/peak", 50000, 1500), evidence={"trace": {"throttle": [None, ["thermal"]]}}
+                    row("sustain/load", 50000, 1500, kernel="fp32"),
+                    evidence={"trace": {"throttle": [None, ["thermal"]]}},
                 )
             ),
             {"sustain": "heat", "heat": "heat"},

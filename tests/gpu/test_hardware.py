@@ -14,8 +14,7 @@ from warpmeter.hardware.nvml import Sensors
 from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels.divergence import gpu as divergence
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.measure import sampling
-from warpmeter.measure.timers import open_timer
+from warpmeter.measure.sampler import THOROUGH, Sampler
 from warpmeter.reports.warps.model import count_warps
 from warpmeter.workload import FRONTENDS, Frontend
 
@@ -47,8 +46,8 @@ def frontend(request, gpu):
 
 
 def median_seconds(workload, gpu, iterations):
-    with open_timer(workload, gpu) as timer:
-        return np.median([timer(iterations).seconds for _ in range(7)])
+    with Sampler(workload, gpu) as sampler:
+        return np.median([sampler.take(iterations).seconds for _ in range(7)])
 
 
 def test_every_kernel_gives_the_right_output():
@@ -73,8 +72,9 @@ def test_a_select_keeps_every_lane_active(frontend):
 def test_events_and_in_kernel_clocks_agree(frontend):
     (program,) = load(frontend, fma.PEAK["fp32"][0])
     _, workload = fma.throughput(program, program.full_grid())
-    with open_timer(workload, frontend.gpu) as timer:
-        iterations = sampling.warm_up(timer, workload, sampling.THOROUGH)
+    with Sampler(workload, frontend.gpu) as sampler:
+        sampler.warm_up(THOROUGH.sample_s, THOROUGH.settle_s)
+    iterations = sampler.iterations
     by_counters = median_seconds(replace(workload, timer="counters"), frontend.gpu, iterations)
     assert median_seconds(workload, frontend.gpu, iterations) == pytest.approx(by_counters, rel=0.02)
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 import pytest
 
 from warpmeter.hardware import driver
-from warpmeter.measure import measurement
-from warpmeter.runner import plugin
+from warpmeter.runner import plugin, selection
 from warpmeter.runner.precompile import builds
 
 
-def verify(declared, candidates, device, rule):
-    """Stand in for `measurement.measure`: verify each candidate, and return a result with a dummy sample."""
+def verify(item, declared, candidates, device, mode):
+    """Stand in for `measure_as_marked`: verify each candidate, and return a result with a dummy sample."""
     for workload in candidates:
         workload.verify()
     driver.synchronize()
@@ -21,7 +20,7 @@ def verify(declared, candidates, device, rule):
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config):
     config.stash[plugin.INSTRUMENT].mode = "full"
-    measurement.measure = verify
+    selection.measure_as_marked = verify
     plugin.Replay.into = lambda *_: None
 
 

@@ -194,7 +194,7 @@ def test_threads_that_share_a_core_read_no_clock_beside_the_work():
     for count, reads in ((1, True), (len(here.hardware_threads) + 1, False)):
         with Team(python_workload(count)[0], here) as team:
             assert team.run(1)[1] > 0
-            assert all(watch._timestamps[2:].any() == reads for watch in team._watches)
+            assert all(timer._timestamps[2:].any() == reads for timer in team._timers)
 
 
 def test_a_failure_to_bind_reaches_the_caller():
@@ -207,8 +207,8 @@ def test_no_thread_starts_before_the_last_arrives():
     workload, log = python_workload(1)
     call = workload.bind(0)
     arrived = np.zeros(1, np.int64)
-    watch = cpu_timer.Stopwatch(arrived, call.address, call.arguments)
-    thread = threading.Thread(target=watch.time, args=(1, 2, True))
+    timer = cpu_timer.ThreadTimer(arrived, call.address, call.arguments)
+    thread = threading.Thread(target=timer.time, args=(1, 2, True))
     thread.start()
     while not arrived[0]:
         thread.join(0.01)

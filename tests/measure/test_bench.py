@@ -5,19 +5,19 @@ import inspect
 import itertools
 import subprocess
 import sys
+import textwrap
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import warpmeter
 from tests.support.children import ROOT, child_environment, python
-from warpmeter.measure import call
+from warpmeter.measure import call, timers
+from warpmeter.measure.function import Options, TimedFunction
 from warpmeter.measure.limits import dtype_name
-from warpmeter.measure.subject import Options, Subject
 
 NAP_S = 0.002
 
@@ -26,14 +26,39 @@ def nap():
     time.sleep(NAP_S)
 
 
+@dataclass
+class Clock:
+    """Stands in for the host timer's clock, and moves only when a test moves it."""
+
+    now_s: float = 0
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(timers, "perf_counter", lambda: clock.now_s)
+    return clock
+
+
+def output_of(script, folder):
+    """The words that a script prints, in an interpreter of its own."""
+    environment = child_environment() | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True).split()
+
+
 def test_a_timing_has_a_calls_time_and_its_rate():
     timing = warpmeter.bench(nap, flop=np.int64(4e6), bytes=1e3)
     assert NAP_S <= timing.low <= timing.seconds <= timing.high
     assert (timing.rate, timing.unit) == (pytest.approx(4e-3 / timing.seconds, rel=0.02), "GFLOP/s")
-    assert (timing.device, timing.share_of_peak, timing.clock_mhz > 0) == ("cpu", None, True)
-    assert repr(timing).startswith("Timing(") and "GFLOP/s" in repr(timing) and len(repr(timing)) < 80
+    assert (timing.device, timing.share_of_peak) == ("cpu", None)
+    assert timing.clock_mhz > 0
+    assert repr(timing).startswith("Timing(")
+    assert "GFLOP/s" in repr(timing)
+    assert len(repr(timing)) < 80
     plain = warpmeter.bench(nap)
-    assert (plain.rate, plain.unit, plain.seconds >= NAP_S) == (None, None, True)
+    assert (plain.rate, plain.unit) == (None, None)
+    assert plain.seconds >= NAP_S
 
 
 def test_bench_compare_and_measure_take_the_same_documented_arguments():
@@ -44,17 +69,27 @@ def test_bench_compare_and_measure_take_the_same_documented_arguments():
 
 
 def test_a_script_needs_no_pytest_or_process_and_leaves_no_file(tmp_path):
-    code = """if True:
+    script = """
         import subprocess, sys
         sys.modules["pytest"] = None
-        if sys.platform == "linux": subprocess.Popen.__init__ = None
+        if sys.platform == "linux":
+            subprocess.Popen.__init__ = None
         from warpmeter import bench
-        print(bench(list).device)"""
-    environment = child_environment() | {"PYTHONPATH": str(ROOT)}
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment).split() == [
-        b"cpu"
-    ]
+        print(bench(list).device)
+    """
+    assert output_of(script, tmp_path) == ["cpu"]
     assert not list(tmp_path.iterdir())
+
+
+def test_bench_imports_no_report_analysis_tables_or_plotting(tmp_path):
+    script = """
+        import sys, warpmeter
+        repr(warpmeter.bench(list, flop=1))
+        print(*sys.modules)
+    """
+    imported = set(output_of(script, tmp_path))
+    assert "warpmeter.measure.sampler" in imported
+    assert not imported & {"warpmeter.reports.analysis", "pandas", "matplotlib"}
 
 
 async def coroutine():
@@ -105,14 +140,12 @@ def cycle():
     ],
 )
 def test_a_lazy_result_is_taken_to_its_end(function):
-    subject = Subject(function, Options())
-    assert subject.workload.sample(list, 3).seconds >= 3 * NAP_S
-    assert subject.comparable_method == 2
+    with TimedFunction(function, Options()).sampler as sampler:
+        assert sampler.take(3).seconds >= 3 * NAP_S
 
 
-def test_a_plain_function_is_called_bare_and_keeps_its_series():
-    subject = Subject(nap, Options())
-    assert (subject.call.whole, subject.comparable_method) == (nap, 1)
+def test_a_plain_function_is_called_bare():
+    assert TimedFunction(nap, Options()).call.whole is nap
 
 
 def test_a_coroutine_inside_a_running_loop_is_refused_with_advice_that_works():
@@ -126,60 +159,80 @@ def test_a_coroutine_inside_a_running_loop_is_refused_with_advice_that_works():
 
 JAX = """
 import jax
-from warpmeter.measure.subject import Options, Subject
-print(Subject(list, Options()).comparable_method, jax._src.xla_bridge.backends_are_initialized())
+from warpmeter.measure.function import Options, TimedFunction
+
+def is_awaited(timed):
+    return timed.call.wait is not None
+
+print(is_awaited(TimedFunction(list, Options())), jax._src.xla_bridge.backends_are_initialized())
 x = jax.numpy.ones((400, 400))
 product = jax.jit(lambda x: x @ x @ x @ x)
+outputs = []
+
 @jax.tree_util.register_pytree_node_class
 class Box:
     def __init__(self, value): self.value = value
     def tree_flatten(self): return [self.value], None
     tree_unflatten = classmethod(lambda cls, _, leaves: cls(*leaves))
-outputs = []
-for function in (
-    lambda: outputs.append(product(x)) or outputs[-1],
-    lambda: outputs.append(product(x)) or {"box": Box(outputs[-1])},
-    lambda: outputs.append(product(x)),
-):
-    subject = Subject(function, Options())
-    subject.workload.sample(list, 3)
-    print(subject.comparable_method, all(output.is_ready() for output in outputs))
-print(Subject(list, Options()).comparable_method)
+
+def drops():
+    outputs.append(product(x))
+
+def returns():
+    drops()
+    return outputs[-1]
+
+def returns_in_a_tree():
+    return {"box": Box(returns())}
+
+for function in (returns, returns_in_a_tree, drops):
+    timed = TimedFunction(function, Options())
+    with timed.sampler:
+        timed.sampler.take(3)
+    print(is_awaited(timed), all(output.is_ready() for output in outputs))
+print(is_awaited(TimedFunction(list, Options())))
 """
 
 
 def test_real_jax_has_finished_when_the_timer_stops_even_if_its_result_is_dropped(tmp_path):
     (tmp_path / "script.py").write_text(JAX)
     done = python(tmp_path, "script")
-    assert done.stdout.splitlines() == ["1 False", *["2 True"] * 3, "1"], done.stderr
+    assert done.stdout.splitlines() == ["False False", *["True True"] * 3, "False"], done.stderr
 
 
 @pytest.mark.parametrize(
     ("trials", "leaves"), [("-bbbbb", True), ("bb-b-bb", True), ("b---", False), ("bbbb---", False)]
 )
-def test_no_one_trial_decides_whether_jax_was_left_busy(monkeypatch, trials, leaves):
-    waits_s = [0, *(wait_s for trial in trials for wait_s in (trial == "b", 0))]
-    clock = SimpleNamespace(now=0, perf_counter=lambda: clock.now, sleep=lambda _: None)
-    monkeypatch.setattr(call, "time", clock)
+def test_no_one_trial_decides_whether_jax_was_left_busy(clock, trials, leaves):
+    waits_s = [0]  # of the barrier: once to warm it up, and in each trial after the call and when idle
+    for trial in trials:
+        waits_s += [1 if trial == "b" else 0, 0]
 
     def barrier():
-        clock.now += waits_s.pop(0)
+        clock.now_s += waits_s.pop(0)
         return []
 
-    assert call._leaves_work(call.Call(list, None, None), barrier) is leaves and not waits_s
+    assert call._leaves_work(call.Call(list, wait=None, setup=None), barrier) is leaves
+    assert not waits_s
 
 
-def test_setup_comes_before_every_call_and_stays_outside_the_timer():
+def test_setup_comes_before_every_call_and_stays_outside_the_timer(clock):
     log = []
-    timing = warpmeter.bench(
-        lambda: log.append("call"),
-        setup=lambda: (log.append("setup"), nap()),
-        verify=lambda: log.append("verify"),
-    )
-    assert log[:3] == log[-3:] == ["setup", "call", "verify"] and log.count("verify") == 2
+
+    def setup():
+        log.append("setup")
+        clock.now_s += 1
+
+    def function():
+        log.append("call")
+        clock.now_s += 0.002
+
+    timing = warpmeter.bench(function, setup=setup, verify=lambda: log.append("verify"))
+    assert log[:3] == log[-3:] == ["setup", "call", "verify"]
+    assert log.count("verify") == 2
     calls = [word for word in log if word != "verify"]
     assert calls == ["setup", "call"] * (len(calls) // 2)
-    assert timing.seconds < NAP_S / 2
+    assert timing.seconds == pytest.approx(0.002)
 
 
 @pytest.mark.parametrize(
@@ -232,25 +285,38 @@ def test_a_dtype_is_known_by_each_frameworks_name(name, spellings):
     assert set(map(dtype_name, spellings)) == {name}
 
 
-def test_compare_samples_in_turn_and_gives_the_speedup_over_the_first(monkeypatch):
-    now, order = [0.0], []
+def test_compare_samples_in_turn_and_gives_the_speedup_over_the_first(clock):
+    order = []
 
     def taking(seconds):
         def function():
-            now[0] += seconds * (1 + len(order) / 200)  # a machine that gets ever slower
+            clock.now_s += seconds * (1 + len(order) / 200)  # a machine that gets ever slower
             order.append(seconds)
 
         return function
 
-    monkeypatch.setattr("warpmeter.measure.on_cpu.time", type("Time", (), {"perf_counter": lambda: now[0]}))
     table = warpmeter.compare({"base": taking(0.02), "twice": taking(0.01), "half": taking(0.04)}, flop=1e6)
     assert list(table.index) == ["base", "twice", "half"]
     assert list(table.columns[:4]) == ["seconds", "speedup", "low", "high"]
     assert list(table.speedup) == pytest.approx([1, 2, 0.5], rel=0.02)
     assert ((table.low <= table.speedup) & (table.speedup <= table.high)).all()
     rounds = {tuple(order[at : at + 3]) for at in range(len(order) - 60, len(order), 3)}
-    assert len(rounds) > 1 and all(len(set(each)) == 3 for each in rounds)
+    assert len(rounds) > 1
+    assert all(len(set(each)) == 3 for each in rounds)
     assert list(table.rate * table.seconds) == pytest.approx([1e-3] * 3, rel=0.01)
+
+
+def test_compare_says_each_change_in_words(clock):
+    def taking(seconds):
+        def function():
+            clock.now_s += seconds
+
+        return function
+
+    times_s = {"base": 0.02, "same": 0.0201, "slower": 0.027, "faster": 0.008}
+    table = warpmeter.compare({name: taking(seconds) for name, seconds in times_s.items()})
+    assert list(table.change) == ["within noise", "within noise", "35% slower", "2.5x faster"]
+    assert set(map(type, table.change)) == {str}
 
 
 def test_compare_names_the_function_that_failed():
@@ -285,10 +351,12 @@ def test_measure_works_under_plain_pytest_and_leaves_a_fixture_of_that_name_alon
     (tmp_path / "test_b.py").write_text(PLAIN)
     done = python(tmp_path, "pytest", "--strict-markers", "-Werror")
     assert "1 failed, 3 passed" in done.stdout, done.stdout + done.stderr
-    assert "test_b.py::bench_good: Timing(" in done.stdout and "bench_wrong: Timing(" not in done.stdout
+    assert "test_b.py::bench_good: Timing(" in done.stdout
+    assert "bench_wrong: Timing(" not in done.stdout
 
 
 def test_the_examples_that_need_no_gpu():
     done = python(ROOT, "pytest", "-pno:cacheprovider", "examples/bench_numpy.py", "examples/bench_jax.py")
-    assert done.stdout.count(" on cpu") == 3 and done.returncode == 0, done.stdout
+    assert done.returncode == 0, done.stdout
+    assert done.stdout.count(" on cpu") == 3
     assert "speedup" in python(ROOT, "examples.bench_numpy").stdout

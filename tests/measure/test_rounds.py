@@ -1,78 +1,88 @@
 """Headline benchmarks of the CPU, sampled in rounds over the run."""
 
 import random
-from contextlib import nullcontext
 from dataclasses import replace
 
-import pytest
-
 from tests.support.children import python
-from warpmeter.measure import measurement, rounds, sampling
-from warpmeter.measure.timers import Sample
-from warpmeter.record import Result, median_interval, read_run
+from warpmeter.measure.rounds import IN_ROUNDS, SAMPLES_PER_ROUND, Rounds
+from warpmeter.measure.timers import Sample, TimedWorkload
+from warpmeter.record import Result, read_run
 from warpmeter.runner.schedule import Schedule
-from warpmeter.workload import GIB, Workload, expect
+from warpmeter.stats import median_interval
+from warpmeter.workload import GIB, expect
 
-RULE = sampling.IN_ROUNDS
+ROUNDS = IN_ROUNDS.rounds
 
 
-@pytest.fixture
-def begin(monkeypatch):
-    for module in (rounds, measurement):
-        monkeypatch.setattr(module, "open_timer", lambda *_: nullcontext(lambda n: Sample(n, n * 1e-4, 3000)))
+def sample(meanwhile, iterations):
+    return Sample(iterations, iterations * 1e-4, clock_mhz=3000)
 
-    def begin(name, **fields):
-        workload = Workload(unit="ns", work_per_iteration=1, verify=list, **fields)
-        return rounds.Rounds(
-            Result(family="f", name=name, device="cpu", frontend="numba"), [workload], None, RULE
-        )
 
-    return begin
+def begin(name, **fields):
+    """Set up the rounds of a benchmark with a synthetic speed."""
+    workload = TimedWorkload(unit="ns", work_per_iteration=1, verify=list, sample=sample, **fields)
+    declared = Result(family="f", name=name, device="cpu", frontend="numba")
+    return Rounds(declared, [workload], cpu=None, plan=IN_ROUNDS)
 
 
 def test_the_interval_covers_noise_that_a_rounds_samples_share():
-    generator, covered = random.Random(0), {1: 0, RULE.rounds: 0}
+    generator = random.Random(0)
+    covered = {1: 0, ROUNDS: 0}  # by the number of rounds that the interval is told of
     for _ in range(300):
-        shifts = [generator.gauss(0, 1) for _ in range(RULE.rounds)]
-        samples = [shift + generator.gauss(0, 0.1) for shift in shifts for _ in range(RULE.min_samples)]
-        for count in covered:
-            low, _, high = median_interval(samples, count)
-            covered[count] += low <= 0 <= high
-    assert covered[RULE.rounds] >= 0.94 * 300 > 1.1 * covered[1]
+        shifts = [generator.gauss(0, 1) for _ in range(ROUNDS)]
+        samples = [shift + generator.gauss(0, 0.1) for shift in shifts for _ in range(SAMPLES_PER_ROUND)]
+        for rounds in covered:
+            low, _, high = median_interval(samples, rounds)
+            if low <= 0 <= high:
+                covered[rounds] += 1
+    assert covered[ROUNDS] >= 0.94 * 300 > 1.1 * covered[1]
 
 
-def test_rounds_are_taken_in_turn_and_spread_to_the_end(begin):
+def test_rounds_are_taken_in_turn_and_spread_to_the_end():
     ended = []
-    schedule = Schedule(lambda event, result: event == "ended" and ended.append(result), None)
-    for each in map(begin, "ab"):
-        each.take()
-        schedule.waiting[each] = 0
+
+    def journal(event, result):
+        if event == "ended":
+            ended.append(result)
+
+    schedule = Schedule(journal, None)
+    for rounds in (begin("a"), begin("b")):
+        rounds.take()
+        schedule.waiting[rounds] = 0
     schedule.advance(0.5)
-    assert [result.name for result in ended] == [*"ab"] * (RULE.rounds // 2 - 1)
+    assert [result.name for result in ended] == ["a", "b"] * (ROUNDS // 2 - 1)
     schedule.advance(0.99)
-    assert ended[-1].evidence["rounds"] == RULE.rounds - 1
+    assert ended[-1].evidence["rounds"] == ROUNDS - 1
     schedule.advance(1)
-    assert not schedule.waiting and len(ended[-1].samples_s) == RULE.rounds * RULE.min_samples
+    assert not schedule.waiting
+    assert len(ended[-1].samples_s) == ROUNDS * SAMPLES_PER_ROUND
 
 
-def test_a_wrong_output_in_the_last_round_takes_the_result_with_it(begin):
-    checks, ended = iter([1, 2]), []
-    each = begin("a", check=lambda: expect("the sum", next(checks), 1))
+def test_a_wrong_output_in_the_last_round_takes_the_result_with_it():
+    sums = iter([1, 2])
+    ended = []
+    rounds = begin("a", check=lambda: expect("the sum", next(sums), 1))
     schedule = Schedule(lambda _, result: ended.append(result), lambda r, _: replace(r, status="failed"))
-    schedule.waiting[each] = 0
+    schedule.waiting[rounds] = 0
     schedule.advance(1)
-    assert ended[-1].status == "failed" and not schedule.waiting
+    assert ended[-1].status == "failed"
+    assert not schedule.waiting
 
 
-def test_a_large_footprint_is_not_held_while_others_take_theirs(begin):
-    assert begin("a").may_wait and not begin("a", evidence={"footprint_bytes": GIB}).may_wait
+def test_a_large_footprint_is_not_held_while_others_take_theirs():
+    assert begin("a").may_wait
+    assert not begin("a", evidence={"footprint_bytes": GIB}).may_wait
 
 
 CRASH = """
 import os
 from warpmeter.measure.rounds import Rounds
 take = Rounds.take
-Rounds.take = lambda self: os._exit(9) if self.taken == 5 and self.declared.name == "call" else take(self)
+def take_or_crash(self):
+    if self.taken == 5 and self.declared.name == "call":
+        os._exit(9)
+    return take(self)
+Rounds.take = take_or_crash
 """
 
 
@@ -82,4 +92,4 @@ def test_a_crash_in_a_later_round_fails_that_benchmark_alone(tmp_path):
     chosen = "--quick", "--device=cpu", "--only=launch,divergence", "--out=run"
     assert python(tmp_path, "warpmeter", "run", *chosen).returncode == 1
     found = [(r.name, r.status, r.evidence.get("rounds")) for r in read_run(tmp_path / "run").results]
-    assert found == [*[("branch", "ok", 6)] * 2, ("call", "failed", None)]
+    assert found == [("branch", "ok", 6), ("branch", "ok", 6), ("call", "failed", None)]

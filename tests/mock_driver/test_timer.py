@@ -19,7 +19,6 @@ SCRIPT = """
 import itertools, json, time, warpmeter
 from tests.mock_driver.framework import *
 from tests.mock_driver.mock import driver
-from warpmeter.measure.subject import Options, Subject
 B = warpmeter.bench
 turn = itertools.count()
 def outcome(expression):
@@ -33,9 +32,10 @@ json.dump({name: outcome(text) for name, text in json.load(open("cases")).items(
 
 
 def evaluate(folder, cases, *cards, **fields):
-    stage = MockMachine(folder, *cards, opaque=SECONDS, **{"missing": LIGHT} | fields)
+    """Evaluate each expression of `cases` on a mock machine. Give its value or its error, by name."""
+    machine = MockMachine(folder, *cards, opaque=SECONDS, **{"missing": LIGHT} | fields)
     (folder / "cases").write_text(json.dumps(cases))
-    stage.python("-c", SCRIPT).ends_with(0)
+    machine.python("-c", SCRIPT).ends_with(0)
     return json.loads((folder / "outcomes").read_text())
 
 
@@ -76,10 +76,6 @@ CASES = {
     "not warm": "B(lambda: launch('short'), bytes=100 << 20)",
     "beyond L1": "B(lambda: launch('tiny'), bytes=1 << 30)",
     "compare": "warpmeter.compare({0: lambda: launch('long'), 1: lambda: launch('short', 1)}).speedup[1]",
-    **{
-        f"method of {name}": f"Subject({TIMED[name][0]}, Options()).comparable_method"
-        for name in ("default", "side", "waits", "lazy", "slow host")
-    },
 }
 
 
@@ -98,7 +94,8 @@ def test_the_time_is_the_devices_on_every_stream(seen, name):
 
 
 def test_a_host_that_is_slower_than_the_device_is_flagged(seen):
-    assert "host-bound" in seen["slow host"]["flags"] and "host-bound" not in seen["waits"]["flags"]
+    assert "host-bound" in seen["slow host"]["flags"]
+    assert "host-bound" not in seen["waits"]["flags"]
 
 
 def test_the_device_is_the_one_that_gets_the_work(seen):
@@ -123,23 +120,21 @@ def test_the_dtype_picks_the_peak(seen):
         assert seen[name]["share_of_peak"] == approx(tflops / tflops_per_fma / fmas, rel=0.01)
         assert "above peak" not in seen[name]["flags"]
     assert seen["fp4"]["share_of_peak"] is None
-    assert "above peak" in seen["fp32"]["flags"] and "above peak" in seen["sparse int8"]["flags"]
+    assert "above peak" in seen["fp32"]["flags"]
+    assert "above peak" in seen["sparse int8"]["flags"]
 
 
 def test_a_rate_beyond_the_device_fails_and_a_warm_cache_is_named(seen):
-    assert "beyond every unit of NVIDIA H100" in seen["beyond"] and "flop=" in seen["beyond"]
+    assert "beyond every unit of NVIDIA H100" in seen["beyond"]
+    assert "flop=" in seen["beyond"]
     assert "bytes=" in seen["beyond L1"]
     assert "cold_l2" in seen["warm"]["_text"]
-    assert "above peak" in seen["not warm"]["flags"] and "cold_l2" not in seen["not warm"]["_text"]
+    assert "above peak" in seen["not warm"]["flags"]
+    assert "cold_l2" not in seen["not warm"]["_text"]
 
 
-def test_compare(seen):
+def test_compare_gives_the_speedup_on_the_device(seen):
     assert seen["compare"] == approx(LONG / SHORT, rel=0.01)
-
-
-def test_only_a_function_that_gets_another_time_starts_a_new_series(seen):
-    methods = {name.removeprefix("method of "): value for name, value in seen.items() if "method" in name}
-    assert methods == {"default": 1, "side": 2, "waits": 2, "lazy": 2, "slow host": 2}
 
 
 def test_an_older_driver_refuses_work_that_escaped(tmp_path):
@@ -167,12 +162,13 @@ def test_a_host_that_takes_time_is_not_taken_for_a_side_stream(tmp_path):
 
 def test_without_the_extra_a_process_with_a_gpu_is_not_timed_as_the_cpu(tmp_path):
     start = "[(d := driver.instance()).cuInit(0), d.active.add(0)]"
-    stage = MockMachine(tmp_path, H100, missing=(*LIGHT, "cuda.bindings"))
+    machine = MockMachine(tmp_path, H100, missing=(*LIGHT, "cuda.bindings"))
     code = f"from tests.mock_driver.mock import driver; {start}; import warpmeter as w"
-    outcome = stage.python(
+    outcome = machine.python(
         "-c", f"{code}; print(w.bench(list, device='cpu', verify=lambda: True)); w.bench(list)"
     )
-    assert "on cpu" in outcome.output and 'pip install ".[timer13]"' in outcome.output
+    assert "on cpu" in outcome.output
+    assert 'pip install ".[timer13]"' in outcome.output
 
 
 def test_a_gpu_that_we_have_never_heard_of_has_a_time_and_a_limit(tmp_path):
@@ -195,8 +191,8 @@ BENCHMARKS = """
 
 def test_a_run_on_the_second_gpu_with_only_the_light_extra(tmp_path):
     (tmp_path / "bench_a.py").write_text(textwrap.dedent(BENCHMARKS))
-    stage = MockMachine(tmp_path, CAPPED_T4, H100, opaque=SECONDS, missing=LIGHT)
-    outcome = stage.run("bench_a.py", "--device=1", "--require-gpu").ends_with(1)
+    machine = MockMachine(tmp_path, CAPPED_T4, H100, opaque=SECONDS, missing=LIGHT)
+    outcome = machine.run("bench_a.py", "--device=1", "--require-gpu").ends_with(1)
     results = {result.name: result for result in outcome.run.results}
     assert {name: r.device for name, r in results.items() if r.status == "ok"} == {
         "host": "gpu1",
@@ -204,9 +200,11 @@ def test_a_run_on_the_second_gpu_with_only_the_light_extra(tmp_path):
         "warm": "gpu1",
         "cpu": "cpu",
     }
-    assert results["side"].call_seconds[1] == approx(LONG, rel=0.01) and results["side"].method == 2
+    assert results["side"].call_seconds[1] == approx(LONG, rel=0.01)
+    assert results["side"].method == 2
     assert "beyond every unit" in results["beyond"].reason
-    assert "cold_l2=True" in outcome.output and "cold_l2=True" in outcome.report
+    assert "cold_l2=True" in outcome.output
+    assert "cold_l2=True" in outcome.report
     assert "The host takes longer than the GPU for gpu1/bench_a.py/host" in " ".join(outcome.output.split())
 
 
@@ -219,10 +217,10 @@ def test_a_slower_kernel_and_a_slower_host_both_regress_against_the_base(tmp_pat
     """
     commit(tmp_path / "project", {"bench_a.py": source.format("tiny", 0)})
     write(tmp_path / "project", {"bench_a.py": source.format("short", 0.02)})
-    stage = MockMachine(
+    machine = MockMachine(
         tmp_path, H100, opaque=SECONDS, missing=LIGHT, environment={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     )
-    stage.python(
+    machine.python(
         "-m", "warpmeter", "compare", "project", "--base=HEAD", "--require-gpu", "--out=."
     ).ends_with(1)
     rows = {row["id"].split("/")[2]: row for row in json.loads((tmp_path / "compare.json").read_text())}
@@ -231,4 +229,5 @@ def test_a_slower_kernel_and_a_slower_host_both_regress_against_the_base(tmp_pat
         "regressed",
         "unchanged",
     ]
-    assert rows["kernel"]["change"] == approx(SHORT / TINY - 1, rel=0.01) and "host" in rows["host"]["note"]
+    assert rows["kernel"]["change"] == approx(SHORT / TINY - 1, rel=0.01)
+    assert "host" in rows["host"]["note"]

@@ -215,7 +215,7 @@ def _table_row(timing: Timing, finding: Finding) -> dict[str, object]:
         "share_of_peak": timing.share_of_peak,
         "device": timing.device,
         "flags": ", ".join(timing.flags),
-        "change": change_in_words(finding),
+        "change": str(change_in_words(finding)),  # and not an enum's member
     }
     return {name: value for name, value in cells.items() if value is not None}
 

@@ -7,7 +7,7 @@ import pytest
 
 import warpmeter
 from tests.gpu.commands import run_module
-from tools.peers.gpu import rows
+from tools.peers.gpu import cross_checks
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.machine import usable_driver
@@ -105,8 +105,8 @@ def test_a_captured_graph_of_torch(torch):
 
 def test_do_bench_agrees_on_a_kernel_of_1_ms(torch):
     pytest.importorskip("triton")
-    (row,) = (row for row in rows() if "do_bench" in row.name)
-    assert row.verdict(row.measure(6)) == "holds"
+    (check,) = (check for check in cross_checks() if "do_bench" in check.name)
+    assert check.verdict(check.measure(6)) == "holds"
 
 
 @pytest.mark.parametrize(

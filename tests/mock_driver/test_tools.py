@@ -26,7 +26,7 @@ def test_the_gpus_rows_beside_reference_tools_recover_the_synthetic_speeds(tmp_p
     for dtype, lanes in (("fp32", 128), ("fp64", 64)):
         for frontend in ("cupy", "numba"):
             synthetic = 1e3 * H100.gflops(dtype) / H100.held_mhz, 2 * lanes * H100.sms
-            assert rows.pop((f"GPU FMA {dtype}, {frontend}", "the limit")) == approx(synthetic, 0.002)
+            assert rows.pop((f"GPU FMA {dtype}, {frontend}", "theoretical peak")) == approx(synthetic, 0.002)
     assert [tool for _, tool in rows] == [
         "cupy's sum",
         "cudaMemset",

@@ -1,1 +1,1 @@
-"""Measuring warpmeter beside its peers, in turns in one run: `python -m tools.peers`."""
+"""Measuring warpmeter beside reference tools, in turn in one run: `python -m tools.peers`."""

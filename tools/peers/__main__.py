@@ -1,50 +1,76 @@
-"""Run each row, and print a Markdown table. The exit status is 1 if a row misses its target."""
+"""Run each cross-check, and print a Markdown table. The exit status is 1 if one misses its target."""
 
-from importlib import import_module
 from typing import Annotated
 
 import psutil
 import typer
 
-from tools.peers.pairing import Missing, Row
+from tools.peers import cpu, gpu
+from tools.peers.pairing import CrossCheck, ToolMissing
+from warpmeter.reports.format import printable
+from warpmeter.reports.render.tables import markdown_table
 from warpmeter.workload import Unsupported
 
-SOURCES = ("cpu", "gpu")  # the modules here that have a `rows() -> Iterator[Row]`
-COLUMNS = ("row", "peer", "ours", "theirs", "unit", "ratio", "95% interval", "target", "verdict")
+COLUMNS = ("row", "reference tool", "ours", "theirs", "unit", "ratio", "95% interval", "target", "verdict")
+LOADED_CORES = 0.3  # beside that much other work the two sides suffer unequally: a ratio can be out by half
 
 
-def cells(row: Row, count: int) -> list[str]:
+def measure_row(check: CrossCheck, count: int) -> dict[str, str]:
+    """Take `count` pairs, and give the row's cells by column. A row that cannot be measured lacks some."""
+    cells = {"row": check.name, "target": check.target}
     try:
-        pairs = row.measure(count)
-    except (Missing, Unsupported) as reason:
-        return [row.name, *[""] * 6, row.target, f"not measured: {reason}"]
-    (low, ratio, high), medians = pairs.ratio, [f"{value:.4g}" for value in pairs.medians]
-    ratios = f"{ratio:.3f}", f"{low:.3f} to {high:.3f}"
-    return [row.name, pairs.peer, *medians, pairs.unit, *ratios, row.target, row.verdict(pairs)]
+        pairs = check.measure(count)
+    except (ToolMissing, Unsupported) as reason:
+        return cells | {"verdict": f"not measured: {reason}"}
+    ours, theirs = pairs.medians
+    low, ratio, high = pairs.ratio
+    return cells | {
+        "reference tool": pairs.tool,
+        "ours": f"{ours:.4g}",
+        "theirs": f"{theirs:.4g}",
+        "unit": pairs.unit,
+        "ratio": f"{ratio:.3f}",
+        "95% interval": f"{low:.3f} to {high:.3f}",
+        "verdict": check.verdict(pairs),
+    }
+
+
+def _machine_is_loaded() -> bool:
+    busy_cores = psutil.cpu_percent(interval=0.2) / 100 * (psutil.cpu_count() or 1)
+    return busy_cores > LOADED_CORES
+
+
+def _print_row(cells: dict[str, str]) -> None:
+    """Print one row of the table at once, since the whole takes minutes."""
+    *_, line = markdown_table(COLUMNS, [[cells.get(column, "") for column in COLUMNS]], escape=printable)
+    print(line, flush=True)
 
 
 def main(
     words: Annotated[list[str] | None, typer.Argument(help="Only rows whose name has one of these.")] = None,
     pairs: Annotated[int, typer.Option(min=6, max=100, help="Pairs of measurements in a row.")] = 11,
-    names: Annotated[bool, typer.Option("--list", help="Name the rows, and measure nothing.")] = False,
+    only_names: Annotated[bool, typer.Option("--list", help="Name the rows, and measure nothing.")] = False,
 ) -> None:
-    """Measure warpmeter and each installed peer in turns, and print ours over theirs."""
-    rows = [row for source in SOURCES for row in import_module(f"tools.peers.{source}").rows()]
-    rows = [row for row in rows if not words or any(word.lower() in row.name.lower() for word in words)]
-    if not rows:
+    """Measure warpmeter and each installed reference tool in turn, and print ours over theirs."""
+    checks = [*cpu.cross_checks(), *gpu.cross_checks()]
+    if words:
+        checks = [check for check in checks if any(word.lower() in check.name.lower() for word in words)]
+    if not checks:
         raise typer.BadParameter("no row has such a name; --list shows them")
-    if names:
-        print("\n".join(row.name for row in rows))
+    if only_names:
+        print("\n".join(check.name for check in checks))
         return
-    print(f"| {' | '.join(COLUMNS)} |\n{'| --- ' * len(COLUMNS)}|")
-    verdicts = []
-    for row in rows:
-        # Beside other work the sides suffer unequally, and a ratio can be out by half.
-        loaded = " (machine loaded)" if psutil.cpu_percent(0.2) * (psutil.cpu_count() or 1) > 30 else ""
-        line = cells(row, pairs)
-        print(f"| {' | '.join(line)}{loaded} |", flush=True)
-        verdicts.append(line[-1])
-    raise typer.Exit("misses" in verdicts)
+    print("\n".join(markdown_table(COLUMNS, rows=[], escape=printable)))
+    status = 0
+    for check in checks:
+        is_loaded = _machine_is_loaded()
+        cells = measure_row(check, pairs)
+        if cells["verdict"] == "misses":
+            status = 1
+        if is_loaded:
+            cells["verdict"] += " (machine loaded)"
+        _print_row(cells)
+    raise typer.Exit(status)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The GPU's rows: our timer beside three others, the FMA peak beside its limit, and DRAM's rivals."""
+"""The GPU's cross-checks: our timers beside three others, the FMA peak, and other streams through DRAM."""
 
 import json
 import statistics
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import warpmeter
 from tools.peers import same_kernel, streams
-from tools.peers.pairing import Missing, Pairs, Row, in_turns, our_side
+from tools.peers.pairing import CrossCheck, ToolMissing, ValuePairs, sampled, take_pairs
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.machine import find_gpus
@@ -23,23 +23,30 @@ from warpmeter.kernels._support.gpu import FILL
 from warpmeter.kernels.bandwidth import gpu as bandwidth
 from warpmeter.kernels.bandwidth.reading import dram_buffers
 from warpmeter.kernels.fma import gpu as fma
-from warpmeter.measure.sampler import fastest
-from warpmeter.measure.timers import open_timer
+from warpmeter.measure.sampler import Sampler, fastest
 from warpmeter.reports.specs.catalog import find_architecture
-from warpmeter.workload import FRONTENDS, Frontend, GpuWorkload, repeat
+from warpmeter.workload import FRONTENDS, Frontend, GpuWorkload, Workload, repeat
+
+LAUNCHES = 7  # whose median is one value of a timer
 
 
-def _gpu() -> Gpu:
+def _first_gpu() -> Gpu:
+    """Find the first GPU, and make its context current."""
     try:
         gpu = find_gpus()[0]
     except NoGpu as reason:
-        raise Missing(f"no GPU: {reason}") from None
+        raise ToolMissing(f"no GPU: {reason}") from None
     driver.activate()
     return gpu
 
 
+def _our_ms(sampler: Sampler) -> float:
+    """The launch's time by the suite's timer."""
+    return 1e3 * statistics.median(sampler.take(same_kernel.ITERATIONS).seconds for _ in range(LAUNCHES))
+
+
 def _nvbench_ms() -> float:
-    """nvbench keeps global state and ends its context, so each of its turns is a process."""
+    """The launch's time by nvbench, in a new process: it keeps global state, and ends its context."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "nvbench.json")
         command = [sys.executable, "-m", same_kernel.__name__, "--devices", "0", "--json", str(file)]
@@ -49,88 +56,102 @@ def _nvbench_ms() -> float:
     return 1e3 * float(mean["data"][0]["value"])
 
 
-def _timers(peer: str, count: int) -> Pairs:
-    gpu = _gpu()
-    if peer == "nvbench" and not find_spec("cuda.bench"):
-        raise Missing("nvbench is not installed: pip install cuda-bench")
+def _timer_beside_nvbench(count: int) -> ValuePairs:
+    gpu = _first_gpu()
+    if not find_spec("cuda.bench"):
+        raise ToolMissing("nvbench is not installed: pip install cuda-bench")
+    _, workload = same_kernel.workload(gpu)
+    with Sampler(workload, gpu) as sampler:
+        return ValuePairs("nvbench", "ms", take_pairs(partial(_our_ms, sampler), _nvbench_ms, count))
+
+
+def _timer_beside_cupyx(count: int) -> ValuePairs:
+    gpu = _first_gpu()
     from cupyx.profiler import benchmark
 
     _, workload = same_kernel.workload(gpu)
 
     def cupyx_ms() -> float:
-        timed = benchmark(workload.enqueue, (same_kernel.ITERATIONS,), n_repeat=7, n_warmup=2)
+        timed = benchmark(workload.enqueue, (same_kernel.ITERATIONS,), n_repeat=LAUNCHES, n_warmup=2)
         return 1e3 * float(statistics.median(timed.gpu_times[0]))
 
-    with open_timer(workload, gpu) as timer:
-
-        def ours() -> float:
-            return 1e3 * statistics.median(timer(same_kernel.ITERATIONS).seconds for _ in range(7))
-
-        return Pairs(peer, "ms", in_turns(ours, _nvbench_ms if peer == "nvbench" else cupyx_ms, count))
+    with Sampler(workload, gpu) as sampler:
+        return ValuePairs("cupyx.profiler", "ms", take_pairs(partial(_our_ms, sampler), cupyx_ms, count))
 
 
-def _do_bench(count: int) -> Pairs:
+def _bench_beside_triton(count: int) -> ValuePairs:
     """`warpmeter.bench` and Triton's timer on one cupy kernel of 1 ms. Both empty L2 before each call."""
-    gpu = _gpu()
+    gpu = _first_gpu()
     if not (find_spec("torch") and find_spec("triton")):
-        raise Missing("torch and Triton are not installed: pip install torch triton")
+        raise ToolMissing("torch and Triton are not installed: pip install torch triton")
     do_bench = import_module("triton.testing").do_bench
     _, workload = same_kernel.workload(gpu)
-    with open_timer(workload, gpu) as timer:
-        whole_s = statistics.median(timer(same_kernel.ITERATIONS).seconds for _ in range(7))
-    kernel = partial(workload.enqueue, max(round(same_kernel.ITERATIONS * 1e-3 / whole_s), 1))
+    with Sampler(workload, gpu) as sampler:
+        iterations_in_1_ms = max(round(same_kernel.ITERATIONS / _our_ms(sampler)), 1)
+    kernel = partial(workload.enqueue, iterations_in_1_ms)
 
-    def ours() -> float:
+    def our_ms() -> float:
         return 1e3 * warpmeter.bench(kernel, cold_l2=True, device="gpu").seconds
 
-    return Pairs(
-        "do_bench", "ms", in_turns(ours, lambda: float(do_bench(kernel, return_mode="median")), count)
-    )
+    def triton_ms() -> float:
+        return float(do_bench(kernel, return_mode="median"))
+
+    return ValuePairs("do_bench", "ms", take_pairs(our_ms, triton_ms, count))
 
 
-def _fma(frontend: str, dtype: str, count: int) -> Pairs:
-    gpu = _gpu()
+def _fma_beside_peak(frontend: str, dtype: str, count: int) -> ValuePairs:
+    gpu = _first_gpu()
     architecture = find_architecture(gpu.cc, gpu.name)
     if architecture is None:
-        raise Missing(f"compute capability {gpu.cc} has no known limit")
-    limit = 2 * architecture.rates[dtype] * gpu.sms
-    with our_side(fma.peak(Frontend(frontend, gpu), dtype), gpu, per_cycle=True) as ours:
-        return Pairs("the limit", "FLOP a cycle", [(ours(), limit) for _ in range(count)])
+        raise ToolMissing(f"compute capability {gpu.cc} has no known peak")
+    peak = 2 * architecture.rates[dtype] * gpu.sms
+    with sampled(fma.peak(Frontend(frontend, gpu), dtype), gpu, per_cycle=True) as ours:
+        return ValuePairs("theoretical peak", "FLOP a cycle", take_pairs(ours, lambda: peak, count))
 
 
-def _dram(op: str, count: int) -> Pairs:
-    """Ours beside whichever rival is fastest here, over buffers like ours."""
-    frontend = Frontend("cupy", _gpu())
-    buffers = dram_buffers(load(frontend, FILL)[0], frontend.gpu, 3)[0]
+def _fastest_reference_stream(frontend: Frontend, op: str) -> Workload:
+    """The fastest of the installed tools' streams through DRAM, over buffers like ours."""
+    (fill,) = load(frontend, FILL)
+    buffers = dram_buffers(fill, frontend.gpu, 3)[0]
     size_bytes = bandwidth.ARRAYS.get(op, 1) * buffers[0].size_bytes
-    rivals = [
+    workloads = [
         GpuWorkload(
             unit="GB/s",
             work_per_iteration=size_bytes,
             enqueue=repeat(call),
             verify=call,
-            evidence={"name": name},
+            evidence={"tool": tool},
         )
-        for name, call in streams.rivals(op, *buffers).items()
+        for tool, call in streams.by_tool(op, *buffers).items()
     ]
-    if not rivals:
-        raise Missing("no rival that DRAM bounds is installed: pip install torch")
-    for rival in rivals:
-        rival.verify()  # which compiles it
-    best, tuned = fastest(rivals, frontend.gpu), bandwidth.TUNED * (op in bandwidth.EVICT_FIRST)
-    with (
-        our_side(bandwidth.dram(frontend, op, bandwidth.PROVEN + tuned), frontend.gpu) as ours,
-        our_side(best, frontend.gpu) as theirs,
-    ):
-        return Pairs(best.evidence["name"], "GB/s", in_turns(ours, theirs, count))
+    if not workloads:
+        raise ToolMissing("no reference tool that DRAM bounds is installed: pip install torch")
+    for workload in workloads:
+        workload.verify()  # which compiles it
+    return fastest(workloads, frontend.gpu)
 
 
-def rows() -> Iterator[Row]:
-    for peer in ("nvbench", "cupyx.profiler"):
-        yield Row(f"GPU time of one kernel, {peer}", partial(_timers, peer), 0.99, 1.01)
-    yield Row("GPU time of a 1 ms kernel, do_bench", _do_bench, 0.98, 1.02)
+def _dram_beside_fastest(op: str, count: int) -> ValuePairs:
+    frontend = Frontend("cupy", _first_gpu())
+    reference = _fastest_reference_stream(frontend, op)
+    configurations = bandwidth.PROVEN
+    if op in bandwidth.EVICT_FIRST:
+        configurations = bandwidth.PROVEN + bandwidth.TUNED
+    candidates = bandwidth.dram(frontend, op, configurations)
+    with sampled(candidates, frontend.gpu) as ours, sampled([reference], frontend.gpu) as theirs:
+        return ValuePairs(reference.evidence["tool"], "GB/s", take_pairs(ours, theirs, count))
+
+
+def cross_checks() -> Iterator[CrossCheck]:
+    """Every cross-check of the first GPU. Listing them needs no GPU."""
+    name = "GPU time of one kernel"
+    yield CrossCheck(f"{name}, nvbench", _timer_beside_nvbench, min_ratio=0.99, max_ratio=1.01)
+    yield CrossCheck(f"{name}, cupyx.profiler", _timer_beside_cupyx, min_ratio=0.99, max_ratio=1.01)
+    name = "GPU time of a 1 ms kernel"
+    yield CrossCheck(f"{name}, do_bench", _bench_beside_triton, min_ratio=0.98, max_ratio=1.02)
     for dtype in ("fp32", "fp64"):
         for frontend in FRONTENDS:
-            yield Row(f"GPU FMA {dtype}, {frontend}", partial(_fma, frontend, dtype), 0.99)
+            measure = partial(_fma_beside_peak, frontend, dtype)
+            yield CrossCheck(f"GPU FMA {dtype}, {frontend}", measure, min_ratio=0.99)
     for op in ("read", *bandwidth.ARRAYS):
-        yield Row(f"GPU DRAM {op}", partial(_dram, op), 1.0)
+        yield CrossCheck(f"GPU DRAM {op}", partial(_dram_beside_fastest, op), min_ratio=1)

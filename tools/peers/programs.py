@@ -1,4 +1,4 @@
-"""Running the CPU's peers, and reading what they print."""
+"""Running the CPU's reference tools, and reading what they print."""
 
 import os
 import re
@@ -15,15 +15,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tools.peers.pairing import Missing
+from tools.peers.pairing import ToolMissing
 from warpmeter.hardware import host
 from warpmeter.hardware.devices import Cpu
 from warpmeter.workload import MIB
 
-# The peers get huge pages as well, and lmbench is spared its search for a timing interval.
+# The tools get huge pages as well, and lmbench is spared its search for a timing interval.
 _SETTINGS = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", "ENOUGH": "5000", "TIMING_O": "0", "LOOP_O": "0"}
 _PACKAGES = {"likwid-bench": "likwid", "perf": "linux-perf"}
-_LIKWID_START_S, _LIKWID_ASLEEP_S = 0.04, 0.85
+_LIKWID_START_S = 0.04  # from starting one likwid-bench to starting the next
+_LIKWID_ASLEEP_S = 0.85  # from its start until it is suspended, within its sleep
 _GEMM = """
 import sys, time, numpy as np
 a = np.random.default_rng(0).random((int(sys.argv[2]),) * 2, sys.argv[1])
@@ -35,18 +36,18 @@ print(2 * len(a) ** 3 / (time.perf_counter() - began) / 1e9)
 
 
 def find(program: str) -> str:
-    """The path of a peer. Debian keeps lmbench's programs off the PATH."""
+    """The path of a reference tool. Debian keeps lmbench's programs off the PATH."""
     folders = [os.environ.get("PATH", ""), *map(str, Path("/usr/lib/lmbench/bin").glob("*"))]
     if path := shutil.which(program, path=os.pathsep.join(folders)):
         return path
     package = _PACKAGES.get(program, "lmbench (in Debian's non-free, Ubuntu's multiverse)")
-    raise Missing(f"{program} is not installed: apt install {package}")
+    raise ToolMissing(f"{program} is not installed: apt install {package}")
 
 
 @contextmanager
 def started(*command: str, **settings: str) -> Iterator["subprocess.Popen[str]"]:
-    """A peer that is running, with all its output on one pipe. It does not outlive the block."""
-    # OPENBLAS_CORETYPE, which some images set, would hold that peer to narrower vectors.
+    """Start a tool, with all its output on one pipe. It does not outlive the block."""
+    # OPENBLAS_CORETYPE, which some images set, would hold OpenBLAS to narrower vectors.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
     environment = inherited | _SETTINGS | settings
     with subprocess.Popen(
@@ -58,14 +59,17 @@ def started(*command: str, **settings: str) -> Iterator["subprocess.Popen[str]"]
             process.kill()
 
 
-def figure(pattern: str, output: str, peer: str) -> float:
+def figure(pattern: str, output: str, tool: str) -> float:
+    """The number in the pattern's first group, in a tool's output."""
     if found := re.search(pattern, output, re.MULTILINE):
         return float(found[1])
-    raise Missing(f"{peer} gave no figure; it ended with: {output.strip().rpartition(os.linesep)[2]}")
+    last_line = output.strip().rpartition(os.linesep)[2]
+    raise ToolMissing(f"{tool} gave no figure; it ended with: {last_line}")
 
 
 @cache
 def likwid_kernels() -> list[str]:
+    """The names of likwid-bench's kernels."""
     with started(find("likwid-bench"), "-a") as process:
         return re.findall(r"^(\w+) - ", process.communicate()[0], re.MULTILINE)
 
@@ -84,9 +88,37 @@ def _true_tick_hz() -> float:
     return max(rates)
 
 
+def _start_suspended(commands: Sequence[Sequence[str]], stack: ExitStack) -> list["subprocess.Popen[str]"]:
+    """Start each likwid-bench shortly after the last, and suspend it while it sleeps."""
+    processes: list[subprocess.Popen[str]] = []
+    scheduler = sched.scheduler()
+
+    def start(command: Sequence[str]) -> None:
+        process = stack.enter_context(started(*command))
+        processes.append(process)
+        scheduler.enter(_LIKWID_ASLEEP_S, priority=0, action=process.send_signal, argument=(signal.SIGSTOP,))
+
+    for index, command in enumerate(commands):
+        scheduler.enter(index * _LIKWID_START_S, priority=1, action=start, argument=(command,))
+    scheduler.run()
+    return processes
+
+
+def _was_asleep(process: "subprocess.Popen[str]") -> bool:
+    """Whether a likwid-bench was suspended in time. One that has started its threads measured the others."""
+    return process.poll() is None and psutil.Process(process.pid).num_threads() == 1
+
+
+def _likwid_rate(kernel: str, output: str, tick_hz: float) -> float:
+    """The GFLOP/s or GB/s in likwid-bench's output, corrected to the true rate of its timer."""
+    name = "MFlops" if kernel.startswith("peakflops") else "MByte"
+    rate = figure(rf"^{name}/s:\s+(\S+)", output, f"likwid-bench {kernel}") / 1e3
+    return rate * tick_hz / _likwid_tick_hz(output)
+
+
 @contextmanager
 def likwid(kernels: Sequence[str], size_bytes: int, threads: int, passes: int) -> Iterator[Iterator[float]]:
-    """The GFLOP/s or GB/s of each kernel, each run at the moment that it is asked for.
+    """Give the GFLOP/s or GB/s of each kernel, each run at the moment that it is asked for.
 
     likwid-bench sleeps for a second, to find its timer's rate, before it allocates anything. So that this
     is waited for only once, all are started at the outset, suspended in that sleep, and let go one at a time.
@@ -95,37 +127,25 @@ def likwid(kernels: Sequence[str], size_bytes: int, threads: int, passes: int) -
     tick_hz = _true_tick_hz()
     siblings = (psutil.cpu_count() or 1) // (psutil.cpu_count(logical=False) or 1)
     options = "-W", f"N:{size_bytes // 1000}kB:{threads}:1:{siblings}", "-i", str(passes)
-
-    def results() -> Iterator[float]:
-        for kernel, process, asleep in zip(kernels, waiting, caught_asleep, strict=True):
-            if not asleep:
-                process = stack.enter_context(started(find("likwid-bench"), "-t", kernel, *options))
-            process.send_signal(signal.SIGCONT)
-            name = "MFlops" if kernel.startswith("peakflops") else "MByte"
-            output = process.communicate()[0]
-            rate = figure(rf"^{name}/s:\s+(\S+)", output, f"likwid-bench {kernel}") / 1e3
-            yield rate * tick_hz / _likwid_tick_hz(output)
-
+    commands = [(find("likwid-bench"), "-t", kernel, *options) for kernel in kernels]
     with ExitStack() as stack:
-        waiting: list[subprocess.Popen[str]] = []
-        plan = sched.scheduler()
+        processes = _start_suspended(commands, stack)
+        asleep = [process for process in processes if _was_asleep(process)]
 
-        def start(kernel: str) -> None:
-            waiting.append(stack.enter_context(started(find("likwid-bench"), "-t", kernel, *options)))
-            plan.enter(_LIKWID_ASLEEP_S, 0, waiting[-1].send_signal, (signal.SIGSTOP,))
+        def rates() -> Iterator[float]:
+            for kernel, command, process in zip(kernels, commands, processes, strict=True):
+                if process not in asleep:
+                    process = stack.enter_context(started(*command))
+                process.send_signal(signal.SIGCONT)
+                yield _likwid_rate(kernel, process.communicate()[0], tick_hz)
 
-        for index, kernel in enumerate(kernels):
-            plan.enter(index * _LIKWID_START_S, 1, start, (kernel,))
-        plan.run()
-        # One that got as far as starting its threads has measured the others, and is run afresh.
-        caught_asleep = [p.poll() is None and psutil.Process(p.pid).num_threads() == 1 for p in waiting]
-        yield results()
+        yield rates()
 
 
 def gemm_gflops(cpu: Cpu, dtype: str, threads: int) -> float:
-    """One product of square matrices, by the OpenBLAS inside NumPy."""
+    """The rate of one product of square matrices, by the OpenBLAS inside NumPy."""
     if "openblas" not in np.show_config("dicts")["Build Dependencies"]["blas"]["name"]:
-        raise Missing("this NumPy has no OpenBLAS: pip install --force-reinstall numpy")
+        raise ToolMissing("this NumPy has no OpenBLAS: pip install --force-reinstall numpy")
     side = 256 * round(6 * threads ** (1 / 3))
     command = sys.executable, "-c", _GEMM, dtype.replace("fp", "float"), str(side)
     with started(*command, OPENBLAS_NUM_THREADS=str(threads)) as process:
@@ -134,10 +154,11 @@ def gemm_gflops(cpu: Cpu, dtype: str, threads: int) -> float:
 
 
 def lmbench_ns(cpu: Cpu, size_bytes: int) -> float:
-    """lat_mem_rd climbs from 512 bytes, and is ended once it has measured this size."""
+    """The latency by lat_mem_rd, which climbs from 512 bytes and is ended once it has measured this size."""
     command = find("lat_mem_rd"), "-t", "-N", "1", str(max(size_bytes // MIB, 1)), "64"
     with host.pinned(cpu.cores[0]), started(*command) as process:
-        size, line = f"{size_bytes / MIB:.5f}", ""
+        size = f"{size_bytes / MIB:.5f}"
+        line = ""
         for line in process.stdout or ():
             if line.startswith(size):
                 break
@@ -145,16 +166,20 @@ def lmbench_ns(cpu: Cpu, size_bytes: int) -> float:
 
 
 def lmbench_mhz() -> float:
+    """The clock by lmbench."""
     for _ in range(5):  # it gives up when its own trials disagree
         with started(find("mhz")) as process:
-            if "too busy" not in (output := process.communicate()[0]):
-                break
+            output = process.communicate()[0]
+        if "too busy" not in output:
+            break
     return figure(r"^(\d+) MHz", output, "mhz")
 
 
 def perf_mhz(output: str) -> float:
-    """From `perf stat -x,`, which gives a line for each kind of core: cycles, unit, event, ns counted."""
+    """The clock by `perf stat -x,`. It prints cycles, unit, event and ns counted for each kind of core."""
     counts = re.findall(r"^(\d+),[^,]*,[^,]*cycles[^,]*,(\d+),", output, re.MULTILINE)
     if not counts:
-        raise Missing("perf may not count cycles here: it needs a PMU, and perf_event_paranoid of 2 or less")
+        raise ToolMissing(
+            "perf may not count cycles here: it needs a PMU, and perf_event_paranoid of 2 or less"
+        )
     return 1e3 * sum(int(cycles) for cycles, _ in counts) / sum(int(ns) for _, ns in counts)

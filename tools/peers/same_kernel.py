@@ -16,11 +16,13 @@ ITERATIONS = 1000  # about 4 ms where an SM holds 2,048 threads and has 128 lane
 
 
 def workload(gpu: Gpu) -> tuple[Chains, GpuWorkload]:
+    """The fp32 peak kernel on a full grid."""
     (program,) = load(Frontend("cupy", gpu), fma.PEAK["fp32"][0])
     return fma.throughput(program, program.full_grid())
 
 
 def under_nvbench(state: Any) -> None:
+    """Be nvbench's benchmark: launch the kernel on its stream."""
     driver.activate()
     run, _ = workload(find_gpus()[0])
     stream = state.get_stream().addressof()

@@ -8,12 +8,34 @@ from typing import Any
 from warpmeter.hardware import driver
 from warpmeter.hardware.driver import Buffer
 
-SCALE, SCALE_BITS = 0.5, 0x3F000000
-Rivals = dict[str, Callable[[], Any]]
+SCALE = 0.5
+SCALE_BITS = 0x3F000000  # the same as an fp32
+CallsByTool = dict[str, Callable[[], Any]]
 
 
-def of_torch(op: str, out: Any, x: Any, y: Any) -> Rivals:
+def _of_cuda(op: str, out: Buffer, x: Buffer) -> CallsByTool:
+    """The driver's or cupy's stream. cupy's `fill` and elementwise kernels are not bound by DRAM."""
+    import cupy
+
+    if op == "read":
+        return {"cupy's sum": cupy.asarray(x).sum}
+    if op == "write":
+        return {"cudaMemset": lambda: driver.call("cuMemsetD32Async", out.address, SCALE_BITS, out.count, 0)}
+    if op == "copy":
+        return {
+            "cudaMemcpy": lambda: driver.call("cuMemcpyDtoDAsync", out.address, x.address, x.size_bytes, 0)
+        }
+    return {}
+
+
+def _of_torch(op: str, *buffers: Buffer) -> CallsByTool:
+    """The streams of torch and Triton, as far as they are installed."""
+    if not find_spec("torch"):
+        return {}
     torch = import_module("torch")
+    if not torch.cuda.is_available():
+        return {}
+    out, x, y = (torch.as_tensor(buffer, device="cuda") for buffer in buffers)
     calls = {
         "read": x.sum,
         "write": lambda: out.fill_(SCALE),
@@ -26,20 +48,6 @@ def of_torch(op: str, out: Any, x: Any, y: Any) -> Rivals:
     return {"torch": calls[op], "Triton": lambda: launch(op, out, x, y, SCALE)}
 
 
-def rivals(op: str, out: Buffer, x: Buffer, y: Buffer) -> Rivals:
-    """cupy's `fill` and elementwise kernels are not bound by DRAM, so they would flatter us."""
-    import cupy
-
-    found: dict[str, Rivals] = {
-        "read": {"cupy's sum": cupy.asarray(x).sum},
-        "write": {
-            "cudaMemset": lambda: driver.call("cuMemsetD32Async", out.address, SCALE_BITS, out.count, 0)
-        },
-        "copy": {
-            "cudaMemcpy": lambda: driver.call("cuMemcpyDtoDAsync", out.address, x.address, x.size_bytes, 0)
-        },
-        "triad": {},
-    }
-    if not (find_spec("torch") and (torch := import_module("torch")).cuda.is_available()):
-        return found[op]
-    return found[op] | of_torch(op, *(torch.as_tensor(buffer, device="cuda") for buffer in (out, x, y)))
+def by_tool(op: str, out: Buffer, x: Buffer, y: Buffer) -> CallsByTool:
+    """Each installed tool's call that does `op` on these buffers."""
+    return _of_cuda(op, out, x) | _of_torch(op, out, x, y)

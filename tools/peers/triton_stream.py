@@ -24,5 +24,5 @@ def stream(
 
 
 def launch(op: str, out: Any, x: Any, y: Any, scale: float) -> None:
-    """The arrays' size is a power of two."""
+    """Launch one stream over torch's tensors, whose size is a power of two."""
     stream[(x.numel() // BLOCK,)](out, x, y, scale, op, BLOCK, num_warps=8)

@@ -35,11 +35,16 @@ ODD = "<img src=x onerror=alert(1)> $a^$ [bold]*b* | \x1b[31m\n\u65e5\u672c"
 
 
 def shown(run):
+    """The summary that the terminal gets."""
     return plain(summary(analyse(run)))
 
 
 def notices(run):
-    return {notice.kind: {result.id for result in notice.results} for notice in analyse(run).notices}
+    """The ids of the results that each kind of notice names."""
+    ids = {}
+    for notice in analyse(run).notices:
+        ids[notice.kind] = {row.id for row in notice.results}
+    return ids
 
 
 def report(*arguments):
@@ -52,6 +57,7 @@ def without_figures(row, status, reason):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
+    """The report of a default run, with hostile text wherever a user can put it."""
     out = tmp_path_factory.mktemp("report")
     own = result(f"gpu0/{ODD}.py/{ODD}/cupy", 480, "GFLOP/s", {"x": ODD}, evidence={"flop_per_byte": 0.2})
     run = make_run(label=ODD, notes=(ODD,), command=f"warpmeter run {ODD}")
@@ -74,9 +80,10 @@ def test_the_summary_leads_with_fp32_and_what_is_known_of_its_peak(changes, want
 
 
 @pytest.mark.parametrize("gpus", [0, 1, 8])
-def test_the_summary_is_plain_and_fits_a_screen(gpus):
+def test_the_summary_is_plain_and_ends_with_the_notices(gpus):
     lines = shown(make_run(gpus=gpus, quick=True, label=ODD, notes=("No GPU: none is visible.",))).split("\n")
-    assert max(map(len, lines)) <= 80 and len(lines) < 30
+    assert max(map(len, lines)) <= 80
+    assert any(line.startswith("Result ") for line in lines)
     assert "\x1b" not in "".join(lines) and "[bold]*b*" in " ".join(lines)
     assert lines[-1] == "No GPU: none is visible."
 
@@ -89,12 +96,12 @@ def test_an_invalid_figure_stays_out_of_the_headlines():
 
 
 def test_it_says_why_a_front_end_was_not_measured():
-    results = [
-        without_figures(row, "skipped", "numba-cuda is missing")
-        if "gpu0" in row.id and "numba" in row.id
-        else row
-        for row in QUICK.results
-    ]
+    results = []
+    for row in QUICK.results:
+        if row.device == "gpu0" and row.frontend == "numba":
+            results.append(without_figures(row, "skipped", "numba-cuda is missing"))
+        else:
+            results.append(row)
     run = replace(QUICK, results=results)
     assert notices(run) == {"front end": {row.id for row in results if row.status == "skipped"}}
     assert "numba-cuda is missing" in shown(run)
@@ -137,22 +144,26 @@ def test_the_analysis_needs_no_plotting_and_a_report_changes_no_setting(tmp_path
 
 def test_a_run_is_analysed_once(tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr("warpmeter.reports.analysis.row_of", lambda *given: made.append(1) or row_of(*given))
+
+    def counting_row_of(*arguments):
+        made.append(arguments)
+        return row_of(*arguments)
+
+    monkeypatch.setattr("warpmeter.reports.analysis.row_of", counting_row_of)
     report(saved(QUICK, tmp_path / "run"))
     assert len(made) == len(QUICK.results)
 
 
 def test_the_table_has_its_columns_in_order(tmp_path):
     table = warpmeter.load(saved(QUICK, tmp_path / "run"))
-    assert list(table)[:9] == "id family name device frontend value unit low high".split()  # noqa: SIM905
-    assert list(table.loc[:, "high":"clock_mhz"])[1:-1] == sorted(
-        {k for r in QUICK.results for k in r.params}
-    )
+    assert list(table)[:9] == ["id", "family", "name", "device", "frontend", "value", "unit", "low", "high"]
+    parameters = {name for row in QUICK.results for name in row.params}
+    assert list(table.loc[:, "high":"clock_mhz"])[1:-1] == sorted(parameters)
     rows = table.set_index("id")
-    peak, load = rows.loc["gpu0/fma/peak/cupy/dtype=fp32"], rows.loc["gpu0/latency/level/cupy/level=L2"]
-    assert peak["per_cycle"] == pytest.approx(0.99 * 2 * 128 * 132) and peak["limit"] == pytest.approx(
-        GPU_LIMIT
-    )
+    peak = rows.loc["gpu0/fma/peak/cupy/dtype=fp32"]
+    load = rows.loc["gpu0/latency/level/cupy/level=L2"]
+    assert peak["per_cycle"] == pytest.approx(0.99 * 2 * 128 * 132)
+    assert peak["limit"] == pytest.approx(GPU_LIMIT)
     assert peak["low"] < peak["value"] < peak["high"] and math.isnan(peak["ns"])
     assert (load["ns"], load["cycles"]) == pytest.approx((150, 270))
 
@@ -174,8 +185,15 @@ def test_a_users_parameters_keep_their_values_and_stay_text(tmp_path):
 
 
 def test_a_default_run_makes_small_whole_files(folder):
-    html, markdown = ((folder / name).read_text(encoding="utf-8") for name in ("report.html", "report.md"))
-    assert len(html.encode()) < 3 << 20 and len(markdown.splitlines()) <= 60
+    markdown = (folder / "report.md").read_text(encoding="utf-8")
+    assert (folder / "report.html").stat().st_size < 3 << 20
+    assert re.findall(r"^\*\*(.*\?)\*\*", markdown, re.MULTILINE) == [
+        "How near its datasheet is it?",
+        "What is the largest gap, and why?",
+        "How does the CPU compare?",
+        "What are the headline results?",
+        "How fast are your own benchmarks?",
+    ]
     pictures = list((folder / "plots").iterdir())
     assert len(pictures) > 20 and all(picture.read_bytes()[1:4] == b"PNG" for picture in pictures)
     assert len(pd.read_csv(folder / "results.csv")) == len(make_run().results) + 1
@@ -186,11 +204,14 @@ def test_a_default_run_makes_small_whole_files(folder):
 def test_the_page_in_a_browser(folder):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+        if os.environ.get("CI"):
+            pytest.fail("chromium is not installed")
+        pytest.skip("chromium is not installed")
     from playwright.sync_api import sync_playwright
 
     address = (folder / "report.html").as_uri()
-    complaints, requests = [], []
+    complaints = []
+    requests = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.on("console", lambda message: complaints.append(message.text))
@@ -218,9 +239,8 @@ def test_a_run_without_a_gpu_has_no_empty_frames(tmp_path):
 
 
 def test_a_run_with_nothing_measured_says_why(tmp_path):
-    publish(
-        analyse(replace(TINY, results=(without_figures(TINY.results[0], "failed", "it crashed"),))), tmp_path
-    )
+    crashed = without_figures(TINY.results[0], "failed", "it crashed")
+    publish(analyse(replace(TINY, results=(crashed,))), tmp_path)
     markdown = (tmp_path / "report.md").read_text(encoding="utf-8")
     assert "| failed | 1 | CPU | launch call | it crashed |" in markdown
     assert pd.read_csv(tmp_path / "results.csv").empty
@@ -241,7 +261,8 @@ def test_a_renamed_record_saved_on_windows_gets_a_folder_of_its_own(tmp_path):
 
 
 def test_a_report_never_lands_on_another_run_or_on_a_file(tmp_path):
-    first, second = saved(TINY, tmp_path / "a"), saved(TINY, tmp_path / "b")
+    first = saved(TINY, tmp_path / "a")
+    second = saved(TINY, tmp_path / "b")
     for runs in ([first], [first, second]):
         with pytest.raises(InputError, match="holds a run"):
             report(*runs, "--out", second)

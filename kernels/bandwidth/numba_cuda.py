@@ -34,7 +34,9 @@ def read_tiles(width: int, policy: str, loads: int, steps: int) -> Function:
         limit: float,
         timestamps: Pointer,
     ) -> None:
-        partial, step, tile = zeros, int64(cuda.blockDim.x * pitch), uint32(cuda.blockIdx.x)
+        partial = zeros
+        step = int64(cuda.blockDim.x * pitch)
+        tile = uint32(cuda.blockIdx.x)
         timestamp(timestamps, BEGIN)
         while tile < tiles:
             values = load(data, int64(tile & wrap) * loads * step + cuda.threadIdx.x * pitch, step)
@@ -58,7 +60,8 @@ def stream(op: str, loads: int, policy: str) -> Function:
     store = storer(policy)
 
     def kernel(out: Pointer, x: Pointer, y: Pointer, scale: float, tiles: int, timestamps: Pointer) -> None:
-        step, tile = 4 * cuda.blockDim.x, uint32(cuda.blockIdx.x)
+        step = 4 * cuda.blockDim.x
+        tile = uint32(cuda.blockIdx.x)
         timestamp(timestamps, BEGIN)
         while tile < tiles:
             first = tile * loads * step + 4 * cuda.threadIdx.x
@@ -78,7 +81,8 @@ def read_shared(width: int, loads: int) -> Function:
 
     def kernel(sums: Pointer, pitch: int, iterations: int, timestamps: Pointer) -> None:
         lane = cuda.threadIdx.x & 31
-        address, total = uint32(shared_pool() + 4 * pitch * lane), uint32(0)
+        address = uint32(shared_pool() + 4 * pitch * lane)
+        total = uint32(0)
         for i in range(width):
             store_shared(address + 4 * i, (lane * width + i + 1) * 0x9E3779B1)
         timestamp(timestamps, BEGIN)

@@ -97,7 +97,8 @@ def select_sum(steps: int) -> Function:
         conditions: Pointer,
         masks: Pointer,
     ) -> None:
-        x, bits = starts[thread_index() % TABLE], conditions[thread_index()]
+        x = starts[thread_index() % TABLE]
+        bits = conditions[thread_index()]
         timestamp(timestamps, BEGIN)
         while iterations > 0:
             iterations = count_down(iterations)
@@ -145,7 +146,8 @@ def arms(form: str, steps: int) -> Function:
         timestamps: Pointer,
         conditions: Pointer,
     ) -> None:
-        x, bits = start(starts, thread_index()), conditions[thread_index()]
+        x = start(starts, thread_index())
+        bits = conditions[thread_index()]
         timestamp(timestamps, BEGIN)
         while iterations > 0:
             iterations = count_down(iterations)
@@ -175,7 +177,8 @@ def loops(count: int, steps: int) -> Function:
         place = thread_index()
         while rounds > 0:
             rounds = count_down(rounds)
-            iterations, place = counts[place & (TABLE - 1)], uint32(place + 32)
+            iterations = counts[place & (TABLE - 1)]
+            place = uint32(place + 32)
             while iterations > 0:
                 iterations = count_down(iterations)
                 x = advance(x, a)

@@ -33,7 +33,8 @@ def steady(count: int, steps: int) -> Function:
     def kernel(
         out: Pointer, starts: Pointer, a: float, tickets: int, timestamps: Pointer, iterations: int
     ) -> None:
-        x, taken = start(starts, thread_index()), shared_pool()
+        x = start(starts, thread_index())
+        taken = shared_pool()
         store_shared(taken, 0)
         timestamp(timestamps, BEGIN)
         block_barrier()

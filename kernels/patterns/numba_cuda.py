@@ -46,7 +46,8 @@ def to_mask(name: str) -> Function:
 
     def kernel(mask: Pointer, x: Pointer, timestamps: Pointer) -> None:
         timestamp(timestamps, BEGIN)
-        values, packed = load(x, 4 * thread_index(), 0), uint32(0)
+        values = load(x, 4 * thread_index(), 0)
+        packed = uint32(0)
         for i in range(4):
             packed = uint32(packed | uint32(apply(values[i]) > float32(0)) << 8 * i)
         mask[thread_index()] = packed

@@ -103,7 +103,7 @@ def under_load(frontend: Frontend, loading_sms: int) -> GpuWorkload:
         check()
 
     def counters() -> Counters:
-        """Those of the chase's block alone."""
+        """Read the cycles and the clock of the chase's block alone."""
         chase = timestamps.read(2)
         return elapsed(begin=chase[:1], end=chase[1:])
 

@@ -37,7 +37,7 @@ def _result_type(gemm: Gemm) -> int:
 
 
 def _gemm_ex(gemm: Gemm, a: Buffer, b: Buffer, c: Buffer, n: int) -> Callable[[], None]:
-    """A `Binder` for `cublasGemmEx`, once it has its first argument."""
+    """Make a call that multiplies the matrices with `cublasGemmEx`. Given `gemm`, this is a `Binder`."""
     import cupy
     from cupy_backends.cuda.libs import cublas as library
 

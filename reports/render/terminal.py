@@ -23,7 +23,7 @@ def text(value: object, style: str = "") -> Text:
 
 
 def table_of(frame: "pd.DataFrame") -> Parts:
-    """A blank line, and then the table."""
+    """Turn a data frame into a table for the terminal, with a blank line above it."""
     return ["", terminal_table(list(frame.columns), frame.to_numpy().tolist())]
 
 

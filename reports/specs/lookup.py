@@ -45,7 +45,7 @@ def cards_meant(text: str) -> list[Datasheet]:
 
 
 def datasheets_meant(text: str) -> list[Datasheet]:
-    """As `cards_meant`, but nothing if the text picks only some of the cards that share a driver's name.
+    """Find the datasheets that `text` means, or none if it picks only some that share a driver's name.
 
     It is for a caller that goes by a device's name, which cannot prove that a card is an "RTX 4060 Ti 16GB".
     """

@@ -69,6 +69,6 @@ def peak_at_clock(result: Result, spec: GpuSpec | None, theory: Peak | None = No
 
 
 def share_of_peak_in_words(share: Estimate, bound: str) -> str:
-    """As `80% of the DRAM peak`."""
+    """Write a share of a peak, as `80% of the DRAM peak`."""
     name = "DRAM" if bound == "dram" else bound.replace("_", " ")
     return f"{percent(share)} of the {name} peak"

@@ -109,7 +109,7 @@ def test_cores_that_scale_get_no_remark_and_those_that_differ_are_named():
     shared = scaled(
         replace(run, cpu=replace(CPU, virtual=True)), 0.55, lambda r: r.params.get("threads") == 2
     )
-    assert "2 virtual CPUs scale like 1.1" in cores_in_words(analyse(shared).rows)[0]
+    assert "2 virtual CPUs are only 1.10 times as fast as one" in cores_in_words(analyse(shared).rows)[0]
     slow = result("cpu/fma/efficiency_core/numba", 48, "GFLOP/s", {"dtype": "fp32"})
     hybrid = replace(shared, cpu=replace(CPU, efficiency_cores=(1,)), results=(*shared.results, slow))
     (said,) = cores_in_words(analyse(hybrid).rows)

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from tests.kernels.cpu_benchmarks import BENCHMARKS, HERE, candidates_of, cases_of, sweeps_of
-from tests.support.synthetic import CPU, ON_GPU, make_run, numbers, result, scaled
+from tests.support.stored_runs import ON_GPU
+from tests.support.suite import CPU
+from tests.support.synthetic import make_run, numbers, result, scaled
 from warpmeter.hardware import cpu as topology
 from warpmeter.hardware import host
 from warpmeter.measure.cpu_team import balanced

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tests.support.gate_runs import PEAK, SUITE, Project, ours
-from tests.support.synthetic import ON_GPU, make_run, numbers, settled, with_todays_tensors
+from tests.support.stored_runs import ON_GPU
+from tests.support.synthetic import make_run, numbers, settled, with_todays_tensors
 from warpmeter.kernels.tensor.dtypes import TYPES
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.differences import difference

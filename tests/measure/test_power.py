@@ -9,7 +9,8 @@ import pytest
 
 import warpmeter
 from tests.support.cards import H100
-from tests.support.synthetic import REFERENCE, make_run, metered, numbers, result, saved, sustained
+from tests.support.stored_runs import REFERENCE
+from tests.support.synthetic import make_run, metered, numbers, result, saved, sustained
 from warpmeter.measure import power, watch
 from warpmeter.measure.sampler import HEADLINE, measure
 from warpmeter.measure.timers import Sample, TimedWorkload

@@ -9,7 +9,7 @@ import pytest
 
 import warpmeter
 from tests.support.gate_runs import warpmeter as command
-from tests.support.synthetic import ON_CPU, ON_GPU
+from tests.support.stored_runs import ON_CPU, ON_GPU
 from warpmeter.record import format1, read_run, write_run
 from warpmeter.record.model import FORMAT, Result
 from warpmeter.reports.gate.history import read_history

@@ -11,12 +11,8 @@ from functools import cache
 from itertools import permutations
 
 from tests.support.cards import declared
-from tests.support.stored_runs import ON_CPU as ON_CPU
-from tests.support.stored_runs import ON_GPU as ON_GPU
-from tests.support.stored_runs import REFERENCE as REFERENCE
 from tests.support.suite import CPU, GPU, KIB, MIB, device_kind, listed_rows, matching_rows
 from tests.support.synthetic_values import CPU_MHZ, CPU_RECIPES, GPU_MHZ, GPU_PEAK, GPU_RECIPES
-from tests.support.synthetic_values import GPU_LIMIT as GPU_LIMIT
 from warpmeter.record import RATES, Result, Run, write_run
 
 FINE_DETAIL = ("instructions", "sync", "hierarchy")  # left out of `make_run`, since their plots take time

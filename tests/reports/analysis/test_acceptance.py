@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.synthetic import REFERENCE, gpu_of, make_run, saved, scaled, with_links
+from tests.support.stored_runs import REFERENCE
+from tests.support.synthetic import gpu_of, make_run, saved, scaled, with_links
 from warpmeter.cli import app
 from warpmeter.errors import InputError
 from warpmeter.reports.analysis.verdict import parse_expectation, refuse_ambiguous

@@ -16,7 +16,8 @@ from tests.reports.analysis.nodes import (
     verdict_of,
 )
 from tests.support.cards import H100, card, row, run_of
-from tests.support.synthetic import ON_GPU, sustained
+from tests.support.stored_runs import ON_GPU
+from tests.support.synthetic import sustained
 from warpmeter.hardware.devices import Board
 from warpmeter.kernels.memory.gpu import testable_bytes as bytes_to_test
 from warpmeter.record import Bound

@@ -15,7 +15,8 @@ import pytest
 from typer.testing import CliRunner
 
 import warpmeter
-from tests.support.synthetic import GPU_LIMIT, gpu_of, make_run, numbers, result, saved, scaled
+from tests.support.synthetic import gpu_of, make_run, numbers, result, saved, scaled
+from tests.support.synthetic_values import GPU_LIMIT
 from warpmeter.cli import app
 from warpmeter.errors import InputError
 from warpmeter.record import read_run

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.synthetic import CPU, gpu_of, jittered, make_run, result, saved, scaled
+from tests.support.suite import CPU
+from tests.support.synthetic import gpu_of, jittered, make_run, result, saved, scaled
 from warpmeter.cli import app
 from warpmeter.errors import InputError
 from warpmeter.reports.analysis import analyse, fleet

@@ -1,1 +1,1 @@
-pytest_plugins = ["warpmeter.runner.plugin"]
+pytest_plugins = ["warpmeter.runner.plugin", "warpmeter.runner.replay"]

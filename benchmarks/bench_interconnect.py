@@ -29,6 +29,11 @@ def unordered_pairs(node: Node) -> list[str]:
     return _pair_names(combinations(node, 2))
 
 
+def sender(pair: str, ways: int) -> str | None:
+    """The GPU that a pair's result belongs to."""
+    return None if pair == "none" else pair.partition("-")[0]
+
+
 @mark.sweep(ways=[2])
 @mark.bound("host_links")
 def bench_host(measure: Measure, frontend: Frontend, ways: int) -> None:
@@ -44,6 +49,7 @@ def bench_host_all(measure: Measure, frontend: Frontend, node: Node, direction: 
 
 
 @mark.sweep(pair=ordered_pairs, ways=[1])
+@mark.device.with_args(sender)
 @mark.bound("peer_link")
 def bench_peer(measure: Measure, frontend: Frontend, node: Node, pair: str, ways: int) -> None:
     """Copies from one GPU to another, by the first one's copy engines."""
@@ -51,6 +57,7 @@ def bench_peer(measure: Measure, frontend: Frontend, node: Node, pair: str, ways
 
 
 @mark.sweep(pair=unordered_pairs, ways=[2])
+@mark.device.with_args(sender)
 @mark.bound("peer_link")
 def bench_exchange(measure: Measure, frontend: Frontend, node: Node, pair: str, ways: int) -> None:
     """Copies between two GPUs, both ways at once. The rate is their sum."""

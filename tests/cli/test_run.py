@@ -12,9 +12,11 @@ import pytest
 
 import warpmeter
 from tests.support.children import python
-from warpmeter.cli import choices, main
+from warpmeter.cli import main
 from warpmeter.hardware.machine import git_commit
 from warpmeter.record import Commit, read_run
+from warpmeter.runner.choices import families
+from warpmeter.runner.session import claim_folder
 
 ROOT = Path(__file__).parents[2]
 OWN = """
@@ -143,7 +145,7 @@ def test_a_mistake_gets_one_line_and_status_2(arguments, cause, tmp_path, monkey
 def test_runs_started_together_never_collide(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     now = datetime.now(UTC)
-    assert len({choices.claim_folder(None, now) for _ in range(20)}) == 20
+    assert len({claim_folder(None, now) for _ in range(20)}) == 20
 
 
 def test_help_imports_nothing_heavy():
@@ -155,7 +157,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_family_that_meets_the_power_cap_runs_last():
-    assert choices.families(["tensor,vector,transfer,fma"]) == ("fma", "transfer", "vector", "tensor")
+    assert families(["tensor,vector,transfer,fma"]) == ("fma", "transfer", "vector", "tensor")
 
 
 def test_the_instrument_works_without_pytest():
@@ -164,9 +166,8 @@ def test_the_instrument_works_without_pytest():
         sys.modules["pytest"] = sys.modules["_pytest"] = None
         from warpmeter.hardware import cpu
         from warpmeter.hardware import machine
-        from warpmeter.measure import measurement
+        from warpmeter.measure import sampler
         from warpmeter.hardware import probe
-        from warpmeter.measure import sampling
         from warpmeter.kernels.launch.cpu import call
         from warpmeter.record import Result
 
@@ -176,7 +177,7 @@ def test_the_instrument_works_without_pytest():
             pass
         found = cpu.describe_cpu()
         named = Result(family="launch", name="call", device="cpu", frontend="numba")
-        assert measurement.measure(named, [call(found)], found, sampling.SWEEP).value > 0
+        assert sampler.measure(named, [call(found)], found, sampler.SWEEP).value > 0
     """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from warpmeter.hardware import driver
-from warpmeter.runner import plugin, selection
+from warpmeter.runner import replay, selection
 from warpmeter.runner.precompile import builds
 
 
@@ -17,11 +17,10 @@ def verify(item, declared, candidates, device, mode):
     return replace(declared, samples_s=(1.0,))
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_configure(config):
-    config.stash[plugin.INSTRUMENT].mode = "full"
+def pytest_configure():
+    replay.MODE = "full"
     selection.measure_as_marked = verify
-    plugin.Replay.into = lambda *_: None
+    replay.Replay.into = lambda *_: None
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,7 +1,6 @@
 """Headline benchmarks of the CPU, sampled in rounds over the run."""
 
 import random
-from dataclasses import replace
 
 from tests.support.children import python
 from warpmeter.measure.rounds import IN_ROUNDS, SAMPLES_PER_ROUND, Rounds
@@ -40,15 +39,10 @@ def test_the_interval_covers_noise_that_a_rounds_samples_share():
 
 def test_rounds_are_taken_in_turn_and_spread_to_the_end():
     ended = []
-
-    def journal(event, result):
-        if event == "ended":
-            ended.append(result)
-
-    schedule = Schedule(journal, None)
+    schedule = Schedule(on_start=lambda _: None, on_result=ended.append)
     for rounds in (begin("a"), begin("b")):
         rounds.take()
-        schedule.waiting[rounds] = 0
+        schedule.add(rounds, taken_s=0)
     schedule.advance(0.5)
     assert [result.name for result in ended] == ["a", "b"] * (ROUNDS // 2 - 1)
     schedule.advance(0.99)
@@ -62,8 +56,8 @@ def test_a_wrong_output_in_the_last_round_takes_the_result_with_it():
     sums = iter([1, 2])
     ended = []
     rounds = begin("a", check=lambda: expect("the sum", next(sums), 1))
-    schedule = Schedule(lambda _, result: ended.append(result), lambda r, _: replace(r, status="failed"))
-    schedule.waiting[rounds] = 0
+    schedule = Schedule(on_start=lambda _: None, on_result=ended.append)
+    schedule.add(rounds, taken_s=0)
     schedule.advance(1)
     assert ended[-1].status == "failed"
     assert not schedule.waiting

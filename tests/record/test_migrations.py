@@ -8,13 +8,12 @@ import pandas as pd
 import pytest
 
 import warpmeter
+from tests.support.collect_suite import ALL_FAMILIES, collect
 from tests.support.gate_runs import warpmeter as command
 from tests.support.stored_runs import ON_CPU, ON_GPU
 from warpmeter.record import format1, read_run, write_run
 from warpmeter.record.model import FORMAT, Result
 from warpmeter.reports.gate.history import read_history
-from warpmeter.runner.job import Job
-from warpmeter.runner.supervisor import supervise
 
 STORED = Path(__file__).parent / "format1"
 
@@ -51,12 +50,7 @@ def test_the_migration_gives_what_the_suite_declares(cc):
     old = {(result.family, result.name) for result in (*ON_GPU.results, *ON_CPU.results)} | {
         ("sustain", "peak")
     }
-    planned = []
-    job = Job(
-        ["-pwarpmeter.runner.plugin", "--collect-only", str(STORED.parents[2] / "benchmarks")], mode="full"
-    )
-    job = replace(job, gpu=gpu, cpu=None if gpu else ON_CPU.cpu)
-    supervise([job], lambda event, result: event == "planned" and planned.append(result))
+    planned = collect(ALL_FAMILIES, mode="full", gpu=gpu, cpu=None if gpu else ON_CPU.cpu)
     assert len(planned) > 150
     for result in (r for r in planned if (r.family, r.name) in old and not r.experimental):
         names = ("family", "name", "device", "frontend", "params", "version", "headline")

@@ -14,18 +14,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 
+from tests.runner.helpers import GOOD, on_posix, survivors
 from tests.support.children import ROOT, child_environment, python
 from tests.support.needs import needs
-from warpmeter.cli.session import Tally
 from warpmeter.record import Result, read_run
 from warpmeter.runner.naming import MAX_TEXT, stable_text
+from warpmeter.runner.protocol import Ended
+from warpmeter.runner.session import Tally
 
-GOOD = "def bench_a(measure): measure(list)\n"
 STORED = ROOT / "tests/record/format1"
-on_posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and resource limits")
 
 
 def run(folder, files, *arguments, out="out", **options):
@@ -228,19 +227,6 @@ def bench_a(measure):
 """
 
 
-def survivors(folder):
-    def alive(pid):
-        try:
-            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    deadline, pids = time.monotonic() + 20, list(map(int, (folder / "pids").read_text().split()))
-    while any(map(alive, pids)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return list(filter(alive, pids))
-
-
 @on_posix
 @pytest.mark.parametrize("ending", ["measure(list)", "os._exit(3)"])
 def test_no_child_outlives_the_run(tmp_path, ending):
@@ -262,7 +248,7 @@ def test_no_child_outlives_a_run_that_is_killed(tmp_path):
 
 
 @on_posix
-@pytest.mark.parametrize("limit_bytes", [300, 2500])  # the run's first file; the worker's journal
+@pytest.mark.parametrize("limit_bytes", [300, 2500])  # the run's first file; its last
 def test_a_full_disk_gets_one_line_and_the_folder_can_be_used_again(tmp_path, limit_bytes):
     import resource
 
@@ -287,8 +273,9 @@ def test_numba_cuda_gets_the_alias_that_numpy_dropped_whatever_the_cache_holds(t
 def test_a_failure_stands_when_the_next_gpus_worker_repeats_the_benchmark():
     tally = Tally(None)
     for status in ("ok", "failed", "ok"):
-        tally("ended", Result(family="bench_a.py", name="a", device="cpu", frontend="python", status=status))
-    assert [result.status for result in tally.results.values()] == ["failed"]
+        result = Result(family="bench_a.py", name="a", device="cpu", frontend="python", status=status)
+        tally.hear(Ended(result))
+    assert [result.status for result in tally.results] == ["failed"]
 
 
 CHOSEN = """

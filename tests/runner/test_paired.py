@@ -10,13 +10,11 @@ import time
 
 import pytest
 
-from tests.runner.test_own import on_posix, survivors
+from tests.runner.helpers import GOOD, on_posix, survivors
 from tests.support.children import ROOT, child_environment, python
 from tests.support.gate_runs import warpmeter
 from tests.support.repository import commit, git, write
-from warpmeter.paired.trees import copy_working_tree
-
-GOOD = "def bench_a(measure): measure(list)\n"
+from warpmeter.runner.checkouts import copy_working_tree
 
 
 def snapshot(folder):
@@ -31,8 +29,8 @@ def project(tmp_path, monkeypatch):
     """In this process, and with one pair of workers: enough for all but a ratio."""
     (folder := tmp_path / "my project").mkdir()
     monkeypatch.chdir(folder)
-    monkeypatch.setattr("warpmeter.paired.session.PAIRS_WHATEVER_THE_BUDGET", 1)
-    monkeypatch.setattr("warpmeter.paired.session.SAMPLING_S", (0, 0))
+    monkeypatch.setattr("warpmeter.runner.paired.PAIRS_WHATEVER_THE_BUDGET", 1)
+    monkeypatch.setattr("warpmeter.runner.paired.MAX_SAMPLING_S", 0)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     for name in {*os.environ} - {*child_environment()}:
         monkeypatch.delenv(name)
@@ -69,7 +67,10 @@ def test_a_regression_in_a_src_layout_fails_and_the_repository_is_untouched(tmp_
     assert work["head_seconds"] > 2 * work["base_seconds"] >= 0.002 and work["pairs"] >= 5
     assert json.loads((tmp_path / "out/compare.json").read_text()) == rows
     said = (tmp_path / "out/compare.md").read_text()
-    assert f"{base[:7]} with uncommitted changes against its base {base[:7]}" in said and "x slower |" in said
+    assert (
+        f"{base[:7]} with uncommitted changes is compared with its base {base[:7]}" in said
+        and "x slower |" in said
+    )
 
 
 FINDER = """
@@ -295,7 +296,7 @@ def test_what_cannot_be_compared_gets_status_2_and_replaces_the_last_verdict(pro
 def test_a_hang_is_a_failure(project, monkeypatch):
     commit(project, {"b/bench_a.py": GOOD})
     write(project, {"b/bench_a.py": "import time\ndef bench_a(measure): time.sleep(99)"})
-    monkeypatch.setattr("warpmeter.paired.side.timeout_s", lambda: 8)
+    monkeypatch.setenv("WARPMETER_TIMEOUT", "8")
     done = compare()
     assert done.status == 1 and "hung" in done.out
 

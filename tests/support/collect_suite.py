@@ -3,24 +3,26 @@
 import json
 from dataclasses import fields, is_dataclass, replace
 from itertools import groupby
-from pathlib import Path
 
 from tests.support.suite import CPU, GPU, LISTING
-from warpmeter.runner.job import Job
+from warpmeter.runner.choices import MEMORY, SUSTAIN, families
+from warpmeter.runner.job import suite_job
+from warpmeter.runner.protocol import Collected
 from warpmeter.runner.supervisor import supervise
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+ALL_FAMILIES = sorted([*families(), MEMORY, SUSTAIN])
 
 
-def _collect(path, **devices):
-    """Return the rows that a default run of this file or folder plans on these devices."""
+def collect(chosen, **fields):
+    """Return the rows that a job of these families plans. `fields` are the job's, such as its devices."""
     planned = []
 
-    def keep_planned(event, result):
-        if event == "planned":
-            planned.append(result)
+    def keep_planned(message):
+        if isinstance(message, Collected):
+            planned.extend(message.benchmarks)
 
-    supervise([Job(["-pwarpmeter.runner.plugin", "--collect-only", str(path)], **devices)], keep_planned)
+    job = suite_job(chosen)
+    supervise([replace(job, arguments=[*job.arguments, "--collect-only"], **fields)], keep_planned)
     return planned
 
 
@@ -31,8 +33,8 @@ def collected_rows():
     of a GPU without tensor cores.
     """
     peer = replace(GPU, device="gpu1", uuid="GPU-1")
-    on_node = _collect(BENCHMARKS, cpu=CPU, gpu=GPU, peers=(peer,))
-    fp32_load = _collect(BENCHMARKS / "bench_sustain.py", gpu=replace(GPU, cc="6.1"))
+    on_node = collect(ALL_FAMILIES, cpu=CPU, gpu=GPU, peers=(peer,))
+    fp32_load = collect([SUSTAIN], gpu=replace(GPU, cc="6.1"))
     return [row for row in on_node if (row.family, row.name) != ("sustain", "load")] + fp32_load
 
 

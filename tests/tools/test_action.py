@@ -22,6 +22,8 @@ from tests.support.gate_runs import DRAM, ours, warpmeter
 from tests.support.needs import needs
 from tests.support.repository import commit, git
 from tools.action import __main__ as action
+from warpmeter.runner.protocol import Collected, Ended
+from warpmeter.runner.survey import survey as real_survey
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text())
 WORKFLOWS = ROOT / ".github/workflows"
@@ -217,23 +219,25 @@ def test_the_install_step_picks_the_extra(monkeypatch, paths, driver, extras):
 def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypatch):
     slow, meanwhile = {}, []
 
-    def measure(jobs, keep, *_):
+    def measure(jobs, hear, hung, only):
         while meanwhile:
             meanwhile.pop()()
-        for result in ours(next(runner.numbers), slow, ids=[DRAM]).results:
-            if jobs[0].only in (None, [result.key]):
-                keep("planned", result)
-                keep("ended", result)
+        (result,) = ours(next(runner.numbers), slow, ids=[DRAM]).results
+        if only is None or result.id in [suspect.id for suspect in only]:
+            hear(Collected([result]))
+            hear(Ended(result))
+
+    def survey(options):
+        plan = real_survey(replace(options, device=["cpu"], require_gpu=False))
+        return replace(plan, run=replace(plan.run, gpus=(H100,), devices=("gpu0",)), options=options)
 
     def job(**given):
         status, summary = runner.job(**given)
         return status, summary.partition("\n")[0], len(runner.entries())
 
     monkeypatch.setattr("tools.action.job.warpmeter", lambda *words: warpmeter(*words).status)
-    monkeypatch.setattr(
-        "warpmeter.cli.run._survey", lambda run, *_, **__: (replace(run, gpus=(H100,), devices=("gpu0",)), {})
-    )
-    monkeypatch.setattr("warpmeter.cli.session.supervise", measure)
+    monkeypatch.setattr("warpmeter.runner.survey.survey", survey)
+    monkeypatch.setattr("warpmeter.runner.session.supervise", measure)
     monkeypatch.setattr("warpmeter.hardware.machine.others_at_work", lambda *_: {})
     monkeypatch.setattr("signal.signal", lambda *_: None)
     passed = "**Passed: 1 benchmark is unchanged.**"

@@ -61,11 +61,11 @@ def _run_or_cause(path: Path) -> Run | str:
 
 
 def _judge(paths: list[Path], out: Path, expect: str, nodes: int | None, waive: list[str]) -> bool:
-    from warpmeter.cli import choices
     from warpmeter.reports.analysis import acceptance, verdict
     from warpmeter.reports.publish import publish_cluster
     from warpmeter.reports.render.terminal import show
     from warpmeter.reports.views.summary import summary_of_several
+    from warpmeter.runner import choices
 
     verdict.check_waivers(waive, [*choices.families([]), choices.SUSTAIN])
     runs = list(map(_run_or_cause, paths))

@@ -123,7 +123,7 @@ def sustain(
     candidates: Sequence[Workload],
     device: Cpu | Gpu,
     duration_s: float,
-    ready: Callable[[], None],
+    ready: Callable[[], object],
     keep: Callable[[Result], None],
 ) -> Result:
     """Hold a load for `duration_s` from when `ready` returns.

@@ -1,1 +1,1 @@
-"""Running benchmark files: the pytest plugins, the worker process and its supervisor."""
+"""Running benchmark files: the pytest plugins, the worker, and the sessions of `run` and `compare`."""

@@ -1,13 +1,16 @@
-"""`measure` under plain pytest. Every pytest beside warpmeter loads this, so it imports little."""
+"""The `measure` fixture. Every pytest beside warpmeter loads this, so it imports little."""
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import pytest
 
 import warpmeter
 
+# What measures a test, where another of our plugins has stashed it. It takes the fixture's request first.
+MEASURE = pytest.StashKey[Callable[..., object]]()
 PROPERTY = "warpmeter"
 VERSION_MARK = "version(number): the definition's version, to raise when results stop being comparable"
 
@@ -19,27 +22,26 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_pycollect_makeitem(name: str, obj: object) -> None:
     """Collect `bench_x(measure)` as `warpmeter run` does, and leave other helpers of such a name alone."""
-    if (
-        name.startswith("bench_")
-        and inspect.isfunction(obj)
-        and "measure" in inspect.signature(obj).parameters
-    ):
+    if not (name.startswith("bench_") and inspect.isfunction(obj)):
+        return
+    if "measure" in inspect.signature(obj).parameters:
         vars(obj).setdefault("__test__", True)
 
 
-def time_in(test: pytest.Item) -> Callable[..., "warpmeter.Timing"]:
-    def measure(function: Callable[[], object], **options: Any) -> "warpmeter.Timing":
-        timing = warpmeter.bench(function, **options)
-        test.user_properties.append((PROPERTY, repr(timing)))
-        return timing
-
-    return measure
+def _bench(request: pytest.FixtureRequest, function: Callable[[], object], **options: Any) -> object:
+    """Time a function under plain pytest, and keep the timing for pytest's summary."""
+    timing = warpmeter.bench(function, **options)
+    request.node.user_properties.append((PROPERTY, repr(timing)))
+    return timing
 
 
 @pytest.fixture
-def measure(request: pytest.FixtureRequest) -> Callable[..., "warpmeter.Timing"]:
-    """Verify and time a function. It takes the arguments of `warpmeter.bench`."""
-    return time_in(request.node)
+def measure(request: pytest.FixtureRequest) -> Callable[..., Any]:
+    """Verify and time a function, once in a test. It takes the arguments of `warpmeter.bench`.
+
+    In warpmeter's own suite it takes a workload, or several launch configurations to choose from.
+    """
+    return partial(request.node.stash.get(MEASURE, _bench), request)
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:

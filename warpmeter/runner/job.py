@@ -1,23 +1,36 @@
-"""What the supervisor tells a worker."""
+"""What a worker is to measure."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Cpu, Gpu
+from warpmeter.record import Json
 
-POISONED = 75  # a worker's exit status when its context has faulted, and a fresh process should go on
-DISK_FULL = 174  # and when it cannot write its journal
+SUITE = Path(str(resources.files("warpmeter.benchmarks"))).resolve()
 
-# A GPU's benchmark needs all the GPUs; or the host to itself; or only its own GPU.
-PARTS = NODE, ALONE, DEVICE = "node", "alone", "device"
+# The parts of the suite's GPU benchmarks, by what they need.
+NODE = "node"  # all the GPUs
+ALONE = "alone"  # the host to themselves
+DEVICE = "device"  # only their own GPU
+PARTS = (NODE, ALONE, DEVICE)
 
-ARGUMENTS = ("-q", "--tb=short", "-pno:cacheprovider", "-pno:warpmeter", "-pwarpmeter.runner.plugin")
-OWN_ARGUMENTS = (
-    *ARGUMENTS,
+# Our suite must not meet the user's own pytest settings, nor their conftest.py.
+_SUITE_ARGUMENTS = (
+    "-pwarpmeter.runner.suite",
+    "-pwarpmeter.runner.precompile",
+    f"--config-file={os.devnull}",
+    f"--rootdir={SUITE}",
+    f"--confcutdir={SUITE}",
+    "--import-mode=importlib",
+    "--assert=plain",
+    "--override-ini=python_functions=bench_*",
+)
+_OWN_ARGUMENTS = (
     "-pwarpmeter.runner.own",
     "--continue-on-collection-errors",
     "--override-ini=addopts=",
@@ -34,23 +47,30 @@ class Chosen(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Chosen":
-        path, colons, test = text.partition("::")
-        chosen = cls(Path(path), colons + test)
-        if not (
-            (chosen.path.is_dir() and not colons) or (chosen.path.is_file() and chosen.path.suffix == ".py")
-        ):
-            raise InputError(f"{path} is no Python file or folder; give your pytest files")
-        return chosen
+        name, colons, test = text.partition("::")
+        path = Path(name)
+        is_folder = path.is_dir() and not colons
+        is_python_file = path.is_file() and path.suffix == ".py"
+        if not (is_folder or is_python_file):
+            raise InputError(f"{name} is no Python file or folder; give your pytest files")
+        return cls(path, colons + test)
+
+    @property
+    def folder(self) -> Path:
+        """The folder itself, or the one that holds the file."""
+        return self.path if self.path.is_dir() else self.path.parent
 
 
-def own_job(chosen: Sequence[Chosen], keyword: str) -> "Job":
-    paths = [os.path.abspath(each.path) for each in chosen]  # noqa: PTH100  (as pytest does: links stay)
-    wanted = [path + each.test for path, each in zip(paths, chosen, strict=True)]
-    arguments = [*OWN_ARGUMENTS, *[f"-k={keyword}"] * bool(keyword), *dict.fromkeys(paths)]
-    return Job(arguments, own=True, wanted=wanted if any(each.test for each in chosen) else [])
+@dataclass(frozen=True, kw_only=True)
+class ImportRules:
+    """What tells one side's own code from the other copies of the project."""
+
+    redirect: Json  # the arguments of the side's `Redirect`
+    installed: list[str]  # the files of the project's installed copies
+    changed: list[str]  # the files in which the sides differ, relative to a checkout
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
     """The benchmarks in some files, on one device."""
 
@@ -58,16 +78,39 @@ class Job:
     cpu: Cpu | None = None  # if it is to be measured
     gpu: Gpu | None = None  # the first that the worker sees
     peers: tuple[Gpu, ...] = ()  # and the others
-    parts: tuple[str, ...] = PARTS  # the kinds of GPU benchmark to measure
     mode: str = "default"
     shared: list[str] = field(default_factory=list)  # the devices that something else is using
-    only: list[str] | None = None  # the only keys to measure
-    own: bool = False  # the files are the user's
-    wanted: list[str] = field(default_factory=list)  # of those: absolute paths, each with any "::test"
-    all_wanted: bool = True  # whether a "::test" that is not there is a mistake
-    sustain_s: float = 0
-    # The supervisor fills in the rest.
-    journal: str = ""
-    done: list[str] = field(default_factory=list)  # keys to leave out
-    hung: list[str] = field(default_factory=list)  # experimental kernels to skip
-    go: str = ""  # a file whose appearance starts the sustained load on all GPUs at once
+    # For our suite:
+    parts: tuple[str, ...] = PARTS  # the kinds of GPU benchmark to measure
+    sustain_s: float = 0  # hold each benchmark's load for this long
+    # For the user's files:
+    own: bool = False
+    wanted: list[tuple[str, str]] = field(default_factory=list)  # each `Chosen`, with an absolute path
+    may_lack_tests: bool = False  # whether a "::test" that is not there is no mistake
+    paired: bool = False  # the parent asks for each sample, in turn with another worker's
+    import_rules: ImportRules | None = None  # if the worker is to check what it imports
+
+    @property
+    def devices(self) -> list[str]:
+        """The names of the devices that it measures."""
+        names = [gpu.device for gpu in (self.gpu, *self.peers) if gpu]
+        if self.cpu:
+            names.append("cpu")
+        return names
+
+
+def _keyword_arguments(keyword: str) -> list[str]:
+    return [f"-k={keyword}"] if keyword else []
+
+
+def suite_job(families: Iterable[str], keyword: str = "") -> Job:
+    """A job of these families of our suite, with no device yet."""
+    files = [str(SUITE / f"bench_{family}.py") for family in families]
+    return Job(arguments=[*_SUITE_ARGUMENTS, *_keyword_arguments(keyword), *files])
+
+
+def own_job(chosen: Sequence[Chosen], keyword: str = "") -> Job:
+    """A job of the user's benchmarks, with no device yet."""
+    wanted = [(os.path.abspath(path), test) for path, test in chosen]  # noqa: PTH100  (as in pytest, links stay)
+    paths = dict.fromkeys(path for path, _ in wanted)
+    return Job(arguments=[*_OWN_ARGUMENTS, *_keyword_arguments(keyword), *paths], own=True, wanted=wanted)

@@ -55,6 +55,11 @@ def stable_text(value: object) -> str | None:
     return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 11]}...{zlib.crc32(text.encode()):08x}"
 
 
+def class_names(node: pytest.Item | pytest.Collector) -> list[str]:
+    """The names of the classes that hold a test, the outermost first."""
+    return [each.name for each in node.listchain() if isinstance(each, pytest.Class)]
+
+
 def _named(item: pytest.Function, device: str, unnamed: Collection[tuple[str, int]]) -> Result:
     """A benchmark's id, unless another has it too. `unnamed` values have no `ids=` of the user's."""
     classes = (node.name for node in item.listchain() if isinstance(node, pytest.Class))

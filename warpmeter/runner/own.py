@@ -1,26 +1,30 @@
-"""A pytest plugin that runs users' own files: it imports and names them, and `measure` takes a callable."""
+"""A pytest plugin that imports, names and measures a user's own benchmarks in a worker."""
 
 import sys
 from collections.abc import Callable, Generator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pytest
 
 import warpmeter
-from warpmeter.errors import scrub
+from warpmeter.hardware import host
 from warpmeter.kernels._cuda.compilers import restore_row_stack
-from warpmeter.measure.bench import Timing, timing_of
+from warpmeter.measure.bench import Timing, timing_of, warm_up_for_turns
 from warpmeter.measure.function import Options, TimedFunction
 from warpmeter.record import Result
-from warpmeter.runner import reaper
-from warpmeter.runner.naming import name_all
-from warpmeter.runner.plugin import INSTRUMENT, MAX_REASON, RESULT, require_unmeasured
+from warpmeter.runner import selection
+from warpmeter.runner.fixture import MEASURE
+from warpmeter.runner.naming import class_names, name_all
+from warpmeter.runner.plugin import RESULT, as_reason, benchmarks_among, require_unmeasured
+from warpmeter.runner.protocol import Imported, Importing, Ready, Sampled, TakeSample
+from warpmeter.runner.worker import WORKER, Parent, Worker
+from warpmeter.workload import BadTiming
 
-_imported: list[Any] = []  # the modules of the user's benchmarks
-_unloaded: dict[str, Path] = {}  # by the key of the result that says so
+_modules: list[Any] = []  # of the user's benchmarks
+_not_loaded: dict[str, Path] = {}  # what failed or skipped on import, by the key of the result that says so
 _unnamed: set[tuple[str, int]] = set()  # each argument, and the id() of a value, that pytest had to name
 
 
@@ -35,43 +39,68 @@ def pytest_load_initial_conftests() -> None:
         restore_row_stack()
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report(
-    collector: pytest.Collector,
-) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-    """A file or class that fails to load, or that skips itself, gets a result that says so."""
-    if not isinstance(collector, pytest.Module | pytest.Directory | pytest.Class):
-        return (yield)
-    instrument, path = collector.config.stash[INSTRUMENT], collector.path
-    inside = [given for given in map(Path, collector.config.args) if path.is_relative_to(given)]
-    name = path.relative_to(inside[0]).as_posix() if inside and inside[0] != path else path.name
-    classes = (node.name for node in collector.listchain() if isinstance(node, pytest.Class))
+def _short_path(collector: pytest.Collector) -> str:
+    """The collector's path below the folder that the user chose, or else its last part."""
+    path = collector.path
+    for chosen in map(Path, collector.config.args):
+        if path.is_relative_to(chosen):
+            return path.name if path == chosen else path.relative_to(chosen).as_posix()
+    return path.name
+
+
+def _forget_module_of_same_name(path: Path) -> None:
+    """Let pytest import a second file of one name, which it refuses unless both are in packages."""
+    other = sys.modules.get(path.stem)
+    if other and other in _modules and other.__file__ != str(path):
+        del sys.modules[path.stem]
+
+
+def _cause(report: pytest.CollectReport) -> str:
+    """Why a file or class failed to load, or skipped itself."""
+    if isinstance(report.longrepr, tuple):
+        _, _, message = report.longrepr
+        return message.removeprefix("Skipped: ")
+    lines = report.longreprtext.splitlines()
+    errors = [line.removeprefix("E") for line in lines if line.startswith("E  ")]
+    return " ".join(errors) or lines[-1]
+
+
+def _import_problem(collector: pytest.Collector, report: pytest.CollectReport) -> Result:
+    """A result that stands for a folder, file or class that failed to load, or skipped itself."""
+    path = collector.path
+    short_path = _short_path(collector)
     result = Result(
-        family=name,
-        name=".".join([*classes, "import"]),
+        family=short_path,
+        name=".".join([*class_names(collector), "import"]),
         device="cpu",
         frontend="python",
         own=True,
         headline=True,
+        status="skipped" if report.skipped else "failed",
+        reason=as_reason(_cause(report)),
     )
-    # pytest refuses a second file of one name, unless both are in packages.
-    if (other := sys.modules.get(path.stem)) and other in _imported and other.__file__ != str(path):
-        del sys.modules[path.stem]
-    instrument.journal("importing", result)
+    # Where another file has this key already, add folders until it is unique.
+    above = path.parents[short_path.count("/")]
+    while _not_loaded.setdefault(result.key, path) != path:
+        result = replace(result, family=f"{above.name}/{result.family}")
+        above = above.parent
+    return result
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    """Tell the parent of each folder, file or class that is loaded, and how that went."""
+    if not isinstance(collector, pytest.Module | pytest.Directory | pytest.Class):
+        return (yield)
+    parent = collector.config.stash[WORKER].parent
+    _forget_module_of_same_name(collector.path)
+    parent.tell(Importing(_short_path(collector)))
     report = yield
-    instrument.journal("imported", result)
+    parent.tell(Imported(problem=None if report.passed else _import_problem(collector, report)))
     if isinstance(collector, pytest.Module) and report.passed:
-        _imported.append(collector.obj)
-    elif not report.passed and instrument.job and instrument.job.only is None:
-        lines = report.longreprtext.splitlines()
-        cause = " ".join(line[1:] for line in lines if line.startswith("E  ")) or lines[-1]
-        if isinstance(report.longrepr, tuple):
-            cause = report.longrepr[2].removeprefix("Skipped: ")
-        status: Literal["skipped", "failed"] = "skipped" if report.skipped else "failed"
-        above = path.parents[name.count("/")]
-        while _unloaded.setdefault(result.key, path) != path:
-            result, above = replace(result, family=f"{above.name}/{result.family}"), above.parent
-        instrument.journal("ended", replace(result, status=status, reason=scrub(cause)[:MAX_REASON]))
+        _modules.append(collector.obj)
     return report
 
 
@@ -80,46 +109,70 @@ def pytest_make_parametrize_id(val: object, argname: str) -> None:
     _unnamed.add((argname, id(val)))
 
 
-def _is_wanted(item: pytest.Item, wanted: str) -> bool:
-    """Whether it is in that file or folder, and there is the class, function or case after any "::"."""
-    path, _, test = wanted.partition("::")
-    name = item.nodeid.partition("::")[2]
-    return item.path.is_relative_to(path) and (
-        not test or name == test or name.startswith((f"{test}::", f"{test}["))
-    )
+def _is_chosen(item: pytest.Item, path: str, test: str) -> bool:
+    """Whether it is in that file or folder, and in any `test` there: a "::class", "::function" or case."""
+    if not item.path.is_relative_to(path):
+        return False
+    wanted = test.removeprefix("::")
+    name = "::".join([*class_names(item), item.name])
+    return not wanted or name == wanted or name.startswith((f"{wanted}::", f"{wanted}["))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Whole files are collected and named first, so that choosing some benchmarks changes no id."""
-    instrument = config.stash[INSTRUMENT]
-    gpu, job = instrument.devices.gpu, instrument.job
-    ours = [item for item in items if isinstance(item, pytest.Function) and "measure" in item.fixturenames]
-    for item, result in name_all(ours, gpu.device if gpu else "cpu", _unnamed).items():
-        item.stash[RESULT] = result
-    if job and job.wanted:
-        items[:] = [item for item in ours if any(_is_wanted(item, wanted) for wanted in job.wanted)]
-        for wanted in (
-            wanted for wanted in job.wanted if "::" in wanted and job.all_wanted and not _unloaded
-        ):
-            if not any(_is_wanted(item, wanted) for item in items):
-                raise pytest.UsageError(f"no benchmark is called {wanted}")
+    """Name the benchmarks of whole files, and only then keep the chosen, so that a choice changes no id."""
+    job = config.stash[WORKER].job
+    benchmarks = benchmarks_among(items)
+    for item, declared in name_all(benchmarks, job.gpu.device if job.gpu else "cpu", _unnamed).items():
+        item.stash[RESULT] = declared
+        item.stash[MEASURE] = _measure
+    if not any(test for _, test in job.wanted):
+        return
+    items[:] = [item for item in benchmarks if any(_is_chosen(item, *wanted) for wanted in job.wanted)]
+    if job.may_lack_tests or _not_loaded:
+        return
+    for path, test in job.wanted:
+        if test and not any(_is_chosen(item, path, test) for item in items):
+            raise pytest.UsageError(f"no benchmark is called {path}{test}")
 
 
-def pytest_unconfigure(config: pytest.Config) -> None:
-    if (instrument := config.stash.get(INSTRUMENT, None)) and (job := instrument.job):
-        reaper.list_children(Path(job.journal).parent)
+def _sample_on_request(function: TimedFunction, named: Result, parent: Parent) -> Result:
+    """Take a sample whenever the parent asks for one, and give the result of them all."""
+    samples = []
+    with function.sampler as sampler:
+        warm_up_for_turns(sampler)
+        request = parent.ask(Ready(calls=sampler.iterations))
+        while isinstance(request, TakeSample):
+            # Cores of a shared host differ, so both sides move to the same. The function may still use more.
+            with host.pinned(request.core):
+                pass
+            sample = sampler.take(request.calls)
+            samples.append(sample)
+            request = parent.ask(Sampled(sample.seconds / request.calls, sample.host_s / request.calls))
+        return function.result(function.declare(named), samples)
 
 
-@pytest.fixture
-def measure(request: pytest.FixtureRequest) -> Callable[..., Timing]:
-    """Verify and time a function, once in a test. It takes the arguments of `warpmeter.bench`."""
-    instrument, item = request.config.stash[INSTRUMENT], request.node
+def _declare(function: TimedFunction, named: Result, worker: Worker) -> Result:
+    """What the function declares, on the run's name for its device."""
+    declared = function.declare(named)
+    if function.gpu:  # which the worker sees as its first, whatever its number is
+        gpu = worker.job.gpu
+        if not gpu or gpu.uuid != function.gpu.uuid:
+            raise BadTiming("the function uses another GPU than the run's; choose it with --device")
+        declared = replace(declared, device=gpu.device)
+    return worker.flag_if_shared(declared)
 
-    def measure_function(function: Callable[[], object], **options: Any) -> Timing:
-        require_unmeasured(item)
-        timed = TimedFunction(function, Options(**options))
-        item.stash[RESULT] = result = instrument.measure_function(item, timed)
-        return timing_of(timed, result)
 
-    return measure_function
+def _measure(request: pytest.FixtureRequest, function: Callable[[], object], **options: Any) -> Timing:
+    item = request.node
+    require_unmeasured(item)
+    worker = request.config.stash[WORKER]
+    timed = TimedFunction(function, Options(**options))
+    if worker.job.paired:
+        result = _sample_on_request(timed, item.stash[RESULT], worker.parent)
+    else:
+        declared = _declare(timed, item.stash[RESULT], worker)
+        item.stash[RESULT] = declared  # so that a failure from here on is on the right device
+        result = timed.measure(declared, selection.sampling_plan(declared, worker.job.mode))
+    item.stash[RESULT] = result
+    return timing_of(timed, result)

@@ -1,202 +1,228 @@
-"""Running pytest in worker processes, so that a fault, a crash or a hang costs one benchmark."""
+"""Doing jobs in workers, so that a fault, a crash or a hang costs one benchmark."""
 
 import os
-import pickle
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import warpmeter
-from warpmeter.errors import InputError, scrub
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
-from warpmeter.record.files import journal_events
 from warpmeter.runner import reaper
-from warpmeter.runner.job import DISK_FULL, Job
+from warpmeter.runner.job import Job
+from warpmeter.runner.process import Inbox, WorkerProcess, timeout_s
+from warpmeter.runner.protocol import (
+    Collected,
+    Ended,
+    Exited,
+    Finished,
+    Go,
+    Imported,
+    Measure,
+    Message,
+    Ready,
+    Skip,
+    Started,
+)
 
-POLL_S = 0.1
-TIMEOUT_S = 120  # for one benchmark; WARPMETER_TIMEOUT overrides it
-START_UP_TIMEOUTS = 5  # collecting and compiling may take this many times as long
+# pytest's exit statuses.
+PASSED = 0
+TESTS_FAILED = 1
+NO_TESTS = 5
 
-Listener = Callable[[str, Result], None]
-
-
-def timeout_s() -> int:
-    text = os.environ.get("WARPMETER_TIMEOUT", "").strip() or str(TIMEOUT_S)
-    if not text.isdecimal() or not int(text):
-        raise InputError(f"WARPMETER_TIMEOUT is {text!r}; give a whole number of seconds")
-    return int(text)
-
-
-def start_up_s() -> int:
-    return START_UP_TIMEOUTS * max(timeout_s(), TIMEOUT_S)
+Listener = Callable[[Collected | Started | Ended], None]
 
 
 class WorkerError(Exception):
     """A worker ended before it could measure anything."""
 
 
-def cause_of_end(status: int, log: Path) -> str:
-    lines = log.read_text(errors="replace").strip().splitlines()
-    if -status in set(signal.Signals):
-        return f"the worker was ended by {signal.Signals(-status).name}"
-    errors = [line.partition(" ")[2] for line in lines if line.startswith(("E  ", "ERROR: "))]
-    conftest = [line for line in lines if "while loading conftest" in line][:1]
-    last = (errors or lines or ["no message"])[-1]
-    return f"the worker ended with status {status}: {scrub(' '.join([*conftest, last]))}"
-
-
 def _selector(gpu: Gpu, own: bool) -> str:
-    """Its UUID, which cannot name another GPU. Some frameworks read the variable, and take only numbers."""
+    """What names a GPU in CUDA_VISIBLE_DEVICES.
+
+    A UUID cannot name another GPU, but some frameworks read the variable themselves and take only numbers.
+    """
     if gpu.is_slice:
-        return "MIG" + gpu.uuid[3:]
+        return "MIG" + gpu.uuid.removeprefix("GPU").removeprefix("MIG")
     if not (own or gpu.integrated):
         return gpu.uuid
-    index, visible = int(gpu.device[3:]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    index = int(gpu.device.removeprefix("gpu"))
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[index] if visible else str(index)
 
 
 def _environment(job: Job) -> dict[str, str]:
+    """The environment of a job's workers."""
+    variables = dict(os.environ)
     # A bare checkout is importable only from its own folder, and `-P` keeps the current one off the path.
     home = Path(warpmeter.__file__).parent.parent
-    paths = [os.environ.get("PYTHONPATH"), None if home.name.endswith("-packages") else str(home)]
-    changes = {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+    if not home.name.endswith("-packages"):
+        given = variables.get("PYTHONPATH")
+        variables["PYTHONPATH"] = f"{given}{os.pathsep}{home}" if given else str(home)
     if not job.own:
-        changes |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
-        changes["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+        variables |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": ""}
+        variables["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     if job.gpu:
-        changes["CUDA_VISIBLE_DEVICES"] = ",".join(_selector(gpu, job.own) for gpu in (job.gpu, *job.peers))
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(_selector(gpu, job.own) for gpu in (job.gpu, *job.peers))
     elif job.own:
-        changes["CUDA_VISIBLE_DEVICES"] = ""
-    return {**os.environ, **changes}
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    return variables
 
 
-class Worker:
-    """One job, through as many processes as it takes."""
+class Supervisor:
+    """Sees one job through, in as many workers as it takes."""
 
-    def __init__(self, job: Job, folder: Path, variable: str, listener: Listener, hung: set[str]) -> None:
-        self.job, self.listener, self.folder = job, listener, Path(tempfile.mkdtemp(dir=folder))
-        self.journal, self.log = self.folder / "journal", self.folder / "log"
-        self.variable = variable  # which marks its processes for the reaper
-        self.hung = hung
-        self.planned: dict[str, Result] = {}
-        self.ended: set[str] = set()
-        self.ready = self.finished = False
-        self._start()
+    def __init__(self, job: Job, listener: Listener, hung: set[str], only: Collection[str] | None) -> None:
+        self.job = job
+        self._listener = listener
+        self._hung_kernels = hung
+        self._only = only  # the keys to measure, if not all
+        self._planned: dict[str, Result] = {}
+        self._ended: set[str] = set()
+        self.has_compiled = False
+        self.has_been_ready = False  # for a sustained load
+        self._waits_to_load = False
+        self.is_done = False
 
-    def _start(self) -> None:
-        self.journal.write_bytes(b"")
-        self.offset, self.heard, self.ended_before = 0, time.monotonic(), len(self.ended)
-        self.running: Result | None = None
-        self.importing, self.stopped = "", False
-        job = replace(self.job, journal=str(self.journal), done=sorted(self.ended), hung=sorted(self.hung))
-        (self.folder / "job").write_bytes(pickle.dumps(job))
-        command = [sys.executable, "-P", "-m", "pytest", *job.arguments]
-        with self.log.open("wb") as log:
-            self.process = subprocess.Popen(
-                [*command, f"--warpmeter-job={self.folder / 'job'}"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=_environment(job) | {self.variable: self.folder.name},
-                start_new_session=True,  # Ctrl-C is for the supervisor, which then ends the worker
-            )
+    def start(self, inbox: Inbox, scratch: reaper.Scratch) -> None:
+        """Start a worker for the benchmarks that have not ended."""
+        self._inbox = inbox
+        self._scratch = scratch
+        self._running: Result | None = None
+        self._ended_at_start = len(self._ended)
+        self._waits_to_load = False
+        self.worker = WorkerProcess(self.job, inbox, scratch, _environment(self.job))
 
-    def read_journal(self) -> None:
-        with self.journal.open("rb") as journal:
-            journal.seek(self.offset)
-            whole, newline, _ = journal.read().rpartition(b"\n")
-        self.offset += len(whole + newline)
-        for event, result in journal_events(whole + newline):
-            self.heard = time.monotonic()
-            self._hear(event, result)
+    def handle(self, message: Message) -> None:
+        """Act on a message of its worker."""
+        match message:
+            case Imported(problem=Result() as problem) if self._only is None:
+                self._end(problem)
+            case Collected(benchmarks):
+                self._choose(benchmarks)
+            case Started(benchmark):
+                self._begin(benchmark)
+            case Ready():
+                self.has_been_ready = True
+                self._waits_to_load = True
+            case Ended(result):
+                self._end(result)
+            case Finished():
+                self.worker.answer(Go())
+            case Exited():
+                self._after_exit()
 
-    def _hear(self, event: str, result: Result) -> None:
-        if event == "planned":
-            self.planned[result.key] = result
-        elif event == "ended":
-            self.ended.add(result.key)
-        elif event in ("importing", "imported"):
-            self.importing = result.family if event == "importing" else ""
-        elif event == "ready":
-            self.ready = True
+    def begin_load(self) -> None:
+        """Let the worker begin its sustained load, if it is waiting to."""
+        if self._waits_to_load:
+            self._waits_to_load = False
+            self.worker.answer(Go())
+
+    def _choose(self, benchmarks: Sequence[Result]) -> None:
+        chosen = [each for each in benchmarks if each.key not in self._ended]
+        if self._only is not None:
+            chosen = [each for each in chosen if each.key in self._only]
+        self._planned |= {each.key: each for each in chosen}
+        self._listener(Collected(chosen))
+        self.worker.answer(Measure([each.key for each in chosen]))
+
+    def _begin(self, benchmark: Result) -> None:
+        self.has_compiled = True
+        self._running = benchmark
+        self._ended.discard(benchmark.key)  # a further round of it
+        self._listener(Started(benchmark))
+        self.worker.limit_s = timeout_s() + self.job.sustain_s
+        if benchmark.experimental in self._hung_kernels:
+            self.worker.answer(Skip(f"{benchmark.experimental} hung in an earlier benchmark"))
         else:
-            self.running = result
-            self.ended.discard(result.key)  # a further round of it
-        self.listener(event, result)
+            self.worker.answer(Go())
 
-    def _fail(self, result: Result, cause: str) -> None:
-        self._hear("ended", replace(result, status="failed", reason=cause))
+    def _end(self, result: Result) -> None:
+        self._ended.add(result.key)
+        self._listener(Ended(result))
 
-    def poll(self) -> None:
-        """Pass on what has happened, and go on in a fresh process if this one has ended early."""
-        status = self.process.poll()
-        self.read_journal()
-        if status is None:
-            limit_s = timeout_s() + self.job.sustain_s if self.running else start_up_s()
-            if time.monotonic() - self.heard < limit_s or (self.ready and not Path(self.job.go).exists()):
-                return
-            cause = f"hung: no answer within {limit_s:g} s"
-            if self.running and self.running.experimental:
-                self.hung.add(self.running.experimental)
-        else:
-            cause = cause_of_end(status, self.log)
-        self.stop()
-        if status == DISK_FULL:
-            raise InputError(f"cannot write to {self.folder.parents[1]}; make room there, or set TMPDIR")
+    def _fail(self, benchmark: Result, cause: str) -> None:
+        self._end(replace(benchmark, status="failed", reason=cause))
+
+    def _was_cut_short(self, benchmark: Result) -> bool:
+        """Whether the worker ended during this, its last benchmark."""
+        if benchmark.key not in self._ended:
+            return True
         # A sustained load reports as it goes, so an early result does not show that it ended well.
-        if self.running and (self.running.key not in self.ended or (self.ready and status not in (0, 1))):
-            self._fail(self.running, cause)
-        if self.importing or (not self.planned and not self.ended and status not in (0, 5)):  # 5: no tests
-            raise WorkerError(f"{self.importing}: {cause}" if self.importing else cause)
-        left = [result for key, result in self.planned.items() if key not in self.ended]
-        if status is None and self.job.peers:  # every pair might hang too, which would take hours
+        ended_well = not self.worker.hung and self.worker.status in (PASSED, TESTS_FAILED)
+        return self.has_been_ready and not ended_well
+
+    def _after_exit(self) -> None:
+        """Fail the benchmark that the worker did not survive, and go on in a fresh one if any are left."""
+        worker = self.worker
+        worker.stop()
+        cause = worker.cause_of_end()
+        if self._running:
+            if worker.hung and self._running.experimental:
+                self._hung_kernels.add(self._running.experimental)
+            if self._was_cut_short(self._running):
+                self._fail(self._running, cause)
+        if worker.importing:
+            raise WorkerError(f"{worker.importing}: {cause}")
+        if not self._planned and not self._ended and worker.status not in (PASSED, NO_TESTS):
+            raise WorkerError(cause)
+        left = [benchmark for key, benchmark in self._planned.items() if key not in self._ended]
+        if worker.hung and self.job.peers:  # every pair might hang too, which would take hours
             cause = "not tried, since an earlier benchmark between the GPUs hung"
-        elif left and len(self.ended) > self.ended_before:
-            self._start()
+        elif left and len(self._ended) > self._ended_at_start:
+            self.start(self._inbox, self._scratch)
             return
-        for result in left:
-            self._fail(result, cause)
-        self.finished = True
-
-    def stop(self) -> None:
-        """End the process, and any that it started."""
-        if not self.stopped:
-            reaper.end_marked(self.variable, self.folder.name)
-            reaper.end_group(self.process.pid)
-            reaper.end_listed(self.folder)
-            self.process.kill()
-            self.process.wait()
-        self.stopped = True
+        for benchmark in left:
+            self._fail(benchmark, cause)
+        self.is_done = True
 
 
-def supervise(jobs: Sequence[Job], listener: Listener, hung: set[str] | None = None) -> None:
-    """Run the jobs side by side, and tell `listener` each event. Nothing that they start outlives this.
+def _run_side_by_side(supervisors: Sequence[Supervisor], inbox: Inbox, scratch: reaper.Scratch) -> None:
+    first, *unstarted = supervisors
+    first.start(inbox, scratch)
+    busy = [first]
+    while busy:
+        worker, message = inbox.receive()
+        next(each for each in busy if each.worker is worker).handle(message)
+        # The first compiles the kernels, which the others then find in the cache.
+        if first.has_compiled or first.is_done:
+            for supervisor in unstarted:
+                supervisor.start(inbox, scratch)
+            busy += unstarted
+            unstarted = []
+        busy = [each for each in busy if not each.is_done]
+        # A sustained load begins on all GPUs at once.
+        if all(each.has_been_ready for each in busy):
+            for supervisor in busy:
+                supervisor.begin_load()
+
+
+def supervise(
+    jobs: Sequence[Job],
+    listener: Listener,
+    hung: set[str] | None = None,
+    only: Collection[Result] | None = None,
+) -> None:
+    """Do the jobs side by side, and tell `listener` what happens. Nothing that they start outlives this.
 
     `hung` collects the experimental kernels that hang, which are then skipped, also in a later call.
+    With `only`, just the benchmarks of those results are measured.
     """
-    hung = set() if hung is None else hung
-    with ExitStack() as stack:
-        folder, variable = stack.enter_context(reaper.scratch())
-        go, waiting, workers = folder / "go", list(jobs), list[Worker]()
-        while (busy := [worker for worker in workers if not worker.finished]) or waiting:
-            # The first compiles the kernels, which the others then find in the cache.
-            while waiting and (not workers or workers[0].running or workers[0].finished):
-                job = replace(waiting.pop(0), go=str(go))
-                workers.append(worker := Worker(job, folder, variable, listener, hung))
-                busy.append(worker)
-                stack.callback(worker.read_journal)
-                stack.callback(worker.stop)
-            if all(worker.ready for worker in busy) and not waiting and not go.exists():
-                go.touch()
-                for worker in busy:
-                    worker.heard = time.monotonic()
-            time.sleep(POLL_S)
-            for worker in busy:
-                worker.poll()
+    if hung is None:
+        hung = set()
+    supervisors = []
+    for job in jobs:
+        if only is None:
+            supervisors.append(Supervisor(job, listener, hung, only=None))
+        elif keys := {result.key for result in only if result.device in job.devices}:
+            supervisors.append(Supervisor(job, listener, hung, only=keys))
+    if not supervisors:
+        return
+    with reaper.scratch() as scratch:
+        inbox = Inbox()
+        try:
+            _run_side_by_side(supervisors, inbox, scratch)
+        finally:
+            for message in inbox.close():  # after an interrupt, results may still be on their way
+                if isinstance(message, Ended):
+                    listener(message)

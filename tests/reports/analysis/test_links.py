@@ -6,11 +6,12 @@ import pytest
 
 from tests.support.cards import H100
 from tests.support.synthetic import gpu_of, make_run, numbers, scaled, with_links
-from warpmeter.cli.session import Session
 from warpmeter.hardware.devices import SWITCH, Board
 from warpmeter.kernels.interconnect.gpu import nvlinks_between
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.views.families import family_sections
+from warpmeter.runner.choices import RunOptions
+from warpmeter.runner.plan import RunPlan
 
 NODE = make_run(gpus=8, cpu=False, quick=True, expect="8x H100 SXM")
 
@@ -140,7 +141,8 @@ def rounds(cores=16, gpus=NODE.gpus, sustain_cpu=False, sustain_s=0, **changes):
     """For each round of a session: how many jobs run at once, and what the first of them measures."""
     fields = {"families": ("fma", "interconnect"), "cpu": replace(NODE.cpu, cores=tuple(range(cores)))}
     run = replace(NODE, gpus=gpus, devices=(*(gpu.device for gpu in gpus), "cpu"), **fields | changes)
-    made = Session(run, [], (), sustain_s, sustain_cpu=sustain_cpu).rounds()
+    options = RunOptions(only=run.families, device=["all", "cpu"] if sustain_cpu else [], sustain_s=sustain_s)
+    made = RunPlan(run, options).steps()
     return [(len(jobs), "+".join(jobs[0].parts) if jobs[0].gpu else "cpu") for jobs in made if jobs]
 
 

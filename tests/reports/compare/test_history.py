@@ -19,9 +19,9 @@ from tests.support.gate_runs import (
     warpmeter,
 )
 from tests.support.synthetic import numbers
-from warpmeter.cli.choices import families
 from warpmeter.hardware.devices import Cpu
 from warpmeter.reports.gate.formats import FIRST_FAMILIES
+from warpmeter.runner.choices import families
 
 ON_GPU = [id_ for id_ in SUITE if id_.startswith("gpu0")]
 SLOW_CARD = dict.fromkeys(ON_GPU, 1.13)

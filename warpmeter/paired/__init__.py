@@ -1,1 +1,0 @@
-"""A working tree against a git revision: `warpmeter compare`."""

@@ -1,0 +1,124 @@
+"""One side of a pair of workers, which `compare` leads through its benchmarks step by step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from warpmeter.errors import InputError
+from warpmeter.record import Result
+from warpmeter.runner.checkouts import Checkout
+from warpmeter.runner.job import Job
+from warpmeter.runner.process import Inbox, WorkerProcess, timeout_s
+from warpmeter.runner.protocol import (
+    Answer,
+    Collected,
+    Ended,
+    Exited,
+    Go,
+    Imported,
+    Measure,
+    Question,
+    Ready,
+    Sampled,
+    Started,
+    TakeSample,
+    WrongImport,
+)
+from warpmeter.runner.reaper import Scratch
+
+
+class BenchmarkEnded(Exception):
+    """A benchmark ended when it was asked for a sample. `Side.finish` says how."""
+
+
+class Side:
+    """A worker that is suspended unless it is being asked, so that none of its threads disturbs the other."""
+
+    def __init__(self, checkout: Checkout, job: Job, scratch: Scratch) -> None:
+        self.name = checkout.name
+        self.collected: dict[str, Result] = {}  # by key
+        self.results: dict[str, Result] = {}  # by key, with the files that failed or skipped on import
+        self._running: Result | None = None
+        self._question: Question | None = None  # that it waits at
+        self._inbox = Inbox()
+        self._worker = WorkerProcess(
+            job, self._inbox, scratch, checkout.environment(), cwd=checkout.working_folder
+        )
+
+    def _listen(self) -> None:
+        """Keep the worker's results until it asks its next question, or is gone."""
+        self._question = None
+        while True:
+            _, message = self._inbox.receive()
+            if isinstance(message, WrongImport):
+                raise InputError(
+                    f"the {self.name} loaded {message.file}, which is not its own copy, so both sides would "
+                    "time the same code; put its source folder in PYTHONPATH, or make it with --build"
+                )
+            if isinstance(message, Question):
+                self._question = message
+                self._worker.suspend()
+                return
+            if isinstance(message, Exited):
+                self._after_exit()
+                return
+            if isinstance(message, Ended):
+                self.results[message.result.key] = message.result
+            elif isinstance(message, Imported) and message.problem:
+                self.results[message.problem.key] = message.problem
+
+    def _after_exit(self) -> None:
+        """Fail the benchmark that the worker did not survive."""
+        self.stop()
+        cause = self._worker.cause_of_end()
+        if self._worker.importing:
+            cause = f"{self._worker.importing}: {cause}"
+        if not self._running:
+            raise InputError(f"cannot load the benchmarks of the {self.name}: {cause}")
+        self.results.setdefault(self._running.key, replace(self._running, status="failed", reason=cause))
+
+    def _answer(self, answer: Answer) -> None:
+        self._worker.resume()
+        self._worker.answer(answer)
+        self._listen()
+
+    def collect(self) -> None:
+        """Wait until the worker has found its benchmarks."""
+        self._listen()
+        assert isinstance(self._question, Collected)
+        self.collected = {benchmark.key: benchmark for benchmark in self._question.benchmarks}
+        self._worker.limit_s = timeout_s()
+
+    def choose(self, keys: Sequence[str]) -> None:
+        """Say which benchmarks will be measured, in order."""
+        self._answer(Measure(list(keys)))
+
+    def is_at(self, key: str) -> bool:
+        """Whether this benchmark is the next."""
+        return isinstance(self._question, Started) and self._question.benchmark.key == key
+
+    def prepare(self) -> int | None:
+        """Set the next benchmark up, and give the calls that fill a sample. None if it has ended instead."""
+        assert isinstance(self._question, Started)
+        self._running = self._question.benchmark
+        self._answer(Go())
+        question: Question | None = self._question
+        return question.calls if isinstance(question, Ready) else None
+
+    def sample(self, calls: int, core: int) -> tuple[float, float]:
+        """Take a sample, and give a call's seconds and the host's to launch it. Raises `BenchmarkEnded`."""
+        self._answer(TakeSample(calls, core))
+        if not isinstance(self._question, Sampled):
+            raise BenchmarkEnded
+        return self._question.seconds, self._question.host_s
+
+    def finish(self) -> Result:
+        """Let the benchmark run to its end, and give its result."""
+        assert self._running
+        if isinstance(self._question, Ready | Sampled):
+            self._answer(Go())
+        lost = replace(self._running, status="failed", reason="pytest stopped before it ended")
+        return self.results.get(lost.key, lost)
+
+    def stop(self) -> None:
+        """End the worker, and any process that it started."""
+        self._worker.stop()

@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from time import perf_counter
 from typing import Any, Self, TypeVar
 
@@ -203,18 +204,20 @@ def fastest(candidates: Sequence[Workload], device: Cpu | Gpu, per_cycle: bool =
     """
     if len(candidates) == 1:
         return candidates[0]
-    samplers = [Sampler(workload, device) for workload in candidates]
-    costs: dict[Sampler, float] = {}
-    for sampler in [*samplers, *reversed(samplers)]:
-        with sampler:
-            if sampler not in costs:
+    indices = range(len(candidates))
+    costs = [math.inf for _ in indices]
+    iterations: dict[int, int] = {}
+    for index in [*indices, *reversed(indices)]:
+        with Sampler(candidates[index], device, Watch(device=None)) as sampler:
+            if index not in iterations:
                 sampler.warm_up(TRIAL.sample_s)
-            samples = sampler.take_until(TRIAL.rule)
+                iterations[index] = sampler.iterations
+            samples = sample_until(partial(sampler.take, iterations[index]), TRIAL.rule)
         cost = statistics.median(
             sampler.seconds_per_unit(sample) * (sample.clock_mhz if per_cycle else 1) for sample in samples
         )
-        costs[sampler] = min(costs.get(sampler, math.inf), cost)
-    return min(samplers, key=costs.__getitem__).workload
+        costs[index] = min(costs[index], cost)
+    return candidates[costs.index(min(costs))]
 
 
 def best_sampler(candidates: Sequence[Workload], device: Cpu | Gpu, per_cycle: bool = False) -> Sampler:

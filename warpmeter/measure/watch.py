@@ -11,9 +11,12 @@ LOWERED = 0.98  # of the highest clock known
 
 
 class Watch:
-    """Reads a GPU's sensors. A timer calls `poll` once in each sample, while the GPU is at work."""
+    """Reads a GPU's sensors. A timer calls `poll` once in each sample, while the GPU is at work.
 
-    def __init__(self, device: Cpu | Gpu) -> None:
+    With any other device, or none, it reads nothing.
+    """
+
+    def __init__(self, device: Cpu | Gpu | None) -> None:
         self.sensors = Sensors(device.pci_bus_id) if isinstance(device, Gpu) else None
         self.top_mhz = device.clock_mhz if isinstance(device, Gpu) else 0  # the highest clock known
         self.reads_state = False  # whether `poll` fills `readings` and `throttles`

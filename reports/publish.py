@@ -1,11 +1,9 @@
 """Writing a report's folder, for people and for their scripts."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
-import pandas as pd
 
 from warpmeter.record import Json
 from warpmeter.reports.analysis import Analysis
@@ -15,9 +13,8 @@ from warpmeter.reports.render import style
 from warpmeter.reports.render.document import Page
 from warpmeter.reports.render.files import write_csv, write_page, writing_to
 from warpmeter.reports.views import gate_plot
-from warpmeter.reports.views.acceptance import cluster_page
+from warpmeter.reports.views.machines.page import machines_report
 from warpmeter.reports.views.run import run_page
-from warpmeter.reports.views.several import several_page
 
 
 def _write_verdict(verdict: Json, out: Path) -> None:
@@ -26,30 +23,25 @@ def _write_verdict(verdict: Json, out: Path) -> None:
 
 @style.applied
 def publish(analysis: Analysis, out: Path, gate: gate_plot.Stored | None = None) -> None:
-    """Write results.csv, verdict.json, report.md, report.html and plots/."""
+    """Write one run's results.csv, verdict.json, report.md, report.html and plots/."""
     with writing_to(out):
         write_csv(tidy(analysis), out / "results.csv")
         _write_verdict(analysis.verdict.as_json(), out)
+        gate_sections = []
         if gate:
             (out / gate_plot.FILE).write_bytes(msgspec.json.encode(gate))
-        write_page(run_page(analysis, [gate_plot.section(gate)] if gate else []), out)
+            gate_sections.append(gate_plot.section(gate))
+        write_page(run_page(analysis, gate_sections), out)
 
 
-def _write(page: Page, tables: Mapping[str, pd.DataFrame], out: Path) -> Page:
+@style.applied
+def publish_machines(cluster: Cluster, out: Path) -> Page:
+    """Write the page about several machines with its CSV files, and verdict.json if there is an order."""
+    page, csv_tables = machines_report(cluster)
     with writing_to(out):
-        for name, table in tables.items():
+        if cluster.expect:
+            _write_verdict(cluster.as_json(), out)
+        for name, table in csv_tables.items():
             write_csv(table, out / name)
         write_page(page, out)
     return page
-
-
-@style.applied
-def publish_several(analyses: Mapping[str, Analysis], out: Path) -> Page:
-    return _write(*several_page(analyses), out)
-
-
-@style.applied
-def publish_cluster(cluster: Cluster, out: Path) -> Page:
-    with writing_to(out):
-        _write_verdict(cluster.as_json(), out)
-    return _write(*cluster_page(cluster), out)

@@ -1,14 +1,43 @@
-"""Whether a whole cluster is what was paid for: each node's verdict, and their number."""
+"""Several machines with their checks, and whether together they are what was ordered."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
+from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Json, Run
 from warpmeter.record.files import as_utc
 from warpmeter.reports.analysis import Analysis, analyse
+from warpmeter.reports.analysis.verdict import identical
 from warpmeter.reports.analysis.verdict.check import Check, missing, passed
+from warpmeter.reports.compare.finding import State
 from warpmeter.reports.format import counted, listed, printable
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeCheck:
+    """A check, with the node and the GPU that it is about."""
+
+    label: str
+    gpu: Gpu | None
+    check: Check
+    is_ordered: bool  # whether its run was judged against an --expect
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it stands against the node. What a run left out counts only against an order."""
+        return self.check.fails and (self.is_ordered or self.check.state is State.FAILED)
+
+    @property
+    def precedence(self) -> int:
+        """Its place among faults, from 0: a failure, a lag behind identical GPUs, and what is unchecked.
+
+        A lag often only repeats a failure of the same GPU.
+        """
+        if self.check.state is not State.FAILED:
+            return 2
+        return 1 if self.check.name == identical.CHECK_NAME else 0
 
 
 @dataclass(frozen=True)
@@ -19,34 +48,50 @@ class Machine:
     runs: Mapping[str, Analysis]  # the latest last; none where its folder could not be read
     unreadable: str = ""  # why it could not
 
-    @property
-    def findings(self) -> list[tuple[Run | None, Check]]:
-        """Each check, with the run that it is from. A node without a run has one check, which fails it."""
+    @cached_property
+    def checks(self) -> list[NodeCheck]:
+        """The checks of all its runs. A node without a run has one check, which fails it."""
         if not self.runs:
-            return [
-                (None, missing("run", "", text=self.unreadable, measured="no run", expected="a whole run"))
-            ]
-        return [(analysis.run, check) for analysis in self.runs.values() for check in analysis.verdict.checks]
+            no_run = missing("run", "", text=self.unreadable, measured="no run", expected="a whole run")
+            return [NodeCheck(label=self.label, gpu=None, check=no_run, is_ordered=True)]
+        checks = []
+        for analysis in self.runs.values():
+            is_ordered = bool(analysis.run.expect)
+            for check in analysis.verdict.checks:
+                gpu = analysis.run.gpu(check.device)
+                checks.append(NodeCheck(label=self.label, gpu=gpu, check=check, is_ordered=is_ordered))
+        return checks
+
+    @cached_property
+    def faults(self) -> list[NodeCheck]:
+        """The checks that stand against it, the worst first."""
+        return sorted((each for each in self.checks if each.is_fault), key=lambda fault: fault.precedence)
 
     @property
     def accepted(self) -> bool:
-        return not any(check.fails for _, check in self.findings)
+        return not self.faults
 
     def as_json(self) -> Json:
-        checks = [check.as_json() for _, check in self.findings]
+        """Its entry in `verdict.json`."""
+        checks = [each.check.as_json() for each in self.checks]
         return {"label": self.label, "accepted": self.accepted, "runs": list(self.runs), "checks": checks}
 
 
 @dataclass(frozen=True)
 class Cluster:
-    """The nodes that were rented, and what was ordered."""
+    """Several machines, and what was ordered, if anything was."""
 
     machines: tuple[Machine, ...]
-    expect: str  # of each node, as `--expect`
-    wanted: int | None  # how many nodes, as `--nodes`
+    expect: str = ""  # of each node, as `--expect`
+    wanted: int | None = None  # how many nodes, as `--nodes`
+
+    @cached_property
+    def latest_runs(self) -> dict[str, Analysis]:
+        """The last run of each node that has one, by the node's label."""
+        return {machine.label: list(machine.runs.values())[-1] for machine in self.machines if machine.runs}
 
     @property
-    def returned(self) -> list[Machine]:
+    def faulty(self) -> list[Machine]:
         """The nodes that are not accepted."""
         return [machine for machine in self.machines if not machine.accepted]
 
@@ -59,30 +104,28 @@ class Cluster:
         text = f"{measured}, and {self.wanted} expected."
         if self.wanted == len(self.machines):
             return [passed("nodes", "", text=text)]
-        expected = str(self.wanted)
-        return [
-            Check(
-                "nodes",
-                "",
-                status="low",
-                text=text,
-                cause="wrong count",
-                measured=measured,
-                expected=expected,
-            )
-        ]
+        wrong_count = Check(
+            name="nodes",
+            device="",
+            status="low",
+            text=text,
+            cause="wrong count",
+            measured=measured,
+            expected=str(self.wanted),
+        )
+        return [wrong_count]
 
     @property
     def accepted(self) -> bool:
-        return not self.returned and not any(check.fails for check in self.checks)
+        return not self.faulty and not any(check.fails for check in self.checks)
 
     @property
     def heading(self) -> str:
         """The verdict in a few words, as the title of its page."""
-        if len(self.returned) == 1:
+        if len(self.faulty) == 1:
             return "Return this node"
-        if self.returned:
-            return f"Return these {len(self.returned)} nodes"
+        if self.faulty:
+            return f"Return these {len(self.faulty)} nodes"
         if not self.accepted:
             return f"Not accepted: {counted(len(self.machines), 'node')} of {self.wanted}"
         if len(self.machines) == 1:
@@ -92,7 +135,7 @@ class Cluster:
     @property
     def summary(self) -> str:
         """The heading as a sentence with the nodes to return, and another if their number is wrong."""
-        labels = listed((machine.label for machine in self.returned), most=32)
+        labels = listed((machine.label for machine in self.faulty), most=32)
         sentences = [f"{self.heading}: {labels}." if labels else f"{self.heading}."]
         sentences += [f"There are runs of {check.text}" for check in self.checks if check.fails]
         return " ".join(sentences)
@@ -127,7 +170,14 @@ def _group_by_machine(runs: Mapping[str, Run]) -> list[list[str]]:
     return [group.run_names for group in groups]
 
 
-def judge(found: Mapping[str, Run | str], expect: str, wanted: int | None, waived: Sequence[str]) -> Cluster:
+def without_order(runs: Mapping[str, Run]) -> Cluster:
+    """Take each run as a machine of its own, with its own verdict. Two may be one machine's, days apart."""
+    return Cluster(tuple(Machine(name, runs={name: analyse(run)}) for name, run in runs.items()))
+
+
+def judge_order(
+    found: Mapping[str, Run | str], *, expect: str, wanted: int | None, waived: Sequence[str]
+) -> Cluster:
     """Judge every node against `expect`. A run's own --expect and --waive are ignored.
 
     `found` has each run by its name, or why it could not be read. `wanted` is the number of nodes.

@@ -16,10 +16,16 @@ IMPOSSIBLE_UNCLOCKED = 2.0  # of the peak at the driver's clock, which GPUs boos
 
 
 def spec_of(run: Run, gpu: Gpu) -> GpuSpec:
-    """What a GPU should do, with the best PCIe link that its copies saw. An idle link slows down."""
-    copies = [r for r in run.results if (r.device, r.bound.name) == (gpu.device, "host_link")]
-    links = [Link(r.sensors.get("pcie_generation") or 0, r.sensors.get("pcie_width") or 0) for r in copies]
-    return GpuSpec(gpu, run.sheets, max(filter(all, links), default=None))
+    """Find what a GPU should do, with the best PCIe link that its copies saw. An idle link slows down."""
+    links = []
+    for result in run.results:
+        if result.device != gpu.device or result.bound.name != "host_link":
+            continue
+        generation = result.sensors.get("pcie_generation")
+        width = result.sensors.get("pcie_width")
+        if generation and width:
+            links.append(Link(generation, width))
+    return GpuSpec(gpu, run.sheets, max(links, default=None))
 
 
 def row_of(result: Result, spec: GpuSpec | None, theory: Peak | None = None) -> Row:
@@ -27,6 +33,7 @@ def row_of(result: Result, spec: GpuSpec | None, theory: Peak | None = None) -> 
     peak = peak_at_clock(result, spec, theory)
     clock_factor = peak.clock_mhz / (peak.theory.datasheet_clock_mhz or math.nan)
     invalid = _is_invalid(result, peak)
+    gpu = spec.gpu if spec else None
     return Row(
         result=result,
         bound=peak.bound,
@@ -38,7 +45,7 @@ def row_of(result: Result, spec: GpuSpec | None, theory: Peak | None = None) -> 
         clock_factor=clock_factor,
         efficiency=result.value / (peak.datasheet * peak.theory.sm_factor * clock_factor),
         invalid=invalid,
-        power_w=math.nan if invalid else power_w(result, spec.gpu if spec else None),
+        power_w=math.nan if invalid else power_w(result, gpu),
     )
 
 
@@ -49,5 +56,5 @@ def _is_invalid(result: Result, peak: PeakAtClock) -> bool:
     # A user's kernel may well use the tensor cores or a cache, which its bound leaves out.
     if result.own or not peak.theory.confirmed:
         return False
-    most = IMPOSSIBLE_UNCLOCKED if math.isnan(peak.clock_mhz) else IMPOSSIBLE
-    return result.value > peak.value * most
+    max_share = IMPOSSIBLE_UNCLOCKED if math.isnan(peak.clock_mhz) else IMPOSSIBLE
+    return result.value > peak.value * max_share

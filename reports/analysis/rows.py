@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import RATES, Result, Run
 from warpmeter.record.model import Evidence
-from warpmeter.reports.format import Estimate, counted, exactly, percent, quantity
+from warpmeter.reports.format import Estimate, counted, exactly, quantity
+from warpmeter.reports.specs.peak_at_clock import share_of_peak_in_words
 from warpmeter.reports.specs.peaks import GpuSpec, Peak
 
 _In = TypeVar("_In")
@@ -323,5 +324,4 @@ def share_in_words(row: Row) -> str:
     """Write a row's share of its peak, as `80% of the DRAM peak`. Empty where no peak is known."""
     if not row.has_peak:
         return ""
-    name = "DRAM" if row.bound == "dram" else row.bound.replace("_", " ")
-    return f"{percent(row.of_peak)} of the {name} peak"
+    return share_of_peak_in_words(row.of_peak, row.bound)

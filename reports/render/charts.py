@@ -348,6 +348,8 @@ def bar_plot(
 
 
 def _ratio_tick(ratio: float, _position: int) -> str:
+    if ratio <= 0:  # a narrow axis has evenly spaced ticks, of which the first lies out of view
+        return ""
     return f"{number(ratio)}x" if ratio >= 1 else f"{number(1 / ratio)}x\nslower"
 
 

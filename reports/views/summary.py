@@ -1,11 +1,9 @@
-"""What the terminal says of one run, or of several."""
-
-import pandas as pd
+"""What the terminal says of one run."""
 
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.rows import Rows
 from warpmeter.reports.format import counted
-from warpmeter.reports.render.document import Page, sentences, text_table
+from warpmeter.reports.render.document import sentences, text_table
 from warpmeter.reports.render.terminal import Parts, table_of, text
 from warpmeter.reports.views import energy, headlines, verdict
 from warpmeter.reports.views.cores import cores_in_words
@@ -15,11 +13,6 @@ from warpmeter.reports.views.gap import gaps_in_words
 from warpmeter.reports.views.importance import families_in_words
 
 TONE_COLOURS = {"good": "green", "bad": "red"}
-
-# Of a page about several runs: the sections whose answers the terminal shows, and the widest table.
-ANSWERED_SECTIONS = ("evidence", "open", "outliers", "headlines", "setup")
-MOST_COLUMNS = 8
-COLUMNS_OF_TWO_RUNS = 4  # the name, two values and their ratio
 
 
 def _headline_tables(analysis: Analysis) -> Parts:
@@ -112,28 +105,3 @@ def summary(analysis: Analysis) -> Parts:
     if ending:
         parts += ["", *ending]
     return parts
-
-
-def _side_by_side(table: pd.DataFrame) -> Parts:
-    """The table of runs side by side, as far as the terminal is wide enough for it.
-
-    Its columns are the name, the first run's value, and then a value and a ratio for each other run. Beside
-    a third run there is room for the values, and not for the ratios.
-    """
-    width = len(table.columns)
-    if width > MOST_COLUMNS:
-        return []
-    if width > COLUMNS_OF_TWO_RUNS:
-        table = table.iloc[:, [0, 1, *range(2, width, 2)]]
-    return table_of(table)
-
-
-def summary_of_several(page: Page) -> Parts:
-    """Several runs: the lead, the outliers or results, what differs in the set-up, and every notice."""
-    parts: Parts = [text(paragraph, "bold") for paragraph in page.lead]
-    for section in page.sections:
-        if section.name in ANSWERED_SECTIONS and section.answer:
-            parts += ["", text(section.question, "bold"), *map(text, section.answer)]
-        elif section.name == "headlines" and section.table is not None:
-            parts += _side_by_side(section.table)
-    return parts + [text(notice, "yellow") for notice in page.notices]

@@ -37,12 +37,12 @@ def faults(analysis: Analysis) -> list[str]:
     return [_in_words(analysis, check) for check in failed]
 
 
-def low_checks(analysis: Analysis, most: int = MOST_IN_WORDS) -> list[str]:
-    """The first `most` faults, and then how many others there are."""
+def _faults_at_top(analysis: Analysis) -> list[str]:
+    """The faults that open a page, and then how many others there are."""
     found = faults(analysis)
-    if len(found) <= most:
+    if len(found) <= FAULTS_AT_TOP:
         return found
-    return [*found[:most], f"And {len(found) - most} more, in verdict.json."]
+    return [*found[:FAULTS_AT_TOP], f"And {len(found) - FAULTS_AT_TOP} more, in verdict.json."]
 
 
 def _warnings(analysis: Analysis) -> list[str]:
@@ -95,7 +95,7 @@ def _is_it_healthy(analysis: Analysis) -> str:
 def health(analysis: Analysis) -> list[str]:
     """Whether the machine is healthy, and then why."""
     if is_judged(analysis):
-        reasons = low_checks(analysis, most=FAULTS_AT_TOP) or first_warnings(analysis)
+        reasons = _faults_at_top(analysis) or first_warnings(analysis)
         return [_is_it_healthy(analysis), analysis.verdict.summary, *reasons]
     if found := faults(analysis):
         return ["The GPU showed a fault.", *found]

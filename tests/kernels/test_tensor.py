@@ -11,7 +11,7 @@ from tests.support.stored_runs import ON_GPU
 from tests.support.synthetic import make_run, numbers, settled, with_todays_tensors
 from warpmeter.kernels.tensor.dtypes import TYPES
 from warpmeter.reports.analysis import analyse
-from warpmeter.reports.analysis.differences import difference
+from warpmeter.reports.compare.runs import judge_result
 from warpmeter.reports.specs.catalog import UNITS, read_table
 from warpmeter.reports.views.families import questions
 
@@ -131,7 +131,8 @@ def test_the_answer_and_its_plot_have_the_three_rates_and_the_cause():
 
 def test_a_sustained_rate_is_not_compared_with_an_older_runs():
     old, new = (analyse(run).headlines["gpu0"]["tensor fp16"] for run in (ON_GPU, with_todays_tensors(QUICK)))
-    assert difference(new, old) == (None, "defined differently")
+    finding = judge_result(new.result, old.result)
+    assert (finding.change, finding.verdict) == (None, "defined differently")
 
 
 @pytest.mark.parametrize("change", [{"status": "failed", "samples_s": ()}, {"samples_s": (1.0,) * 3}])

@@ -95,8 +95,8 @@ def test_each_fault_is_laid_on_its_own_gpu(eight):
 def test_the_fleets_page_names_the_gpus_by_serial_number(eight, tmp_path):
     arguments = eight.folder / "run", "--expect=8x Tiny Hopper", SPEEDS, "--out=fleet"
     MockMachine(tmp_path).python("-m", "warpmeter", "report", *arguments).ends_with(1)
-    page = (tmp_path / "fleet/report.md").read_text()
-    assert "| run | gpu3 | 1650000000003 | nvlink | 10 NVLinks up | 12 | dead link |" in page
+    page = re.sub(r"(</?td[^>]*>)+", " | ", (tmp_path / "fleet/report.html").read_text())
+    assert re.search(r"run \| gpu3 \| 1650000000003 \| nvlink \| dead link \| .*\b10\b.*\b12\b", page)
     assert "96.00.00.00.01" in page
     assert not json.loads((tmp_path / "fleet/verdict.json").read_text())["accepted"]
 

@@ -1,49 +1,65 @@
-"""The check "twins": a GPU that lags identical ones."""
+"""The check `twins`: whether a GPU lags the identical ones in its node, and why."""
 
-import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from warpmeter.hardware.devices import Gpu
+from warpmeter.record import Result
 from warpmeter.reports.analysis.rows import Row
-from warpmeter.reports.analysis.verdict.check import Check
+from warpmeter.reports.analysis.verdict.check import Check, passed
 from warpmeter.reports.analysis.verdict.health import contention, fault
-from warpmeter.reports.format import counted, listed, percent
+from warpmeter.reports.compare.fleet import MIN_SHARE_AT_STEADY_CLOCK, judge_identical
+from warpmeter.reports.format import counted, listed
 
-# Of the median of identical GPUs: at a steady clock, under a power cap, and over PCIe.
-LEVEL, CAPPED_LEVEL, PCIE_LEVEL = 0.94, 0.88, 0.75
+CHECK_NAME = "twins"
+RowByCheck = Mapping[str, Row | None]  # the row that each check of speed goes by, where a GPU has one
 
 
-def _lag(row: Row, others: Sequence[Row]) -> float | None:
-    """A row's speed over the others' median, if it is further below than chips and noise explain."""
-    capped = row.result.library or row.meets_power_limit
-    capped = capped or all("power_cap" in other.result.throttle_reasons for other in others)
-    least = PCIE_LEVEL if row.bound == "host_link" else CAPPED_LEVEL if capped else LEVEL
-    share = row.speed.value / statistics.median(other.speed.value for other in others)
-    apart = row.speed.high < statistics.median(other.speed.low for other in others)
-    return share if share < least and apart else None
+def _counterparts(name: str, row: Row, identical: Sequence[RowByCheck]) -> list[Result]:
+    """The other GPUs' results for a check, where they have the same bound as this row."""
+    rows = [by_check.get(name) for by_check in identical]
+    return [other.result for other in rows if other and other.result.bound == row.result.bound]
+
+
+def _cause(gpu: Gpu, result: Result, other: Result) -> str:
+    """The likely reason why a result lags another GPU's. Empty if no reading explains it."""
+    likely = fault(gpu, result) or contention(gpu, result)
+    if likely:
+        return likely.cause
+    if result.clock_mhz < MIN_SHARE_AT_STEADY_CLOCK * other.clock_mhz:
+        return "clock"
+    return ""
 
 
 def beside_identical(
-    gpu: Gpu, standing: Mapping[Gpu, Mapping[str, Row | None]], is_waived: Callable[[str, str], bool]
+    gpu: Gpu, rows_by_gpu: Mapping[Gpu, RowByCheck], is_waived: Callable[[str, str], bool]
 ) -> Iterator[Check]:
-    """The check "twins": a GPU beside the others of its model, but for the checks waived on it."""
-    others = [rows for other, rows in standing.items() if other != gpu and other.model == gpu.model]
-    compared, lags, cause = False, [], ""
-    for name, row in standing[gpu].items():
-        theirs = filter(None, (other.get(name) for other in others))
-        alike = [other for other in theirs if row and other.result.bound == row.result.bound]
-        if row and alike and not is_waived(gpu.device, name):
-            compared = True
-            if share := _lag(row, alike):
-                lags.append(f"{name} at {percent(share)}")
-                slow = "clock" if alike[0].result.clock_mhz * LEVEL > row.result.clock_mhz else ""
-                cause = cause or (fault(gpu, row.result) or contention(gpu, row.result) or [slow])[0]
-    group = counted(len(others), "identical GPU")
+    """Check a GPU against the others of its model, leaving out the checks that are waived on it."""
+    identical = [rows for other, rows in rows_by_gpu.items() if other != gpu and other.model == gpu.model]
+    was_compared = False
+    lags = []
+    cause = ""
+    for name, row in rows_by_gpu[gpu].items():
+        if row is None or is_waived(gpu.device, name):
+            continue
+        others = _counterparts(name, row, identical)
+        if not others:
+            continue
+        was_compared = True
+        finding = judge_identical(row.result, others, meets_power_limit=row.meets_power_limit)
+        if finding.fails:
+            lags.append(f"{name} is {finding.change}")
+            cause = cause or _cause(gpu, row.result, others[0])
+
+    group = counted(len(identical), "identical GPU")
     if lags:
-        text = f"Lags {group}: {listed(lags)} of theirs. It is {gpu.uuid} at {gpu.pci_bus_id}."
-        gist = {"measured": f"{listed(lags)} of theirs", "expected": f"level with {group}"}
         yield Check(
-            "twins", gpu.device, "low", text, cause or "unexplained", waived=False, missing=False, **gist
+            CHECK_NAME,
+            gpu.device,
+            status="low",
+            text=f"Lags {group}: {listed(lags)}. It is {gpu.uuid} at {gpu.pci_bus_id}.",
+            cause=cause or "unexplained",
+            measured=listed(lags),
+            expected=f"level with {group}",
         )
-    elif compared:
-        yield Check("twins", gpu.device, "as expected", f"Level with {group}.")
+    elif was_compared:
+        yield passed(CHECK_NAME, gpu.device, text=f"Level with {group}.")

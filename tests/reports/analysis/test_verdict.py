@@ -224,7 +224,7 @@ def test_a_card_that_lags_identical_ones_is_named():
     run = node(fp32(1800), count=4)
     (lagging,) = (check for check in verdict_of(run).checks if check.fails)
     assert (lagging.name, lagging.device, lagging.cause) == ("twins", "gpu3", "clock")
-    assert all(fact in lagging.text for fact in ("90.9%", "GPU-3", "0000:01:00.0"))
+    assert all(fact in lagging.text for fact in ("fp32 is 10% slower", "GPU-3", "0000:01:00.0"))
     assert not problems(node(fp32(1900), cublas(0.62, sensors=CAPPED), count=4))
     assert not problems(replace(run, gpus=(*run.gpus[:3], replace(run.gpus[3], name="NVIDIA H800"))))
 

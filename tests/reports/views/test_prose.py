@@ -22,12 +22,13 @@ from tests.support.synthetic import (
 )
 from warpmeter.cli import app
 from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.acceptance import without_order
 from warpmeter.reports.render.document import sentences
 from warpmeter.reports.render.markdown import markdown
 from warpmeter.reports.render.terminal import plain
 from warpmeter.reports.views import verdict
+from warpmeter.reports.views.machines.page import machines_report
 from warpmeter.reports.views.run import run_page
-from warpmeter.reports.views.several import several_page
 from warpmeter.reports.views.summary import summary
 
 QUICK = make_run(quick=True)
@@ -44,7 +45,7 @@ RUNS = {
 def page(request):
     if request.param in RUNS:
         return run_page(analyse(RUNS[request.param]))
-    return several_page({"old": analyse(QUICK), "new": analyse(scaled(QUICK, 0.7))})[0]
+    return machines_report(without_order({"old": QUICK, "new": scaled(QUICK, 0.7)})).page
 
 
 def only(run, wanted):
@@ -148,5 +149,5 @@ def test_a_comparison_shows_both_values_and_the_rate_per_watt(tmp_path):
 
     folders = [saved_fp32_run("a", watts=600, speed=1), saved_fp32_run("b", watts=200, speed=0.5)]
     shown = CliRunner().invoke(app, ["report", *folders, "--out", str(tmp_path / "out")]).output
-    assert re.search(r"GPU fp32 +60.2 TFLOP/s +30.1 TFLOP/s +2.00x slower", shown)
+    assert re.search(r"GPU fp32 +60.2 TFLOP/s +30.1 TFLOP/s +2x slower", shown)
     assert re.search(r"GPU fp32 per watt +100 GFLOP/J +151 GFLOP/J +150%", shown)

@@ -1,10 +1,11 @@
-"""`warpmeter report --expect` on synthetic clusters. Nothing here was measured."""
+"""`warpmeter report` on synthetic clusters. Nothing here was measured."""
 
 import json
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -12,8 +13,6 @@ from tests.support.stored_runs import REFERENCE
 from tests.support.synthetic import gpu_of, make_run, saved, scaled, with_links
 from warpmeter.cli import app
 from warpmeter.errors import InputError
-from warpmeter.reports.analysis.verdict import parse_expectation, refuse_ambiguous
-from warpmeter.reports.specs.catalog import all_datasheets
 
 EXPECT = "--expect=2x H100 SXM"
 TWO_GPUS = with_links(make_run(gpus=2, cpu=False, quick=True))
@@ -70,8 +69,9 @@ def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
         f"| node1 | gpu1 | {uuid} | dram | 1,843 GB/s | 3,350 GB/s by the datasheet | unexplained |"
         in done.page
     )
-    order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "How was it", "rank?")]
+    order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "stand out?", "rank?")]
     assert order == sorted(order)
+    assert "How was it measured?" in (done.out / "report.html").read_text()
     assert (done.out / "fleet.csv").exists()
     checks = [check for each in done.verdict["nodes"] for check in each["checks"]]
     failing = [check for check in checks if check["status"] == "low"]
@@ -83,7 +83,7 @@ def test_nodes_that_are_all_equally_slow_are_all_named(report):
     done = report(runs)
     assert done.status == 0
     assert done.output.startswith("Failed their own verdict: node0, node1, node2")
-    assert done.page.index("What is wrong with them?") < done.page.index("stand out")
+    assert done.page.index("What is wrong?") < done.page.index("stand out")
     assert not any(accepted_by_label(report([Path(f"run{index}") for index in range(5)], EXPECT)).values())
 
 
@@ -121,7 +121,7 @@ def test_only_the_judges_own_expectation_and_waivers_count(report):
     assert report([lenient], EXPECT).status == 1
     done = report([Path("run0")], EXPECT, "--waive=dram")
     assert done.status == 0
-    assert "waived" in done.page
+    assert "Waived: dram on node0." in done.page
     assert not Path("run0/verdict.json").exists()
 
 
@@ -154,40 +154,15 @@ def test_bad_input_is_refused(report, words, said):
         report([node(0)], *words)
 
 
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [
-        ("H100 SXM", "NVIDIA H100 80GB HBM3"),
-        ("h100-sxm5", "NVIDIA H100 80GB HBM3"),
-        ("NVIDIA H100 SXM 80 GB", "NVIDIA H100 80GB HBM3"),
-        ("H100 PCIe 80GB", "NVIDIA H100 PCIe"),
-        ("H200", "NVIDIA H200"),
-        ("H200 SXM", "NVIDIA H200"),
-        ("A100 SXM 80GB", "NVIDIA A100-SXM4-80GB"),
-        ("A100 40GB PCIe", "NVIDIA A100-PCIE-40GB"),
-        ("4090", "NVIDIA GeForce RTX 4090"),
-        ("B300", "NVIDIA B300 SXM6 AC"),
-        ("GTX 1080", None),
-        ("L400", None),
-    ],
-)
-def test_a_models_usual_names_mean_that_model_and_no_other(text, name):
-    (order,) = parse_expectation(f"8x {text}")
-    refuse_ambiguous(f"8x {text}", [])
-    covered = {datasheet.name for datasheet in all_datasheets() if order.covers(datasheet.name)}
-    assert covered == ({name} if name else set())
+def test_runs_of_one_label_keep_apart(report):
+    run = replace(make_run(gpus=0), label="same", results=make_run(quick=True).results[-1:])
+    done = report([run, run])
+    assert list(pd.read_csv(done.out / "comparison.csv")["run"]) == ["same (run0)", "same (run1)"]
+    assert done.verdict is None
 
 
-@pytest.mark.parametrize("text", ["8x H100", "A100 SXM", "1x T4, 2x A100 80GB"])
-def test_an_ambiguous_model_is_refused_before_anything_is_measured(tmp_path, text):
-    with pytest.raises(InputError, match=r"ambiguous; give one of: NVIDIA [AH]100.*; NVIDIA"):
-        CliRunner().invoke(
-            app, ["run", f"--expect={text}", f"--out={tmp_path / 'run'}"], catch_exceptions=False
-        )
-    assert not (tmp_path / "run").exists()
-
-
-def test_a_drivers_own_name_is_never_ambiguous():
-    refuse_ambiguous("RTX 6000", [gpu_of(name="NVIDIA RTX 6000")])
-    with pytest.raises(InputError, match="ambiguous"):
-        refuse_ambiguous("RTX 6000", [gpu_of()])
+def test_without_an_order_a_damaged_run_is_refused_by_name(report):
+    damaged = saved(node(1), Path("damaged")) / "run.json"
+    damaged.write_bytes(damaged.read_bytes()[:200])
+    with pytest.raises(InputError, match=r"damaged.run\.json: truncated"):
+        report([node(0), damaged])

@@ -1,0 +1,151 @@
+"""The page about several machines, in Markdown and in the terminal."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.fleets import fleet_of, without_family
+from tests.support.synthetic import gpu_of, make_run, scaled
+from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.acceptance import judge_order, without_order
+from warpmeter.reports.render.markdown import markdown
+from warpmeter.reports.render.terminal import plain
+from warpmeter.reports.views.machines.page import machines_report
+from warpmeter.reports.views.machines.side_by_side import family_section
+from warpmeter.reports.views.machines.summary import machines_summary
+
+QUICK = make_run(quick=True)
+
+
+def by_label(runs):
+    return {run.label: run for run in runs}
+
+
+def ordered(runs, waived=()):
+    return judge_order(by_label(runs), expect="1x H100 SXM", wanted=None, waived=waived)
+
+
+def section_named(page, name):
+    (section,) = (section for section in page.sections if section.name == name)
+    return section
+
+
+def slow(run, *families, factor=0.6):
+    return scaled(run, factor, lambda row: row.family in families and row.device != "cpu")
+
+
+def test_runs_side_by_side():
+    second = replace(without_family(QUICK, "tensor"), versions=QUICK.versions | {"driver": "590.2"})
+    second = scaled(second, 0.8, lambda row: row.device == "gpu0" and row.params.get("op") == "read")
+    cluster = without_order({"run0": QUICK, "a|b": second})
+    page, csv_tables = machines_report(cluster)
+
+    text = markdown(page)
+    assert "| What | run0 | a\\|b |\n| --- | --: | --: |\n| driver | 580.1 | 590.2 |\n\n" in text
+    assert "The largest loss is GPU DRAM read: 25% slower." in text
+    worst = section_named(page, "headlines").table.iloc[0]
+    assert (worst["Benchmark"], worst["a|b: speed"]) == ("GPU DRAM read", "25% slower")
+    assert section_named(page, "bandwidth").question not in text
+    assert max(map(len, plain(machines_summary(cluster, page)).splitlines())) <= 80
+
+    slower = csv_tables["comparison.csv"].query("difference == 'slower'")
+    assert list(slower["speed_ratio"]) == pytest.approx([0.8, 0.8])
+
+
+def test_without_headline_results_the_summaries_show_every_benchmark():
+    run = make_run(cpu=False)
+    run = replace(run, results=tuple(row for row in run.results if row.family == "patterns"))
+    cluster = without_order({"a": run, "b": scaled(run, 0.5)})
+    page = machines_report(cluster).page
+    assert markdown(page).count("| 2x slower |") == len(run.results)
+    assert "patterns, GPU cupy: any" in plain(machines_summary(cluster, page))
+
+
+def test_a_result_from_a_shared_gpu_is_plotted_as_too_noisy_to_tell():
+    shared = replace(QUICK, results=tuple(replace(row, flags=("shared",)) for row in QUICK.results))
+    page = machines_report(without_order({"a": QUICK, "b": scaled(shared, 0.5)})).page
+    figure = section_named(page, "headlines").figures[0]
+    assert {text.get_text() for text in figure.axes[0].texts} == {"cannot tell"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("factor", [0.6, 0.7, 0.8])
+def test_a_plot_of_small_changes_is_drawn_without_a_warning(factor):
+    page = machines_report(without_order({"a": QUICK, "b": slow(QUICK, "bandwidth", factor=factor)})).page
+    figure = section_named(page, "headlines").figures[0]
+    assert "1x" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
+
+
+def test_curves_are_overlaid():
+    run = make_run(cpu=False)
+    runs = {"a": analyse(run), "_b": analyse(scaled(run, 0.5))}
+    (figure,) = family_section("latency", runs, []).figures
+    first, second = (line.get_ydata() for line in figure.axes[0].lines if len(line.get_ydata()))
+    assert list(second) == pytest.approx([2 * ns for ns in first])
+    assert [text.get_text() for text in figure.legends[0].texts] == ["a", "_b"]
+
+
+def test_a_fleet_names_its_outliers():
+    runs = fleet_of(12)
+    runs[3] = slow(runs[3], "bandwidth", factor=0.85)
+    runs[5] = without_family(runs[5], "tensor")
+    runs[7] = replace(runs[7], versions=QUICK.versions | {"driver": "535.1"})
+    runs[9] = replace(make_run(gpus=0, quick=True), label="node9")
+    cluster = without_order(by_label(runs))
+    page, csv_tables = machines_report(cluster)
+
+    gpu = gpu_of(3)
+    for text in (markdown(page), plain(machines_summary(cluster, page))):
+        assert gpu.uuid in text
+        assert gpu.pci_bus_id in text
+        assert "node9: no GPU" in text
+    assert "| driver | 580.1 | 535.1 | node7 |" in markdown(page)
+    assert list(section_named(page, "ranking").table["Node"][:2]) == ["node3 gpu0", "node5 gpu0"]
+
+    table = csv_tables["fleet.csv"]
+    assert set(table.query("outlier")["run"]) == {"node3", "node5"}
+    assert list(table.iloc[-1][["rank", "run"]]) == [11, "node3"]
+    assert "32-way divergence (GFLOP/s)" in table
+
+
+def test_an_order_gets_the_fleets_page_under_its_verdict():
+    runs = fleet_of(10)
+    runs[4] = slow(runs[4], "bandwidth")
+    fleet = machines_report(without_order(by_label(runs)))
+    order = machines_report(ordered(runs))
+
+    assert fleet.page.verdict == ["Failed its own verdict: node4."]
+    assert order.page.verdict == ["Return this node: node4."]
+    assert order.page.lead == fleet.page.lead
+    assert order.csv_tables["fleet.csv"].equals(fleet.csv_tables["fleet.csv"])
+    for name in ("faults", "evidence", "ranking"):
+        assert section_named(order.page, name).table.equals(section_named(fleet.page, name).table)
+
+
+def test_the_summary_has_each_nodes_worst_fault_and_the_page_has_them_all():
+    runs = fleet_of(4)
+    runs[0] = replace(runs[0], complete=False)
+    runs[1] = slow(runs[1], "bandwidth")
+    runs[2] = replace(slow(runs[2], "bandwidth", "transfer", factor=0.4), complete=False)
+    page = machines_report(ordered(runs)).page
+
+    worst = section_named(page, "faults").table
+    assert worst[["Node", "Check", "Other faults"]].to_numpy().tolist() == [
+        ["node2", "dram", "2, in pcie and complete"],
+        ["node1", "dram", ""],
+        ["node0", "complete", ""],
+    ]
+    evidence = section_named(page, "evidence")
+    assert list(evidence.table["Check"]) == ["dram", "pcie", "complete", "dram", "complete"]
+    assert evidence.is_open
+    assert evidence.question not in markdown(page)
+
+
+def test_what_was_waived_or_not_checked_is_said_once_for_all_nodes():
+    runs = fleet_of(3)
+    runs[1] = slow(runs[1], "bandwidth")
+    page = machines_report(ordered(runs, waived=["dram"])).page
+    waived, not_checked = section_named(page, "open").answer
+    assert waived == "Waived: dram on node1."
+    assert "memory on every node" in not_checked
+    assert page.tone == "good"

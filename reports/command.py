@@ -5,13 +5,13 @@ from pathlib import Path
 
 from warpmeter.record import Run, read_run
 from warpmeter.record.files import RUN_FILE, run_file
+from warpmeter.record.gate_section import read_gate_section
 from warpmeter.reports import folders
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.acceptance import Cluster, judge_order, without_order
 from warpmeter.reports.analysis.verdict import refuse_ambiguous
 from warpmeter.reports.publish import publish, publish_machines
 from warpmeter.reports.render.terminal import show
-from warpmeter.reports.views.gate_plot import read_stored
 from warpmeter.reports.views.machines.summary import machines_summary
 from warpmeter.reports.views.summary import summary
 
@@ -21,7 +21,7 @@ def _report_run(path: Path, out: Path | None) -> None:
     analysis = analyse(read_run(path))
     folder = folders.for_one_run(path, out)
     file = run_file(path)
-    gate = read_stored(file.parent) if file.name == RUN_FILE else None
+    gate = read_gate_section(file.parent) if file.name == RUN_FILE else None
     publish(analysis, folder, gate)
     show(summary(analysis))
     print(f"Report: {folder / 'report.html'}")

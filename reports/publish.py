@@ -3,9 +3,8 @@
 import json
 from pathlib import Path
 
-import msgspec
-
 from warpmeter.record import Json
+from warpmeter.record.gate_section import GateSection, write_gate_section
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.acceptance import Cluster
 from warpmeter.reports.analysis.dataframe import tidy
@@ -22,14 +21,14 @@ def _write_verdict(verdict: Json, out: Path) -> None:
 
 
 @style.applied
-def publish(analysis: Analysis, out: Path, gate: gate_plot.Stored | None = None) -> None:
+def publish(analysis: Analysis, out: Path, gate: GateSection | None = None) -> None:
     """Write one run's results.csv, verdict.json, report.md, report.html and plots/."""
     with writing_to(out):
         write_csv(tidy(analysis), out / "results.csv")
         _write_verdict(analysis.verdict.as_json(), out)
         gate_sections = []
         if gate:
-            (out / gate_plot.FILE).write_bytes(msgspec.json.encode(gate))
+            write_gate_section(gate, out)
             gate_sections.append(gate_plot.section(gate))
         write_page(run_page(analysis, gate_sections), out)
 

@@ -14,15 +14,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from warpmeter.reports.gate.formats import of_pytest_benchmark
-from warpmeter.reports.gate.history import History
-from warpmeter.reports.gate.judge import judge
-from warpmeter.reports.gate.settings import Settings
-from warpmeter.reports.gate.snapshot import Snapshot
-from warpmeter.reports.gate.trend import SHORT, TIME
+from warpmeter.record.foreign import of_pytest_benchmark
+from warpmeter.record.history import History
+from warpmeter.record.snapshot import TIME, Snapshot
+from warpmeter.reports.compare.history.judge import judge_runs
+from warpmeter.reports.compare.history.trend import SHORT_HISTORY
+from warpmeter.reports.compare.settings import Settings
 
 SLOWDOWN = 1.25
 
@@ -39,37 +38,45 @@ class Replayed:
 
 def read_runs(path: Path) -> list[Snapshot]:
     table = pd.read_csv(path, usecols=["run", "name", "mean_s"], dtype={"run": int, "mean_s": float})
-    return [
-        of_pytest_benchmark(
-            {"benchmarks": [{"name": r.name, "stats": {"mean": r.mean_s}} for r in rows.itertuples()]}
-        )
-        for _, rows in table.groupby("run")
-    ]
+    runs = []
+    for _, rows in table.groupby("run"):
+        benchmarks = [{"name": row.name, "stats": {"mean": row.mean_s}} for row in rows.itertuples()]
+        runs.append(of_pytest_benchmark({"benchmarks": benchmarks}))
+    return runs
 
 
 def slowed(run: Snapshot) -> Snapshot:
-    """Each benchmark is judged on its own past, so all can be slowed at once."""
-    return replace(
-        run, readings=run.readings + math.log(SLOWDOWN) * (np.arange(run.readings.shape[1]) == TIME)
-    )
+    """Slow every benchmark of a run down. Each is judged on its own past, so all can be slowed at once."""
+    measurements = run.measurements.copy()
+    measurements[:, TIME] += math.log(SLOWDOWN)
+    return replace(run, measurements=measurements)
+
+
+def _verdicts(runs: Sequence[Snapshot], history: History) -> list[str]:
+    return [finding.verdict for finding in judge_runs(runs, history, Settings()).findings if finding.change]
 
 
 def replay(runs: Sequence[Snapshot]) -> Iterator[Replayed]:
-    for start in range(SHORT, len(runs) - 1):
-        pair, history = runs[start : start + 2], History(runs[:start])
-        plain, slow = (
-            [finding.verdict for finding in judge(given, history, Settings()).findings if finding.trend]
-            for given in (pair, list(map(slowed, pair)))
+    """Judge each two consecutive runs as they were, and slowed down."""
+    for start in range(SHORT_HISTORY, len(runs) - 1):
+        pair = runs[start : start + 2]
+        history = History(runs[:start])
+        plain = _verdicts(pair, history)
+        slow = _verdicts([slowed(run) for run in pair], history)
+        yield Replayed(
+            earlier=start, judged=len(plain), alarms=plain.count("regressed"), caught=slow.count("regressed")
         )
-        yield Replayed(start, len(plain), plain.count("regressed"), slow.count("regressed"))
 
 
 def line(name: str, jobs: Iterable[Replayed]) -> str:
+    """Sum up some jobs in one line."""
     jobs = list(jobs)
-    judged, alarms = sum(job.judged for job in jobs), sum(job.alarms for job in jobs)
+    judged = sum(job.judged for job in jobs)
     if not judged:
         return f"{name}: too few runs"
-    red, caught = sum(job.alarms > 0 for job in jobs), sum(job.caught for job in jobs)
+    alarms = sum(job.alarms for job in jobs)
+    red = sum(job.alarms > 0 for job in jobs)
+    caught = sum(job.caught for job in jobs)
     return (
         f"{name}: {alarms} alarms in {judged} ({alarms / judged:.2%}), in {red} of {len(jobs)} jobs; "
         f"{caught / judged:.1%} of {SLOWDOWN - 1:.0%} slowdowns caught"
@@ -85,19 +92,15 @@ def main() -> None:
     except (OSError, ValueError) as error:
         sys.exit(f"{path}: {error}; give a comma-separated file with the columns run, name and mean_s")
     jobs = list(replay(runs))
-    for least in (SHORT, 10, 20):
+    for least in (SHORT_HISTORY, 10, 20):
         print(line(f"after {least} runs or more", (job for job in jobs if job.earlier >= least)))
     orders = {
         "backwards": [runs[::-1]],
         "in 5 random orders": [random.Random(n).sample(runs, len(runs)) for n in range(5)],
     }
     for name, histories in orders.items():
-        print(
-            line(
-                f"{name}, after 10",
-                (job for order in histories for job in replay(order) if job.earlier >= 10),
-            )
-        )
+        later = [job for order in histories for job in replay(order) if job.earlier >= 10]
+        print(line(f"{name}, after 10", later))
 
 
 if __name__ == "__main__":

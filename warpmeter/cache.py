@@ -1,4 +1,7 @@
-"""Compiled code, audits and summaries of runs, kept on disk under a hash of everything that made them."""
+"""Compiled code and its audits, kept on disk under a hash of everything that made them.
+
+What is read from here is run. The checksum finds damage, and is no defence against whoever can write there.
+"""
 
 import hashlib
 import os
@@ -7,6 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from platformdirs import user_cache_dir
 
 from warpmeter.atomic import write_atomically
 
@@ -24,8 +29,8 @@ def source_digest(*files: Path) -> str:
 
 def entry(key: Key) -> Path:
     """Where the bytes for this key are, or will be."""
-    folder = os.environ.get("WARPMETER_CACHE") or os.path.expanduser("~/.cache/warpmeter")  # noqa: PTH111
-    return Path(folder, digest(["checksummed", *key]))  # an older release may share the folder, and has none
+    folder = os.environ.get("WARPMETER_CACHE") or user_cache_dir("warpmeter", appauthor=False)
+    return Path(folder, digest(key))
 
 
 def _checksum(path: Path, content: bytes) -> bytes:
@@ -35,7 +40,8 @@ def _checksum(path: Path, content: bytes) -> bytes:
 def fetch(key: Key) -> bytes | None:
     """What was stored under `key`; None if there is nothing, or if it fails the checksum that ends it."""
     with suppress(OSError):
-        stored = (path := entry(key)).read_bytes()
+        path = entry(key)
+        stored = path.read_bytes()
         if stored[-4:] == _checksum(path, stored[:-4]):
             return stored[:-4]
     return None
@@ -44,7 +50,8 @@ def fetch(key: Key) -> bytes | None:
 def store(key: Key, content: bytes) -> bytes:
     """Keep `content`, and return it. A cache that cannot be written only costs time."""
     with suppress(OSError):
-        write_atomically(path := entry(key), content + _checksum(path, content), sync=False)
+        path = entry(key)
+        write_atomically(path, content + _checksum(path, content), sync=False)
     return content
 
 

@@ -17,8 +17,10 @@ class Direction(StrEnum):
     UNCLEAR = "cannot tell"
 
 
-def cost_of(result: Result) -> Estimate:
-    """A result's value as every judge takes it: the median time for a fixed amount of work."""
+def cost_of(result: Result, in_cycles: bool = False) -> Estimate:
+    """A result's value as every judge takes it: the median time, or cycles, for a fixed amount of work."""
+    if in_cycles:
+        return Estimate(*result.interval(result.samples_cycles))
     return Estimate(*result.cost)
 
 
@@ -39,7 +41,7 @@ class Change:
 
     ratio: Estimate  # 1.25 is 25% more time
     threshold: float  # which the ratio must pass
-    margin: float  # which the nearer end of its interval must pass
+    margin: float  # which the nearer end of its interval must pass; 0 if the interval decides nothing
     per_cycle: bool = False  # whether the costs are cycles, and not seconds
 
     @property
@@ -47,7 +49,7 @@ class Change:
         ratio = self.ratio
         if ratio.value > self.threshold and ratio.low > self.margin:
             return Direction.SLOWER
-        if ratio.value < 1 / self.threshold and ratio.high < 1 / self.margin:
+        if ratio.value < 1 / self.threshold and ratio.high * self.margin < 1:
             return Direction.FASTER
         if 1 / self.threshold <= ratio.low and ratio.high <= self.threshold:
             return Direction.WITHIN_NOISE

@@ -1,110 +1,95 @@
 """The gate's section of the report: each series over time, in its noise band."""
 
 from collections.abc import Sequence
-from itertools import starmap
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from msgspec import DecodeError, Struct, convert, json
 
-from warpmeter.errors import InputError
+from warpmeter.record.gate_section import GateSection, Strip
+from warpmeter.reports.compare.finding import Finding
+from warpmeter.reports.compare.history.judge import HistoryOutcome
+from warpmeter.reports.compare.history.steps import NOISE_RUNS
+from warpmeter.reports.compare.history.trend import Trend
 from warpmeter.reports.format import listed
-from warpmeter.reports.gate.judge import Finding, Outcome
-from warpmeter.reports.gate.steps import NOISE_RUNS
-from warpmeter.reports.gate.trend import Trend
 from warpmeter.reports.render import style
 from warpmeter.reports.render.document import Section
-from warpmeter.reports.views import gate_text as text
+from warpmeter.reports.views import findings as view
 
-FILE = "gate-section.json"
 STRIPS = 12  # in one figure
 MOST_FIGURES = 8
 STRIP_SHARE = 0.56  # of a strip's height; its caption has the rest
 MARKS = {1: ("^", style.BAD, "slower than the band"), -1: ("v", style.GOOD, "faster than the band")}
 
 
-class Strip(Struct):
-    """One series over time, in log cost. The runs being judged stand at 0."""
-
-    id: str
-    change: str
-    regressed: bool
-    x: list[int]
-    costs: list[float]
-    levels: list[float]
-    limit: float
-    accepted: list[int]
-
-
-class Stored(Struct):
-    """All that the section needs, so that a report can be rebuilt without the history."""
-
-    answer: list[str]
-    rows: list[tuple[str, str, str, str, str]]
-    strips: list[Strip]
-
-
-def _strip(finding: Finding, found: Trend) -> Strip:
-    past = range(len(found.past))[-NOISE_RUNS:]
-    x = np.minimum(np.arange(len(past) + len(found.now)) - len(past), 0)
-    costs = [float(point.reading[found.cost]) for point in (*(found.past[at] for at in past), *found.now)]
-    starts, baselines = np.transpose(found.baseline.trace)
-    levels = baselines[np.searchsorted(starts, x + len(found.past), side="right") - 1]
-    name, _, change, detectable, _ = text.cells(finding)
+def _strip(finding: Finding, trend: Trend) -> Strip:
+    """The latest runs of a series, and the baseline that each was held to."""
+    count = len(trend.past)
+    shown = range(count)[-NOISE_RUNS:]
+    x = [index - count for index in shown] + [0] * len(trend.now)
+    points = [*(trend.past[index] for index in shown), *trend.now]
+    starts, baselines = np.transpose(trend.baseline.trace)
+    levels = baselines[np.searchsorted(starts, np.add(x, count), side="right") - 1]
+    change = trend.change
+    cost = "cycles" if change.per_cycle else "time"
     return Strip(
-        name,
-        f"{change} (±{detectable})",
-        finding.verdict == "regressed",
-        x.tolist(),
-        costs,
-        levels.tolist(),
-        float(found.limit),
-        [at - len(found.past) for at in past if found.past.accepted[at]],
+        id=finding.id,
+        change=f"{change.ratio.value - 1:+.1%} {cost} (±{change.threshold - 1:.1%})",
+        regressed=finding.verdict == "regressed",
+        x=x,
+        costs=[point.measurement[trend.cost] for point in points],
+        levels=levels.tolist(),
+        limit=float(trend.limit),
+        accepted=[index - count for index in shown if trend.past.accepted[index]],
     )
 
 
-def stored(outcome: Outcome) -> Stored:
-    compared = [(finding, finding.trend) for finding in outcome.findings if finding.trend]
-    watched = [(f, found) for f, found in compared if f.gates or f.verdict != "unchanged"]
-    strips = (compared if len(compared) <= STRIPS * MOST_FIGURES else watched)[: STRIPS * MOST_FIGURES]
-    answer = text.paragraphs(outcome)
-    if failing := [
-        f"{f.benchmark.id} ({text.cells(f)[2] or f.verdict})" for f in outcome.findings if f.fails
-    ]:
-        answer[0] += f" At fault: {listed(failing, 3)}."
-    if len(strips) < len(compared):
+def stored(outcome: HistoryOutcome) -> GateSection:
+    """Gather all that the section needs from the history."""
+    compared = [finding for finding in outcome.findings if finding.change]
+    plotted = compared
+    if len(compared) > STRIPS * MOST_FIGURES:
+        watched = [finding for finding in compared if finding.gates or finding.verdict != "unchanged"]
+        plotted = watched[: STRIPS * MOST_FIGURES]
+    verdict = view.first_line(outcome)
+    failing = [f"{each.id} ({view.change_in_words(each)})" for each in outcome.findings if each.fails]
+    if failing:
+        verdict += f" At fault: {listed(failing, 3)}."
+    answer = [verdict, view.second_line(outcome), *outcome.notes]
+    if len(plotted) < len(compared):
         answer.append(
-            f"The plots show {len(strips)} of {len(compared)} series: those that moved, then those that can "
+            f"The plots show {len(plotted)} of {len(compared)} series: those that moved, then those that can "
             "fail the gate. The table has them all."
         )
-    return Stored(
-        answer, list(map(text.cells, outcome.findings if compared else ())), [*starmap(_strip, strips)]
+    columns, rows = view.table(outcome.findings if compared else [])
+    return GateSection(
+        answer=[paragraph for paragraph in answer if paragraph],
+        columns=tuple(columns),
+        rows=rows,
+        strips=[_strip(finding, outcome.trends[finding.id]) for finding in plotted],
     )
 
 
 def _draw(axes: Axes, bottom: int, strip: Strip) -> None:
-    """On a scale of its own."""
-    x, costs, levels, limit = np.array(strip.x), np.array(strip.costs), np.array(strip.levels), strip.limit
-    low, high = min(costs.min(), levels.min() - limit), max(costs.max(), levels.max() + limit)
-    y, upper, lower = bottom + STRIP_SHARE * (np.array([costs, levels + limit, levels - limit]) - low) / (
-        high - low
-    )
+    """Draw one strip above `bottom`, on a scale of its own."""
+    x = np.array(strip.x)
+    costs = np.array(strip.costs)
+    levels = np.array(strip.levels)
+    lines = np.array([costs, levels + strip.limit, levels - strip.limit])
+    y, upper, lower = bottom + STRIP_SHARE * (lines - lines.min()) / np.ptp(lines)
     axes.fill_between(x, lower, upper, step="mid", color=style.FAINT, linewidth=0, label="noise band")
-    device, *parts = strip.id.split("/")
-    colour, past = style.colour(device, "numba" if "numba" in parts else "cupy"), np.sum(x < 0)
-    axes.plot(x[: past + 1], y[: past + 1], color=colour, linewidth=1.2)
-    axes.plot(x[past:], y[past:], "o", color=colour, markersize=3.5)
+    earlier = np.sum(x < 0)
+    axes.plot(x[: earlier + 1], y[: earlier + 1], color=style.GREY, linewidth=1.2)
+    axes.plot(x[earlier:], y[earlier:], "o", color=style.INK, markersize=3.5)
     for side, (marker, shade, name) in MARKS.items():
-        if (beyond := side * (costs - levels) > limit).any():
-            axes.plot(x[beyond], y[beyond], marker, color=shade, markersize=5.5, label=name)
+        is_beyond = side * (costs - levels) > strip.limit
+        if is_beyond.any():
+            axes.plot(x[is_beyond], y[is_beyond], marker, color=shade, markersize=5.5, label=name)
     if strip.accepted:
-        axes.vlines(
-            strip.accepted, bottom, bottom + STRIP_SHARE, color=style.INK, linewidth=1, label="accepted"
-        )
+        top = bottom + STRIP_SHARE
+        axes.vlines(strip.accepted, bottom, top, color=style.INK, linewidth=1, label="accepted")
 
     caption = {"y": bottom + STRIP_SHARE + 0.12, "transform": axes.get_yaxis_transform(), "size": 8}
     axes.text(x=0, s=style.label(strip.id, 50), in_layout=False, **caption)  # type: ignore[arg-type]
@@ -130,50 +115,14 @@ def _figure(title: str, strips: Sequence[Strip]) -> Figure:
     return figure
 
 
-def section(gate: Stored) -> Section:
+def section(gate: GateSection) -> Section:
     pages = [gate.strips[start : start + STRIPS] for start in range(0, len(gate.strips), STRIPS)]
-    figures = [
-        _figure("Cost over time; up is slower" + f" ({number} of {len(pages)})" * (len(pages) > 1), page)
-        for number, page in enumerate(pages, 1)
-    ]
-    table = pd.DataFrame(gate.rows, columns=list(text.COLUMNS))
-    return Section(
-        "history", "Has anything changed since earlier runs?", gate.answer, figures=figures, table=table
-    )
-
-
-class _Finding(Struct):
-    id: str
-    verdict: str
-    fails: bool
-    change: float | None = None
-    detectable: float | None = None
-    cause: str | None = None
-
-
-def _from_verdicts(findings: list[_Finding]) -> Stored:
-    """A run of format 1 has only `gate.json`, which does not say whether the gate could judge."""
-    failing = listed((finding.id for finding in findings if finding.fails), 3)
-    said = (
-        f"Gate FAILED. At fault: {failing}."
-        if failing
-        else "The table has the gate's verdict on each benchmark."
-    )
-    rows = [
-        (f.id, f.verdict, *("" if x is None else f"{x:.1%}" for x in (f.change, f.detectable)), f.cause or "")
-        for f in findings
-    ]
-    return convert({"answer": [said], "rows": rows, "strips": []}, Stored)
-
-
-def read_stored(folder: Path) -> Stored | None:
-    """What the gate left in a run's folder."""
-    file = next((folder / name for name in (FILE, "gate.json") if (folder / name).exists()), None)
-    try:
-        if file and file.name != FILE:
-            return _from_verdicts(json.decode(file.read_bytes(), type=list[_Finding]))
-        return json.decode(file.read_bytes(), type=Stored) if file else None
-    except (OSError, DecodeError) as error:
-        raise InputError(
-            f"{file}: {error}; remove it to rebuild the report without the gate's section"
-        ) from None
+    figures = []
+    for number, page in enumerate(pages, 1):
+        title = "Cost over time; up is slower"
+        if len(pages) > 1:
+            title += f" ({number} of {len(pages)})"
+        figures.append(_figure(title, page))
+    table = pd.DataFrame(gate.rows, columns=list(gate.columns))
+    question = "Has anything changed since earlier runs?"
+    return Section("history", question, gate.answer, figures=figures, table=table)

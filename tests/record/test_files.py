@@ -16,9 +16,10 @@ from scipy.stats import binom
 from tests.support.cards import H100
 from warpmeter.errors import InputError, scrub
 from warpmeter.hardware.devices import Cpu
-from warpmeter.record import Bound, Commit, Result, Run, files, median_interval, read_run, write_run
+from warpmeter.record import Bound, Commit, Result, Run, files, read_run, write_run
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.gate.formats import of_run
+from warpmeter.stats import median_interval
 
 PEAK = Result(
     family="fma",

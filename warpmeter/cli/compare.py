@@ -1,30 +1,15 @@
 """`warpmeter compare`."""
 
 import math
-import signal
-import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from warpmeter.cli.gate import JsonOption, print_outcome
 from warpmeter.cli.run import KeywordOption
-from warpmeter.errors import InputError, scrub
-
-if TYPE_CHECKING:
-    from warpmeter.reports.compare.finding import Outcome
-
-MARKDOWN_FILE = "compare.md"
-JSON_FILE = "compare.json"
-
-
-def _write(outcome: "Outcome", out: Path | None) -> None:
-    from warpmeter.reports.views import comment
-
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        (out / MARKDOWN_FILE).write_text(comment.markdown(outcome), encoding="utf-8")
-        (out / JSON_FILE).write_text(f"{outcome.as_json()}\n", encoding="utf-8")
+from warpmeter.errors import InputError
 
 
 def compare(
@@ -37,9 +22,9 @@ def compare(
         typer.Option(metavar="SECONDS", help="For unclear results. [default: 80, or 8 for each benchmark]"),
     ] = None,
     require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every verdict as JSON.")] = False,
+    as_json: JsonOption = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help=f"Where to write {MARKDOWN_FILE} and {JSON_FILE}.")
+        Path | None, typer.Option(metavar="DIR", help="Where to write compare.md and compare.json.")
     ] = None,
 ) -> None:
     """Measure your benchmarks in the working tree against a git revision.
@@ -48,27 +33,16 @@ def compare(
     not be judged.
     """
     from warpmeter.reports.compare.finding import Outcome
-    from warpmeter.reports.views import findings
+    from warpmeter.runner.compare_command import judge_into
     from warpmeter.runner.job import Chosen
     from warpmeter.runner.paired import compare_with_base
 
-    # No earlier verdict may stay, however this job ends.
-    _write(Outcome(findings=[], obstacle="the job did not finish"), out)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    def judge() -> Outcome:
         if budget is not None and not 0 < budget < math.inf:
             raise InputError(f"--budget takes a number of seconds above 0, not {budget:g}")
         chosen = [Chosen.parse(path) for path in paths]
-        outcome = compare_with_base(
+        return compare_with_base(
             chosen, base, keyword=keyword, build=build, budget_s=budget, require_gpu=require_gpu
         )
-    except KeyboardInterrupt:
-        raise InputError("interrupted, so nothing was judged") from None
-    except (InputError, OSError) as error:
-        _write(Outcome(findings=[], obstacle=scrub(str(error))), out)
-        raise
-    if as_json:
-        print(outcome.as_json())
-    print(findings.terminal(outcome), file=sys.stderr if as_json else sys.stdout)
-    _write(outcome, out)
-    raise typer.Exit(outcome.status)
+
+    raise typer.Exit(judge_into(out, judge, show=partial(print_outcome, as_json=as_json)))

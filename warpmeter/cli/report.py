@@ -27,9 +27,10 @@ def report(
     ] = None,
 ) -> None:
     """Rebuild one run's report, put several side by side, rank a fleet, or judge a cluster."""
-    from warpmeter.runner import choices
+    from warpmeter.record.model import SUSTAIN
     from warpmeter.reports import command
     from warpmeter.reports.analysis.verdict import check_waivers
+    from warpmeter.runner.choices import families
 
     if expect is None:
         if nodes or waive:
@@ -39,6 +40,6 @@ def report(
         command.report_runs(runs, out)
         return
     waived = waive or []
-    check_waivers(waived, [*choices.families([]), choices.SUSTAIN])
+    check_waivers(waived, [*families(), SUSTAIN])
     if not command.accept_nodes(runs, out, expect=expect, wanted=nodes, waived=waived):
         raise typer.Exit(1)

@@ -10,7 +10,7 @@ from typing import Any
 
 from warpmeter.atomic import write_atomically
 from warpmeter.errors import InputError, validated
-from warpmeter.record import format1
+from warpmeter.record import migrations
 from warpmeter.record.model import FORMAT, Evidence, Json, Param, Result, Run
 
 RUN_FILE = "run.json"
@@ -112,11 +112,13 @@ def run_file(path: Path) -> Path:
 
 def read_document(path: Path, wanted: str = f"a run folder or its {RUN_FILE}") -> Json:
     """The JSON of a run folder, a `run.json` or another tool's results. A refusal says what is `wanted`."""
-    file, content = run_file(path), b""
+    file = run_file(path)
+    content = b""
     try:
         if file.stat().st_size > MAX_RUN_BYTES:
             raise InputError(f"{file}: larger than the limit of {MAX_RUN_BYTES >> 20} MiB for a run")
-        document = json.loads(content := file.read_bytes())
+        content = file.read_bytes()
+        document = json.loads(content)
         if isinstance(document, dict) and isinstance(document.get("benchmarks"), list):
             return document
         cause = "not a known format, since it lists no benchmarks"
@@ -131,7 +133,8 @@ def read_document(path: Path, wanted: str = f"a run folder or its {RUN_FILE}") -
     raise InputError(f"{file}: {cause}; give {wanted}")
 
 
-def _result(entry: Any, measured: bool, damaged: str) -> Result:
+def _result(entry: Any, damaged: str, *, measured: bool) -> Result:
+    """Check an entry of `benchmarks`, or of `unmeasured`. A refusal begins with `damaged`."""
     name = entry.get("fullname", entry.get("name")) if isinstance(entry, dict) else None
     where = f"{damaged}, in the benchmark {str(name)[:200]!r}"
     if measured:
@@ -145,7 +148,7 @@ def _result(entry: Any, measured: bool, damaged: str) -> Result:
 
 
 def as_utc(text: str, where: str = "") -> datetime:
-    """pytest-benchmark before version 5 wrote UTC without saying so."""
+    """Parse a run's time. pytest-benchmark before version 5 wrote UTC without saying so."""
     try:
         time = datetime.fromisoformat(text)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
@@ -153,7 +156,7 @@ def as_utc(text: str, where: str = "") -> datetime:
         raise InputError(f"{where}: its `datetime`, {text[:40]!r}, is no date in ISO 8601") from None
 
 
-def parse_run(document: Json, path: Path) -> Run:
+def parse_run(document: Json, path: Path, *, with_journal: bool = True) -> Run:
     """The run in a document that `read_document` got from `path`, migrated to the present format."""
     file = run_file(path)
     if "warpmeter" not in document:
@@ -166,16 +169,15 @@ def parse_run(document: Json, path: Path) -> Run:
     more = {"started": document["datetime"], "commit": document.get("commit_info") or {}}
     as_utc(top.datetime, damaged)
     run = validated(top.warpmeter | top.machine_info | more, Run, damaged)
-    results = [_result(entry, True, damaged) for entry in document["benchmarks"]]
-    results += [_result(entry, False, damaged) for entry in unmeasured]
-    if not run.complete and not results and (journal := file.with_name(JOURNAL_FILE)).is_file():
+    results = [_result(entry, damaged, measured=True) for entry in document["benchmarks"]]
+    results += [_result(entry, damaged, measured=False) for entry in unmeasured]
+    journal = file.with_name(JOURNAL_FILE)
+    if with_journal and not run.complete and not results and journal.is_file():
         events = journal_events(journal.read_bytes(), str(journal))
         results = list({result.id: result for event, result in events if event == "ended"}.values())
-    if strays := {result.device for result in results} - {"cpu", *(gpu.device for gpu in run.gpus)}:
-        raise InputError(f"{damaged}: {min(strays)!r} has results but no description in `machine_info`")
-    if run.format == 1:
-        results = [format1.migrate(result, run.gpu(result.device)) for result in results]
-    return replace(run, results=tuple(results))
+    if undescribed := {result.device for result in results} - {"cpu", *(gpu.device for gpu in run.gpus)}:
+        raise InputError(f"{damaged}: {min(undescribed)!r} has results but no description in `machine_info`")
+    return migrations.migrate_run(replace(run, results=tuple(results)))
 
 
 def read_run(path: Path) -> Run:

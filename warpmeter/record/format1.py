@@ -8,9 +8,14 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from warpmeter.hardware.devices import Gpu
-from warpmeter.record.model import Bound, Json, Result
+from warpmeter.record.model import SUSTAIN, Bound, Json, Result
 
-_HOPPER, _BEYOND_MMA = "9.0", ("10.0", "10.3", "11.0")
+FAMILIES = frozenset(  # the whole suite
+    "fma divergence launch latency bandwidth occupancy offload patterns transfer vector tensor".split()  # noqa: SIM905
+)
+RUNS_UNTIL_FORGOTTEN = 20  # its gate passed a run once this many before it had lacked the same benchmark
+_HOPPER = "9.0"
+_BEYOND_MMA = ("10.0", "10.3", "11.0")
 # Patterns for `Result.id`, and what each declares. A later row overrides an earlier one. "{name}" stands for
 # that parameter.
 _DECLARED: tuple[tuple[str, Json], ...] = (
@@ -50,22 +55,36 @@ _DECLARED: tuple[tuple[str, Json], ...] = (
 
 @cache
 def _declared(result_id: str) -> Json:
-    rows = (row for names, row in _DECLARED if any(fnmatchcase(result_id, name) for name in names.split()))
-    return {key: value for row in rows for key, value in row.items()}
+    """The fields that the table gives a benchmark, with their placeholders still in them."""
+    fields: Json = {}
+    for patterns, row in _DECLARED:
+        if any(fnmatchcase(result_id, pattern) for pattern in patterns.split()):
+            fields |= row
+    return fields
+
+
+def _users_bound(result: Result) -> Bound:
+    if "flop_per_byte" in result.evidence:
+        return Bound("roofline")
+    return Bound({"GFLOP/s": "fp32", "GB/s": "dram"}.get(result.unit, ""))
 
 
 def migrate(result: Result, gpu: Gpu | None) -> Result:
-    """`result`, with the declarations that format 2 would have stored."""
+    """Give a result today's id, and the declarations that later formats store."""
     if result.family.endswith(".py"):
-        bound = "roofline" if "flop_per_byte" in result.evidence else None
-        bound = bound or {"GFLOP/s": "fp32", "GB/s": "dram"}.get(result.unit, "")
-        return replace(result, own=True, bound=Bound(bound))
-    names = {name: result.params.get(name) for name in ("dtype", "op", "level", "order")}
-    fields: Json = {
-        k: v.format(**names) if isinstance(v, str) else v for k, v in _declared(result.id).items()
-    }
-    if gpu and gpu.cc in _BEYOND_MMA and result.name == "mma" and "check" in fields:
-        fields |= {"label": "mma.sync fp16", "check": "", "saturates": False}
-    reach = 2 / 3 if gpu and gpu.cc == _HOPPER and result.name == "mma" else 1.0
-    bound_of = Bound(fields.pop("bound", ""), fields.pop("saturates", True), reach=reach)
-    return replace(result, bound=bound_of, **fields)
+        return replace(result, own=True, bound=_users_bound(result))
+    if result.family == SUSTAIN and result.device != "cpu":
+        # It ran FMAs alone, where today's load also streams through DRAM. So it is a series of its own.
+        result = replace(result, name="load", params={**result.params, "kernel": "fp32"}, version=0)
+    values = {name: result.params.get(name) for name in ("dtype", "op", "level", "order")}
+    fields: Json = {}
+    for name, value in _declared(result.id).items():
+        fields[name] = value.format(**values) if isinstance(value, str) else value
+    reach = 1.0
+    if gpu and result.name == "mma":
+        if gpu.cc == _HOPPER:
+            reach = 2 / 3
+        if gpu.cc in _BEYOND_MMA and "check" in fields:
+            fields |= {"label": "mma.sync fp16", "check": "", "saturates": False}
+    bound = Bound(fields.pop("bound", ""), saturates=fields.pop("saturates", True), reach=reach)
+    return replace(result, bound=bound, **fields)

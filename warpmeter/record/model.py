@@ -12,17 +12,21 @@ from msgspec import Meta
 from warpmeter.hardware.devices import Count, Cpu, Gpu, Reading, UserDatasheet
 from warpmeter.stats import median_interval
 
-FORMAT = 2
+FORMAT = 3
 RATES = ("GFLOP/s", "GOP/s", "GB/s")
 TIMES = ("ns", "cycles")
 SHARED_CHECKS = ("fp32", "fp64", "dram", "tensor", "pcie")  # any other check is named after its family
+SUSTAIN = "sustain"  # the family that only --sustain measures
 UNSETTLED = "unsettled"  # the flag of a sustained rate whose clock was still moving
 WRONG_OUTPUT = "wrong output"  # the flag of a benchmark that failed for that
 UNSCHEDULED = "not as scheduled"  # the flag of a latency that the compiler's stall counts do not predict
 POSITIONAL = "positional id"  # the flag of a benchmark that is named by its place in a list
 # The flags of a user's function.
-WAITS, SIDE_STREAMS, HOST_BOUND = "waits", "side streams", "host-bound"
-ABOVE_PEAK, WARM_L2 = "above peak", "try cold_l2"
+WAITS = "waits"
+SIDE_STREAMS = "side streams"
+HOST_BOUND = "host-bound"
+ABOVE_PEAK = "above peak"
+WARM_L2 = "try cold_l2"
 FLAGS = {  # what each one means
     "invalid": "zero, infinite, NaN or beyond the theoretical peak, so kept out of the answers",
     "throttled": "NVML named a reason for a lowered clock during a sample",
@@ -73,8 +77,9 @@ class Energy(TypedDict):
     rate: Positive
 
 
-class Sensors(TypedDict, total=False):
-    power_w: Reading | None  # only in older runs: the mean of the last second, so mostly of earlier work
+class SensorValues(TypedDict, total=False):
+    """What NVML read while a benchmark ran."""
+
     temperature_c: float | None
     memory_clock_mhz: Reading | None
     pcie_generation: Count | None
@@ -85,6 +90,8 @@ class Sensors(TypedDict, total=False):
 
 
 class Trace(TypedDict, total=False):
+    """What the sensors read during a sustained load, with an entry for each sample."""
+
     time_s: list[float]
     power_w: list[float | None]
     temperature_c: list[float | None]
@@ -100,7 +107,7 @@ class Evidence(TypedDict, total=False):
     shape: Json
     shapes_tried: int
     rounds: Count  # of equally many samples, which were spread over the run
-    sensors: Sensors
+    sensors: SensorValues
     trace: Trace
     burst: Burst
     energy: Energy
@@ -138,7 +145,6 @@ class Result:
     params: dict[str, Param] = field(default_factory=dict)
     version: int = 1  # of the benchmark's definition
     method: int = 1  # of timing a user's function
-    comparable_method: int = 1  # the oldest `method` that gives this function the same time
     bound: Bound = Bound()
     compute_bound: bool = False  # its work per cycle should not move with the clock
     library: bool = False  # a vendor's library on real data, which meets the power limit
@@ -147,8 +153,7 @@ class Result:
     label: str = ""  # its name in the table of headline results, which it may share with its rivals
     check: str = ""  # the verdict's check that holds it to its peak
     experimental: str = ""  # names its kernel, until that has passed on hardware; see `fails`
-    former_key: str = ""  # the `key` that earlier runs may have for it
-    origin: str = ""  # a hash that tells a user's benchmark from any namesake that is added later
+    origin: str = ""  # a hash that tells a user's benchmark from any other of the same name
     status: Literal["ok", "skipped", "failed"] = "ok"
     reason: str = ""
     unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""
@@ -175,9 +180,9 @@ class Result:
         return self.status == "failed" and not self.experimental
 
     @property
-    def sensors(self) -> Sensors:
+    def sensors(self) -> SensorValues:
         """What NVML read while it ran."""
-        return cast(Sensors, self.evidence.get("sensors", {}))
+        return cast(SensorValues, self.evidence.get("sensors", {}))
 
     @property
     def throttle_reasons(self) -> set[str]:
@@ -194,7 +199,7 @@ class Result:
         return [s * mhz * 1e6 for s, mhz in zip(self.samples_s, self.clocks_mhz, strict=False)]
 
     def interval(self, values: Sequence[float]) -> tuple[float, float, float]:
-        """Of anything that has a value for each sample."""
+        """Give low, median and high of anything that has a value for each sample."""
         return median_interval(values, self.evidence.get("rounds", 1))
 
     @cached_property
@@ -202,8 +207,10 @@ class Result:
         """Low, median and high, in `unit`. NaN without samples."""
         if self.unit in RATES:
             values = [1 / s if s else math.inf for s in self.samples_s]
+        elif self.unit == "cycles":
+            values = self.samples_cycles
         else:
-            values = self.samples_cycles if self.unit == "cycles" else [s * 1e9 for s in self.samples_s]
+            values = [s * 1e9 for s in self.samples_s]
         return self.interval(values) if values else (math.nan, math.nan, math.nan)
 
     @property
@@ -219,7 +226,7 @@ class Result:
 
     @property
     def call_seconds(self) -> tuple[float, float, float]:
-        """Of a user's function: low, median and high of one call's time."""
+        """Low, median and high of the time of one call of a user's function."""
         work = self.work_per_call / (1e9 if self.unit in RATES else 1)
         return median_interval([seconds * work for seconds in self.samples_s])
 
@@ -263,6 +270,8 @@ class Run:
     mode: str = "default"  # or "quick" or "full"
     devices: tuple[str, ...] = ()  # as selected
     families: tuple[str, ...] = ()  # as selected
+    whole_suite: bool = False  # whether those were all that its release had
+    keyword: str = ""  # the expression of -k
     sheets: tuple[UserDatasheet, ...] = ()
     expect: str = ""
     waived: tuple[str, ...] = ()

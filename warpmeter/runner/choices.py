@@ -10,10 +10,10 @@ from pathlib import Path
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.machine import hidden_slice
+from warpmeter.record.model import SUSTAIN
 from warpmeter.runner.job import SUITE, Chosen
 
-SUSTAIN = "sustain"  # the family that --sustain adds
-MEMORY = "memory"  # and --expect
+MEMORY = "memory"  # the family that --expect adds
 INTERCONNECT = "interconnect"
 _FIRST = ("fma", "divergence", "launch", "latency")
 _LAST = "tensor"  # it warms the card, and its power cap would lower the clock of the rows that follow

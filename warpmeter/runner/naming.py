@@ -3,8 +3,8 @@
 import dataclasses
 import re
 import zlib
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
 from pathlib import PurePath
@@ -17,135 +17,176 @@ from warpmeter.record.model import POSITIONAL
 from warpmeter.runner.selection import arguments, version
 
 MAX_TEXT = 80
+# The parameters' values that the user gave no `ids=`, each as its argument's name and its `id()`.
+Unnamed = Collection[tuple[str, int]]
+
+
+def _object_text(value: object) -> str:
+    """Write a function or class by its name, and any other object by a `repr` that holds no address."""
+    text = getattr(value, "__name__", None)
+    if not isinstance(text, str):
+        if type(value).__hash__ is None or hasattr(value, "shape"):
+            raise ValueError("the text of an array or a list-like object is its data, which may be random")
+        text = repr(value)
+    if re.search(r"[<>]|0x[0-9a-fA-F]{4}", text):
+        raise ValueError(text)
+    return text
 
 
 def _text(value: object) -> str:
-    """Raises `ValueError` for what may read otherwise in another process, or on another machine."""
+    """Write a value as text. Raises `ValueError` if that may differ between processes or machines."""
     if isinstance(value, np.generic):
         return _text(value.item())
     if isinstance(value, Enum | np.dtype):
         return str(value)
-    if isinstance(value, PurePath) and not value.is_absolute():
+    if isinstance(value, PurePath):
+        if value.is_absolute():
+            raise ValueError(value)
         return value.as_posix()
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         shown = (f"{f.name}={_text(getattr(value, f.name))}" for f in dataclasses.fields(value) if f.repr)
         return f"{type(value).__name__}({', '.join(shown)})"
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_text, value))})"
-    if isinstance(value, set | frozenset | dict):
-        items = (f"{_text(k)}: {_text(value[k])}" if isinstance(value, dict) else _text(k) for k in value)
-        return "{" + ", ".join(sorted(items)) + "}"
+    if isinstance(value, dict):
+        return "{" + ", ".join(sorted(f"{_text(key)}: {_text(each)}" for key, each in value.items())) + "}"
+    if isinstance(value, set | frozenset):
+        return "{" + ", ".join(sorted(map(_text, value))) + "}"
     if value is None or isinstance(value, str | bytes | int | float | slice):
         return repr(value)
-    name = getattr(value, "__name__", None)
-    text = name if isinstance(name, str) else repr(value)
-    # An array's or a list-like object's text is its data, which may be random.
-    mutable = not isinstance(name, str) and (type(value).__hash__ is None or hasattr(value, "shape"))
-    if mutable or isinstance(value, PurePath) or re.search(r"[<>]|0x[0-9a-fA-F]{4}", text):
-        raise ValueError(text)
-    return text
+    return _object_text(value)
+
+
+def _checksum(text: str) -> str:
+    return f"{zlib.crc32(text.encode()):08x}"
 
 
 def stable_text(value: object) -> str | None:
-    """A value as text that stays the same from run to run; None where it has none."""
+    """Write a value as text that stays the same from run to run. None if it has no such text."""
     try:
         text = _text(value)
     except (ValueError, RecursionError):
         return None
-    return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 11]}...{zlib.crc32(text.encode()):08x}"
+    if len(text) <= MAX_TEXT:
+        return text
+    ending = f"...{_checksum(text)}"
+    return text[: MAX_TEXT - len(ending)] + ending
 
 
 def class_names(node: pytest.Item | pytest.Collector) -> list[str]:
-    """The names of the classes that hold a test, the outermost first."""
+    """List the names of the classes that hold a test, the outermost first."""
     return [each.name for each in node.listchain() if isinstance(each, pytest.Class)]
 
 
-def _named(item: pytest.Function, device: str, unnamed: Collection[tuple[str, int]]) -> Result:
-    """A benchmark's id, unless another has it too. `unnamed` values have no `ids=` of the user's."""
-    classes = (node.name for node in item.listchain() if isinstance(node, pytest.Class))
-    name, params = ".".join([*classes, item.originalname]), arguments(item)
-    plain = {key: value for key, value in params.items() if type(value) in (str, int, float)}
+def _case_by_value(item: pytest.Function, texts: Mapping[str, str | None]) -> tuple[str, bool]:
+    """Put these texts into pytest's id of a case, and say whether a part of it still goes by position.
+
+    pytest names most objects by their argument and their place in its list, and it numbers lambdas.
+    """
+    parts = item.callspec.id.split("-")
+    is_positional = False
+    for key, text in texts.items():
+        numbered = rf"{re.escape(key)}\d+"
+        if text:
+            parts = [text if re.fullmatch(numbered, part) else part for part in parts]
+        elif any(re.fullmatch(rf"{numbered}|<lambda>(_?\d+)?", part) for part in parts):
+            is_positional = True
+    return "-".join(parts), is_positional
+
+
+def _params(item: pytest.Function, unnamed: Unnamed) -> tuple[Json, bool]:
+    """Give the parameters of a benchmark's id, and say whether any of them goes by position."""
+    given = arguments(item)
+    plain = {key: value for key, value in given.items() if type(value) in (str, int, float)}
+    texts = {key: stable_text(value) for key, value in given.items() if key not in plain}
+    if not texts:
+        return plain, False
+    replaceable = {key: text for key, text in texts.items() if (key, id(given[key])) in unnamed}
+    case, is_positional = _case_by_value(item, replaceable)
+    if case != item.callspec.id and all(texts.values()):
+        return plain | texts, is_positional
+    return {"case": case}, is_positional
+
+
+def _appearance(item: pytest.Function, unnamed: Unnamed) -> tuple[object, ...]:
+    """Give what tells a case from the others. pytest numbers those that share it, such as two closures."""
+    values = [
+        stable_text(value) if (key, id(value)) in unnamed else item.callspec.indices[key]
+        for key, value in arguments(item).items()
+    ]
+    return item.parent, item.originalname, *values
+
+
+def _named(item: pytest.Function, device: str, unnamed: Unnamed, has_lookalike: bool) -> Result:
+    """Make a benchmark's result, with the id that it keeps unless another has it too."""
+    params, is_positional = _params(item, unnamed)
+    if has_lookalike and "case" in params:
+        is_positional = True
+    name = ".".join([*class_names(item), item.originalname])
     result = Result(
         family=item.path.name,
         name=name.removeprefix("bench_").removeprefix("test_"),
         device=device,
         frontend="python",
-        params=plain if len(plain) == len(params) else {"case": item.callspec.id},
+        params=params,
         version=version(item),
         own=True,
         headline=True,
+        flags=(POSITIONAL,) if is_positional else (),
     )
-    # pytest names most objects by their argument and their place in its list, and numbers lambdas.
-    texts = {key: stable_text(value) for key, value in params.items() if key not in plain}
-    parts, flags = item.callspec.id.split("-") if texts else [], tuple[str, ...]()
-    for key, text in texts.items():
-        for at, part in enumerate(parts if (key, id(params[key])) in unnamed else ()):
-            if text and re.fullmatch(rf"{re.escape(key)}\d+", part):
-                parts[at] = text
-            elif not text and re.fullmatch(rf"({re.escape(key)}|<lambda>_?)\d+|<lambda>", part):
-                flags = (POSITIONAL,)
-    if not texts or (case := "-".join(parts)) == item.callspec.id:
-        return replace(result, flags=flags)
-    by_value: Json = plain | texts if all(texts.values()) else {"case": case}
-    return replace(result, params=by_value, flags=flags, former_key=result.key)
+    types = [type(value).__name__ for _, value in sorted(arguments(item).items())]
+    origin = ascii([result.key, item.path.parent.name, item.originalname, types])
+    return replace(result, origin=_checksum(origin))
 
 
-def _look(item: pytest.Function, unnamed: Collection[tuple[str, int]]) -> tuple[object, ...]:
-    """pytest numbers the cases that look alike, such as two closures of one name."""
-    values = (
-        stable_text(v) if (k, id(v)) in unnamed else item.callspec.indices[k]
-        for k, v in arguments(item).items()
-    )
-    return item.parent, item.originalname, *values
-
-
-def _folders(item: pytest.Function, group: Collection[pytest.Function]) -> str:
-    """As many of the last parts of its path as tell the group's files apart."""
+def _with_folders(result: Result, item: pytest.Function, group: Sequence[pytest.Function]) -> Result:
+    """Add as many of the file's folders as tell the group's files apart."""
     paths = {other.path.parts for other in group}
-    depth = next(n for n in range(1, max(map(len, paths)) + 1) if len({p[-n:] for p in paths}) == len(paths))
-    return "/".join(item.path.parts[-depth:])
+    depth = 1
+    while len({path[-depth:] for path in paths}) < len(paths):
+        depth += 1
+    return replace(result, family="/".join(item.path.parts[-depth:]))
 
 
-def _typed(item: pytest.Function, group: Collection[pytest.Function]) -> dict[str, str]:
-    given = arguments(item).items()
-    types = {key: {type(arguments(other).get(key)) for other in group} for key, _ in given}
-    return {key: f"{type(v).__name__}({v})" for key, v in given if len(types[key]) > 1 and stable_text(v)}
+def _with_prefix(result: Result, item: pytest.Function, group: Sequence[pytest.Function]) -> Result:
+    """Put back the `test_` or `bench_` of the function's name, if the group has several functions."""
+    if len({other.originalname for other in group}) > 1:
+        return replace(result, name=item.originalname)
+    return result
 
 
-# What to add to ids that clash, in turn, for as long as they do.
-_Qualifier = Callable[[Result, pytest.Function, list[pytest.Function]], Result]
-_QUALIFIERS: tuple[_Qualifier, ...] = (
-    lambda result, item, group: replace(result, family=_folders(item, group)),
-    lambda result, item, group: (
-        replace(result, name=item.originalname)
-        if len({other.originalname for other in group}) > 1
-        else result
-    ),
-    lambda result, item, group: replace(result, params=result.params | _typed(item, group)),
-    lambda result, item, group: replace(
-        result, params=result.params | {"copy": group.index(item) + 1}, flags=(POSITIONAL,)
-    ),
-)
+def _with_types(result: Result, item: pytest.Function, group: Sequence[pytest.Function]) -> Result:
+    """Name the type of each parameter that has several in the group, as 1 and "1" do."""
+    params = dict(result.params)
+    for key, value in arguments(item).items():
+        types = {type(arguments(other).get(key)) for other in group}
+        if len(types) > 1 and stable_text(value):
+            params[key] = f"{type(value).__name__}({value})"
+    return replace(result, params=params)
+
+
+def _with_number(result: Result, item: pytest.Function, group: Sequence[pytest.Function]) -> Result:
+    """Add the benchmark's place in the group."""
+    return replace(result, params=result.params | {"copy": group.index(item) + 1}, flags=(POSITIONAL,))
+
+
+def _clashes(results: Mapping[pytest.Function, Result]) -> list[list[pytest.Function]]:
+    """Find the groups of benchmarks that have one id."""
+    groups = defaultdict(list)
+    for item, result in results.items():
+        groups[result.key].append(item)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def name_all(
-    items: Collection[pytest.Function], device: str, unnamed: Collection[tuple[str, int]]
+    items: Collection[pytest.Function], device: str, unnamed: Unnamed
 ) -> Mapping[pytest.Function, Result]:
-    """Each benchmark as a result without samples. One that is renamed remembers its `former_key`."""
-    results = {item: _named(item, device, unnamed) for item in items}
-    looks = {item: _look(item, unnamed) for item in items}
-    alike = Counter(looks.values())
-    for item, result in results.items():
-        types = [type(value).__name__ for _, value in sorted(arguments(item).items())]
-        origin = ascii([result.key, item.path.parent.name, item.originalname, types])
-        flags = (POSITIONAL,) if alike[looks[item]] > 1 and "case" in result.params else result.flags
-        results[item] = replace(result, origin=f"{zlib.crc32(origin.encode()):08x}", flags=flags)
-    for qualify in _QUALIFIERS:
-        groups: dict[str, list[pytest.Function]] = {}
-        for item, result in results.items():
-            groups.setdefault(result.key, []).append(item)
-        for key, group in groups.items():
-            for item in group if len(group) > 1 else ():
-                result = results[item]
-                results[item] = replace(qualify(result, item, group), former_key=result.former_key or key)
+    """Make a result without samples for each benchmark. Ids that clash are lengthened until they differ."""
+    appearances = {item: _appearance(item, unnamed) for item in items}
+    counts = Counter(appearances.values())
+    results = {item: _named(item, device, unnamed, counts[appearances[item]] > 1) for item in items}
+    for lengthen in (_with_folders, _with_prefix, _with_types, _with_number):
+        for group in _clashes(results):
+            for item in group:
+                results[item] = lengthen(results[item], item, group)
     return results

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from warpmeter.hardware import host
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Run
-from warpmeter.runner.choices import INTERCONNECT, MEMORY, SUSTAIN, RunOptions, families
+from warpmeter.record.model import SUSTAIN
+from warpmeter.runner.choices import INTERCONNECT, MEMORY, RunOptions, families
 from warpmeter.runner.job import ALONE, DEVICE, NODE, PARTS, Job, own_job, suite_job
 
 WORKER_BYTES = 2 << 30  # of the host's memory

@@ -10,17 +10,16 @@ from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.probe import Driver, NoGpu
 from warpmeter.record import Run
+from warpmeter.record.model import SUSTAIN
 from warpmeter.reports.specs.user_csv import read_user_datasheets
-from warpmeter.runner.choices import SUSTAIN, RunOptions, families
+from warpmeter.runner.choices import RunOptions, families
 from warpmeter.runner.plan import RunPlan
 from warpmeter.runner.process import timeout_s
 
 
 def _recorded_families(options: RunOptions) -> tuple[str, ...]:
-    """What a run lists as its families. The gate takes another list for another selection."""
+    """List the suite's families that a run measures, or else the user's paths."""
     names = [path.resolve().name + test for path, test in options.chosen] or list(families(options.only))
-    if options.keyword:
-        names.append(f"-k {options.keyword}")
     if options.sustain_s:
         names.append(SUSTAIN)
     return tuple(names)
@@ -85,6 +84,8 @@ def survey(options: RunOptions) -> RunPlan:
         mode=options.mode,
         devices=tuple(devices),
         families=recorded_families,
+        whole_suite=not options.chosen and families(options.only) == families(),
+        keyword=options.keyword,
         sheets=sheets,
         expect=options.expect or "",
         waived=tuple(options.waive),

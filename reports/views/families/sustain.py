@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from warpmeter.record import median_interval
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
 from warpmeter.reports.format import Estimate, listed, number, percent, quantity, scale
 from warpmeter.reports.render import style
 from warpmeter.reports.views.question import Question
+from warpmeter.stats import median_interval
 
 BURST_S = 1.0
 SUSTAINED_SHARE = 0.25  # the end of the run that counts as sustained

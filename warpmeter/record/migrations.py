@@ -1,0 +1,67 @@
+"""Turning what an earlier release stored into today's model. Nothing outside `record/` knows of those.
+
+- Format 1 stored no declarations, which `format1.py` derives from the names.
+- Format 2 listed `-k` among the families, and did not say whether a run was the whole suite.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from warpmeter.hardware.devices import Gpu
+from warpmeter.record import format1
+from warpmeter.record.model import SUSTAIN, Result, Run
+
+if TYPE_CHECKING:
+    from warpmeter.record.snapshot import Benchmark, Snapshot
+
+_KEYWORD_PREFIX = "-k "
+
+
+def migrate_result(result: Result, stored_format: int, gpu: Gpu | None = None) -> Result:
+    """A result with today's id and declarations."""
+    return format1.migrate(result, gpu) if stored_format == 1 else result
+
+
+def migrate_run(run: Run) -> Run:
+    """A run as today's format would have stored it. Its `format` still says where it came from."""
+    if run.format > 2:
+        return run
+    keywords = [family for family in run.families if family.startswith(_KEYWORD_PREFIX)]
+    return replace(
+        run,
+        families=tuple(family for family in run.families if family not in keywords),
+        keyword="".join(keywords).removeprefix(_KEYWORD_PREFIX),
+        whole_suite=format1.FAMILIES.issubset(run.families),
+        results=tuple(migrate_result(result, run.format, run.gpu(result.device)) for result in run.results),
+    )
+
+
+def _is_still_measured(benchmark: "Benchmark") -> bool:
+    """Whether a benchmark of format 1 keeps its id and device. Users' may not, nor the sustained load."""
+    return bool(benchmark.sweep) and not benchmark.sweep.startswith(f"{SUSTAIN}/")
+
+
+@cache
+def _with_requirements(benchmarks: tuple["Benchmark", ...], is_recent: bool) -> tuple["Benchmark", ...]:
+    return tuple(structs.replace(b, required=is_recent and _is_still_measured(b)) for b in benchmarks)
+
+
+def migrate_history(runs: Sequence["Snapshot"]) -> list["Snapshot"]:
+    """Let the runs of format 1 require only what a run of today can have, and what their own gate required.
+
+    That gate forgot a benchmark which many runs in a row had lacked, so such a removal was never accepted.
+    """
+    later_runs = Counter[object]()
+    migrated = []
+    for run in reversed(runs):
+        if run.format == 1:
+            is_recent = later_runs[run.selection, run.hardware] <= format1.RUNS_UNTIL_FORGOTTEN
+            later_runs[run.selection, run.hardware] += 1
+            run = replace(run, benchmarks=_with_requirements(run.benchmarks, is_recent))
+        migrated.append(run)
+    return migrated[::-1]

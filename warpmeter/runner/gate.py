@@ -1,0 +1,111 @@
+"""The history gate's jobs: checking recorded runs, accepting one, and gating a run that has just ended."""
+
+import sys
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from warpmeter.errors import InputError
+from warpmeter.record import Run, write_run
+from warpmeter.record.entries import read_snapshot
+from warpmeter.record.files import RUN_FILE, run_file
+from warpmeter.record.gate_section import VERDICTS_FILE
+from warpmeter.record.history import History, add_acceptance, add_run, read_history, require_writable
+from warpmeter.record.snapshot import Snapshot, snapshot_of
+from warpmeter.reports.compare.history.judge import HistoryOutcome, judge_runs, judge_with_repeats
+from warpmeter.reports.compare.history.missing import expected
+from warpmeter.reports.compare.history.past import covers
+from warpmeter.reports.compare.settings import read_settings
+from warpmeter.reports.format import counted, printable
+from warpmeter.reports.views import comment, findings
+
+COMMENT_FILE = "gate.md"
+
+
+def _read_run(path: Path, hardware: str) -> Snapshot:
+    run = read_snapshot(path, hardware)
+    if hardware and not run.is_foreign:
+        print(f"warpmeter: {path} names its own hardware, so --hardware does not apply", file=sys.stderr)
+    return run
+
+
+def _require_folder(history: Path) -> None:
+    if not history.is_dir():
+        raise InputError(f"{history}: no such folder; give --history the earlier runs, or an empty folder")
+
+
+def check_runs(paths: Sequence[Path], history: Path, hardware: str) -> HistoryOutcome:
+    """Judge recorded runs against a history, and change nothing."""
+    settings = read_settings(Path.cwd())
+    runs = [_read_run(path, hardware) for path in paths]
+    _require_folder(history)
+    outcome = judge_runs(runs, read_history(history, hardware).without(runs), settings)
+    if not hardware and any(run.is_foreign for run in runs):
+        note = "Another project's file names no GPU. If it used one, give --hardware LABEL."
+        return replace(outcome, notes=[*outcome.notes, note])
+    return outcome
+
+
+def accept_run(path: Path, history: Path, hardware: str, only: Sequence[str]) -> tuple[int, Path]:
+    """Make a run the baseline of the benchmarks that match `only`, or of all.
+
+    Give the number of those benchmarks, and the history's new entry.
+    """
+    run = _read_run(path, hardware)
+    earlier = read_history(history, hardware) if history.is_dir() else History([])
+    for benchmark in run.benchmarks:
+        if benchmark.failed and covers(only, benchmark):
+            name = printable(benchmark.id)
+            raise InputError(f"{path}: {name} failed; accept a run in which no benchmark failed")
+    measured = [benchmark for benchmark in run.benchmarks if not benchmark.problem]
+    if not measured:
+        raise InputError(f"{path}: the run is empty; accept a whole run")
+    if not run.complete:
+        raise InputError(f"{path}: the run is cut short; accept a whole run")
+    known = [*measured, *expected(run, earlier.runs)]
+    for pattern in only:
+        if not any(covers([pattern], benchmark) for benchmark in known):
+            remedy = f"give the start of an id, as in {known[0].id!r}"
+            raise InputError(f"--only {pattern!r} matches no benchmark; {remedy}")
+    newest = max(run.time, earlier.newest or run.time)
+    entry = add_acceptance(history, run_file(path), newest, hardware, only)
+    return len({benchmark.id for benchmark in known if covers(only, benchmark)}), entry
+
+
+def prepare_history(history: Path, record: bool = True) -> None:
+    """Refuse now what would otherwise be refused only after measuring."""
+    read_settings(Path.cwd())
+    if record:
+        require_writable(history)
+    else:
+        _require_folder(history)
+    read_history(history)
+
+
+def gate_run(
+    run: Run, out: Path, history: Path, remeasure: Callable[[Collection[str]], Run], record: bool = True
+) -> HistoryOutcome:
+    """Judge the run in `out` and confirm its suspects. With `record`, add it to the history first."""
+    snapshot = snapshot_of(run)
+    earlier = read_history(history).without([snapshot])
+    is_entry_already = out.resolve().is_relative_to(history.resolve())
+    if record and not is_entry_already:
+        try:
+            add_run(history, out / RUN_FILE, snapshot.time)
+        except InputError as error:
+            note = f"The run was NOT added to the history: {error}."
+            earlier = replace(earlier, notes=[*earlier.notes, note])
+    numbers = count(1)
+
+    def measure_again(suspects: Collection[str]) -> Snapshot:
+        print(f"Measuring {counted(len(suspects), 'suspect')} again.", flush=True)
+        repeat = remeasure(suspects)
+        write_run(repeat, out / f"again-{next(numbers)}.json")
+        return snapshot_of(repeat)
+
+    outcome = judge_with_repeats(snapshot, earlier, read_settings(Path.cwd()), measure_again)
+    print(findings.terminal(outcome))
+    (out / VERDICTS_FILE).write_text(f"{outcome.as_json()}\n", encoding="utf-8")
+    (out / COMMENT_FILE).write_text(comment.markdown(outcome), encoding="utf-8")
+    return outcome

@@ -1,0 +1,59 @@
+"""What `warpmeter run` does: measure, judge against any history, report, and choose the exit status."""
+
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warpmeter.errors import InputError
+from warpmeter.record import Run
+from warpmeter.runner.choices import RunOptions
+from warpmeter.runner.session import claim_folder, measure, remeasure
+from warpmeter.runner.survey import survey
+
+if TYPE_CHECKING:
+    from warpmeter.reports.analysis import Analysis
+
+
+def _exit_status(run: Run, analysis: "Analysis", gate_status: int, require_gpu: bool) -> int:
+    """Give the exit status, and name the checks for which --expect rejects the node."""
+    rejections = [check for check in analysis.verdict.checks if check.fails and run.expect]
+    for check in rejections:
+        print(f"Not accepted: {check.device or 'node'} {check.name}: {check.text}")
+    if not run.complete or any(result.fails for result in run.results):
+        return 1
+    on_gpu = [result for result in run.results if result.device != "cpu"]
+    if require_gpu and not any(result.status == "ok" for result in on_gpu):
+        cause = on_gpu[0].reason if on_gpu else "every benchmark ran on the CPU"
+        raise InputError(f"a GPU is required, and nothing was measured on it: {cause}")
+    return max(gate_status, 1) if rejections else gate_status
+
+
+def measure_and_report(options: RunOptions, out: Path | None, history: Path | None, *, record: bool) -> int:
+    """Make a run and its report, and give the exit status. With `record`, the run joins the `history`."""
+    # The reports are slow to import, so they come after each step that can refuse a mistake.
+    plan = survey(options)
+    if history:
+        from warpmeter.runner.gate import prepare_history
+
+        prepare_history(history, record)
+    folder = claim_folder(out, datetime.fromisoformat(plan.run.started))
+    run = measure(plan, folder)
+
+    from warpmeter.reports.analysis import analyse
+    from warpmeter.reports.publish import publish
+    from warpmeter.reports.render.terminal import show
+    from warpmeter.reports.views.gate_plot import stored
+    from warpmeter.reports.views.summary import summary
+    from warpmeter.runner.gate import gate_run
+
+    analysis = analyse(run)
+    show(summary(analysis))
+    outcome = None
+    try:
+        if history and run.complete:
+            outcome = gate_run(run, folder, history, partial(remeasure, plan, run), record)
+    finally:
+        publish(analysis, folder, stored(outcome) if outcome else None)
+        print(f"Report: {folder / 'report.html'}")
+    return _exit_status(run, analysis, outcome.status if outcome else 0, options.require_gpu)

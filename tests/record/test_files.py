@@ -17,8 +17,9 @@ from tests.support.cards import H100
 from warpmeter.errors import InputError, scrub
 from warpmeter.hardware.devices import Cpu
 from warpmeter.record import Bound, Commit, Result, Run, files, read_run, write_run
+from warpmeter.record.model import FORMAT
+from warpmeter.record.snapshot import snapshot_of
 from warpmeter.reports.analysis import analyse
-from warpmeter.reports.gate.formats import of_run
 from warpmeter.stats import median_interval
 
 PEAK = Result(
@@ -100,7 +101,7 @@ def test_a_killed_run_is_read_from_its_journal(tmp_path):
         (lambda text: "[1]", "not a known format"),
         (lambda text: "[" * 100_000, "not JSON"),
         (lambda text: '{"benchmarks": []}', "not a warpmeter run"),
-        (lambda text: text.replace('"format":2', '"format":3'), "newer than"),
+        (lambda text: text.replace(f'"format":{FORMAT}', f'"format":{FORMAT + 1}'), "newer than"),
         (lambda text: text.replace('"stats"', '"lost"'), f"{PEAK.id}.*`stats`"),
         (lambda text: text.replace('"data":[0.01', '"data":["x"'), f"{PEAK.id}.*`stats.data"),
         (lambda text: text.replace('"unit":"GFLOP/s"', '"unit":"ells"'), f"{PEAK.id}.*`unit`"),
@@ -146,7 +147,7 @@ def test_no_damage_to_any_field_ends_in_a_python_error(tmp_path):
         except InputError as refusal:
             assert str(file) in str(refusal)
         else:
-            assert len(analyse(run).measured) <= len(of_run(run).benchmarks)
+            assert len(analyse(run).measured) <= len(snapshot_of(run).benchmarks)
 
 
 def test_a_file_past_the_limit_is_refused_unread(file):

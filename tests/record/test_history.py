@@ -5,16 +5,15 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from tests.support.gate_runs import DRAM, PEAK, SUITE, Project, foreign, ours, warpmeter
-from warpmeter.cli.gate import prepare_history
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Cpu
-from warpmeter.reports.gate import history, store
-from warpmeter.reports.gate.formats import of_run, read_snapshot
+from warpmeter.record.history import add_run
+from warpmeter.record.snapshot import snapshot_of
+from warpmeter.runner.gate import prepare_history
 
 
 @pytest.fixture
@@ -91,9 +90,9 @@ def test_a_run_is_no_evidence_about_itself(project):
 
 def test_jobs_that_add_at_once_lose_nothing(project):
     files = [project.save(ours(0, label=str(job))) / "run.json" for job in range(12)]
-    time = of_run(ours(0)).time
+    time = snapshot_of(ours(0)).time
     with ThreadPoolExecutor(12) as jobs:
-        list(jobs.map(lambda file: store.add(project.history, file, time), files * 2))
+        list(jobs.map(lambda file: add_run(project.history, file, time), files * 2))
     assert sorted(f.read_bytes() for f in project.history.iterdir()) == sorted(f.read_bytes() for f in files)
 
 
@@ -103,7 +102,7 @@ def test_a_job_killed_while_adding_leaves_no_entry(project, monkeypatch):
 
     monkeypatch.setattr("os.fsync", killed)
     with pytest.raises(KeyboardInterrupt):
-        store.add(project.history, project.save(ours(0)) / "run.json", of_run(ours(0)).time)
+        add_run(project.history, project.save(ours(0)) / "run.json", snapshot_of(ours(0)).time)
     assert not list(project.history.iterdir())
 
 
@@ -113,7 +112,7 @@ def test_a_history_is_tried_before_measuring(project):
     with pytest.raises(InputError, match="a folder that can be written"):
         prepare_history(project.root / "pyproject.toml")
     (project.root / "pyproject.toml").write_text("[tool.warpmeter.gate]\nfma = 3")
-    with pytest.raises(InputError, match="not a table"):
+    with pytest.raises(InputError, match="Expected `object`"):
         prepare_history(project.history)
 
 
@@ -141,35 +140,15 @@ def test_the_size_of_its_files_changes_no_verdict(project):
     assert project.check(run(90)).moved == {DRAM: "regressed"}
 
 
-@pytest.fixture
-def cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("WARPMETER_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
-    monkeypatch.setattr(history, "SETTLED_S", -1)
-    return folder
-
-
-def test_each_entry_is_parsed_once_wherever_it_lies(project, cache, monkeypatch):
+def test_judging_leaves_nothing_in_the_cache(project, tmp_path_factory, monkeypatch):
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("WARPMETER_CACHE", str(cache))
     project.add(map(ours, range(6)))
-    reads = []
-    monkeypatch.setattr(history, "read_snapshot", lambda *given: reads.append(1) or read_snapshot(*given))
-    cold, warm = (project.check(ours(6, {DRAM: 1.2})) for _ in range(2))
-    project.history = shutil.copytree(project.history, project.root / "checked out again")
-    assert cold == warm == project.check(ours(6, {DRAM: 1.2})) and len(reads) == 6
+    assert project.check(ours(6, {DRAM: 1.2})).status == 1
+    assert not list(cache.iterdir())
 
 
-@pytest.mark.parametrize(
-    "damage", [Path.unlink, lambda f: f.write_bytes(b""), lambda f: f.write_bytes(f.read_bytes()[::-1])]
-)
-def test_the_cache_may_be_lost_or_damaged(project, cache, damage):
-    project.add(map(ours, range(6)))
-    before = project.check(ours(6, {DRAM: 1.2}))
-    assert len(list(cache.iterdir())) == 7
-    for file in cache.iterdir():
-        damage(file)
-    assert project.check(ours(6, {DRAM: 1.2})) == before
-
-
-def test_an_entry_that_changed_is_read_again_though_its_size_and_time_did_not(project, cache):
+def test_an_entry_that_changed_is_read_again_though_its_size_and_time_did_not(project):
     files = project.add([{"benchmarks": [{"name": "a", "stats": {"mean": 1}}]}] * 6)
     slow = {"benchmarks": [{"name": "a", "stats": {"mean": 2.01}}]}
     assert project.check(slow).status == 1
@@ -197,5 +176,5 @@ def test_the_names_of_entries_stay_readable(project):
     slow = project.save(ours(6, {DRAM: 1.3})) / "run.json"
     shutil.copy(slow, project.history / "accepted-20260107T000000.000001Z-0123456789ab.json")
     assert project.check(ours(7, {DRAM: 1.3})).moved == {}
-    added = store.add(project.history, slow, of_run(ours(6)).time)
+    added = add_run(project.history, slow, snapshot_of(ours(6)).time)
     assert added.name.startswith("20260107T000000.000000Z-")

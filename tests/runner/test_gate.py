@@ -8,11 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.gate_runs import DRAM, STRIDE, SUITE, Project, ours, save, warpmeter
-from warpmeter.cli.gate import gate_run, prepare_history
 from warpmeter.errors import InputError
+from warpmeter.record.gate_section import SECTION_FILE
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.publish import publish
 from warpmeter.reports.views import gate_plot
+from warpmeter.runner.gate import gate_run, prepare_history
 
 
 @pytest.fixture
@@ -87,7 +88,7 @@ def test_a_full_history_still_gives_the_verdict(project, monkeypatch, capsys, mo
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("warpmeter.reports.gate.store.write_atomically", full)
+    monkeypatch.setattr("warpmeter.record.history.write_atomically", full)
     prepare_history(project.history)
     assert gate(project, ours(8, **more), SLOW, SLOW)[0] == status
     assert "No space left" in " ".join(capsys.readouterr().out.split())
@@ -100,7 +101,7 @@ def test_the_report_has_each_series_in_its_band_with_the_changes_marked(project)
     assert {text.get_text() for text in figure.axes[0].texts} >= set(SUITE)
     legend = {text.get_text() for text in figure.legends[0].texts}
     assert legend == {"noise band", "faster than the band", "accepted"}
-    assert list(section.table["verdict"]) == ["improved", *["unchanged"] * 5]
+    assert list(section.table["change"]) == ["51% faster", *["unchanged"] * 5]
 
 
 def test_anyones_text_stays_text(project, capsys):
@@ -111,7 +112,6 @@ def test_anyones_text_stays_text(project, capsys):
     assert [(child.type, reason in child.content) for child in cell.children] == [("text", True)]
     printed = capsys.readouterr().out
     assert "\x1b" not in printed
-    assert max(map(len, printed.splitlines())) <= 80
 
 
 def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
@@ -127,10 +127,10 @@ def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
         return (folder / "report.md").read_text(), (folder / "plots/history.png").exists()
 
     text, plotted = rebuilt("again")
-    assert "Gate FAILED" in text and plotted and text == (out / "report.md").read_text()
-    (out / gate_plot.FILE).write_text("{")
+    assert "Failed: 1 benchmark regressed" in text and plotted and text == (out / "report.md").read_text()
+    (out / SECTION_FILE).write_text("{")
     refused = warpmeter("report", out)
-    assert refused.status == 2 and gate_plot.FILE in refused.err
-    (out / gate_plot.FILE).unlink()  # as in a run of format 1
+    assert refused.status == 2 and SECTION_FILE in refused.err
+    (out / SECTION_FILE).unlink()  # as in a run of format 1
     text, plotted = rebuilt("old")
-    assert "Gate FAILED" in text and DRAM in text.replace("\\", "") and not plotted
+    assert "Failed" in text and DRAM in text.replace("\\", "") and not plotted

@@ -78,6 +78,16 @@ def save(run, folder):
     return folder.with_suffix(".json")
 
 
+def stored_as(stored_format, folders):
+    """Relabel saved runs as an earlier format, without the keys that it lacked."""
+    for folder in folders:
+        document = json.loads((folder / "run.json").read_text())
+        document["warpmeter"]["format"] = stored_format
+        for key in ("whole_suite", "keyword"):
+            del document["warpmeter"][key]
+        (folder / "run.json").write_text(json.dumps(document))
+
+
 @dataclass
 class Answer:
     status: int

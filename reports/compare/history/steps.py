@@ -130,9 +130,8 @@ def find_levels(costs: Sequence[float], rule: Rule, accepted: Collection[int] = 
             at += 1
     levels.append(range(start, len(costs)))
     if len(levels) == len(costs) and not accepted:
-        return [
-            range(len(costs))
-        ]  # until two runs agree, their differences are all that is known of the noise
+        # Until two runs agree, their differences are all that is known of the noise.
+        return [range(len(costs))]
     return levels
 
 

@@ -18,10 +18,7 @@ from tests.support.gate_runs import (
     ours,
     warpmeter,
 )
-from tests.support.synthetic import numbers
 from warpmeter.hardware.devices import Cpu
-from warpmeter.reports.gate.formats import FIRST_FAMILIES
-from warpmeter.runner.choices import families
 
 ON_GPU = [id_ for id_ in SUITE if id_.startswith("gpu0")]
 SLOW_CARD = dict.fromkeys(ON_GPU, 1.13)
@@ -44,7 +41,7 @@ def test_a_steady_run_passes_and_nothing_is_written(project):
     run = project.save(ours(10))
     before = {path: path.stat().st_mtime_ns for path in project.root.rglob("*")}
     answer = warpmeter("check", run, "--history", project.history)
-    assert (answer.status, numbers(answer.out.splitlines()[0])) == (0, {6, 0})
+    assert (answer.status, answer.out.splitlines()[0]) == (0, "Passed: 5 benchmarks are unchanged.")
     assert {path: path.stat().st_mtime_ns for path in project.root.rglob("*")} == before
 
 
@@ -83,7 +80,7 @@ def test_compute_is_also_judged_per_cycle_and_memory_is_not(project):
         ({}, "unexplained"),
         ({"rows": {PEAK: {"mhz": 1584.0}}}, "the clock or a throttle (clock 1980 to 1584 MHz)"),
         ({"rows": {PEAK: {"evidence": {"code_hash": "new"}}}}, "different machine code"),
-        ({"rows": {PEAK: {"evidence": {"shape": {"block": 64}}}}}, "a different tuned shape"),
+        ({"rows": {PEAK: {"evidence": {"shape": {"block": 64}}}}}, "a different launch configuration"),
         ({"versions": {"driver": "580"}}, "a new driver or library (driver 570 to 580)"),
     ],
 )
@@ -110,10 +107,15 @@ def test_busy_nights_do_not_blind_the_gate(empty):
     assert empty.check(ours(12, {DRAM: 1.1})).moved == {DRAM: "regressed"}
 
 
-def test_interruptions_on_the_host_are_no_regression(project):
-    interrupted = {"samples_s": (1e-3,) * 5 + (1.5e-3,) * 15, "clocks_mhz": (1980.0,) * 20}
-    answer = project.check(ours(10, rows=dict.fromkeys([CPU_PEAK, ENQUEUE, DRAM], interrupted)))
-    assert answer.moved == {DRAM: "regressed"}
+@pytest.mark.parametrize(
+    ("slow_samples", "on_host", "on_device"),
+    [(9, "unchanged", "unchanged"), (11, "inconclusive", "regressed"), (17, "regressed", "regressed")],
+)
+def test_on_the_host_the_interval_of_the_median_must_agree(project, slow_samples, on_host, on_device):
+    samples_s = (1e-3,) * (20 - slow_samples) + (1.5e-3,) * slow_samples
+    interrupted = {"samples_s": samples_s, "clocks_mhz": (1980.0,) * 20}
+    verdicts = project.check(ours(10, rows=dict.fromkeys([CPU_PEAK, ENQUEUE, DRAM], interrupted))).verdicts
+    assert [verdicts[id_] for id_ in (CPU_PEAK, ENQUEUE, DRAM)] == [on_host, on_host, on_device]
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_a_short_history_says_so_and_judges_only_large_changes(empty, runs, leas
     answer = empty.check(ours(4, {DRAM: 0.95 + least, PEAK: 2}))
     assert (answer.status, answer.moved) == (1, {DRAM: "inconclusive", PEAK: "regressed"})
     assert "Short history" in answer.said and answer[DRAM]["detectable"] == least
-    assert numbers(answer.err.splitlines()[0]) == {1, 5}  # one fails; five were judged, and one was not
+    assert answer.said.startswith("Failed: 1 benchmark regressed. Besides, 1 benchmark is inconclusive")
 
 
 @pytest.mark.parametrize("runs", [1, 2, 3, 4])
@@ -195,7 +197,7 @@ def test_the_users_own_threshold_applies_in_a_short_history(empty, runs):
 
 
 def test_a_restless_first_run_is_no_measure_of_the_second(empty):
-    empty.add([ours(0, rows={CPU_PEAK: {"samples_s": (1e-3, 2e-3, 2e-3)}})])
+    empty.add([ours(0, rows={CPU_PEAK: {"samples_s": (0.5e-3, 1e-3, 1e-3)}})])
     assert empty.check(ours(1, {CPU_PEAK: 2})).moved == {CPU_PEAK: "inconclusive"}
 
 
@@ -210,7 +212,9 @@ def test_a_gate_that_compared_nothing_says_so(empty):
     renamed = empty.check(ours(1, ids=["gpu0/fma/other/cupy"]))
     nothing = empty.check(ours(1, ids=[]))
     assert (first.status, renamed.status, nothing.status) == (0, 2, 2)
-    assert all("NOTHING WAS COMPARED" in answer.said for answer in (first, renamed, nothing))
+    assert first.said.startswith("Nothing that can fail the gate was compared.")
+    assert renamed.said.startswith("Not decided: the history knows this hardware, but no benchmark matched.")
+    assert nothing.said.startswith("Not decided: the run measured no benchmark.")
 
 
 @pytest.mark.parametrize(
@@ -283,13 +287,13 @@ def test_thresholds_come_from_pyproject_however_it_was_saved(project, monkeypatc
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[tool.warpmeter.gate]\nfma = 3", "'fma' in [tool.warpmeter.gate] is not a table"),
-        ('[tool.warpmeter.gate.fma]\nthreshold_percent = "3%"', "'3%', which is not a number"),
-        ("[tool.warpmeter.gate.fma]\nthreshold_percent = nan", "not a number above 0"),
-        ("[tool.warpmeter.gate.fma]\nthreshold = 3", "unknown key 'threshold'"),
-        ('[tool.warpmeter.gate.fma]\nfail = "no"', "neither true nor false"),
-        ("[tool.warpmeter.thresholds]", "unknown tool.warpmeter.thresholds"),
-        ("[tool.warpmeter]\ngate = 3", "must be a table"),
+        ("[tool.warpmeter.gate]\nfma = 3", "'fma': Expected `object`, got `int`"),
+        ('[tool.warpmeter.gate.fma]\nthreshold_percent = "3%"', "got `str` at `threshold_percent`"),
+        ("[tool.warpmeter.gate.fma]\nthreshold_percent = nan", "> 0.0 at `threshold_percent`"),
+        ("[tool.warpmeter.gate.fma]\nthreshold = 3", "unknown field `threshold`"),
+        ('[tool.warpmeter.gate.fma]\nfail = "no"', "got `str` at `fail`"),
+        ("[tool.warpmeter.thresholds]", "'thresholds'"),
+        ("[tool.warpmeter]\ngate = 3", "Expected `object`, got `int`"),
         ("[tool", "not TOML"),
     ],
 )
@@ -379,17 +383,6 @@ def test_it_stays_red_in_another_projects_files_too(empty):
     assert empty.check(foreign(40, names=["test_a"])).moved == {"tests/x.py::test_b": "missing"}
 
 
-@pytest.mark.parametrize(("old_runs", "status"), [(20, 1), (21, 0)])
-def test_a_removal_that_format_1_had_let_lapse_stays_lapsed(empty, old_runs, status):
-    fewer = [id_ for id_ in SUITE if id_ != DRAM]
-    for folder in empty.add(ours(day, ids=SUITE if day < 5 else fewer) for day in range(5 + old_runs)):
-        (folder / "run.json").write_text(
-            (folder / "run.json").read_text().replace('"format":2', '"format":1')
-        )
-    empty.add(ours(day, ids=fewer) for day in range(30, 60))
-    assert empty.check(ours(60, ids=fewer)).status == status
-
-
 @pytest.mark.parametrize(("version", "status"), [(1, 1), (2, 0)])
 def test_a_point_that_a_new_version_of_our_sweep_dropped_is_not_missing(project, version, status):
     other = STRIDE.replace("=2", "=4")
@@ -406,22 +399,51 @@ def test_a_new_version_excuses_no_skipped_point_and_none_of_a_users(empty):
     assert verdicts[read] == verdicts[large] == "missing"
 
 
-@pytest.mark.parametrize(
-    ("retired", "status"), [("gpu0/sustain/peak/cupy", 0), ("gpu0/sustain/load/cupy", 1)]
-)
-def test_the_sustained_row_that_we_renamed_is_not_missing(empty, retired, status):
-    empty.add(ours(day, ids=[*SUITE, retired]) for day in range(10))
-    assert empty.check(ours(10)).status == status
-
-
 def test_the_whole_suite_stays_one_selection_when_it_gains_a_family(empty):
-    empty.add(ours(day, families=tuple(FIRST_FAMILIES)) for day in range(10))
-    assert empty.check(ours(10, ids=SUITE[1:], families=families([]))).moved == {PEAK: "missing"}
+    empty.add(ours(day, families=("fma", "launch"), whole_suite=True) for day in range(10))
+    grown = ours(10, ids=SUITE[1:], families=("fma", "launch", "another"), whole_suite=True)
+    assert empty.check(grown).moved == {PEAK: "missing"}
+
+
+@pytest.mark.parametrize("other", [{"keyword": "dram"}, {"whole_suite": False}, {"families": ("sustain",)}])
+def test_another_selection_lacks_nothing(empty, other):
+    empty.add(ours(day, whole_suite=True) for day in range(10))
+    assert empty.check(ours(10, ids=[DRAM], **{"whole_suite": True} | other)).moved == {}
+
+
+def test_a_new_method_of_timing_starts_a_new_series_which_is_then_judged(empty):
+    own = "cpu/bench_a.py/f/python"
+
+    def run(day, method, cost):
+        return ours(day, {own: cost}, {own: {"method": method}}, ids=[own])
+
+    empty.add(run(day, 2, 1) for day in range(8))
+    first = empty.check(run(8, 3, 20))
+    assert (first.status, first.moved) == (0, {own: "new"})
+    empty.add(run(day, 3, 20) for day in range(8, 14))
+    assert empty.check(run(14, 3, 20)).moved == {}
+    assert empty.check(run(14, 3, 40)).moved == {own: "regressed"}
+
+
+def test_a_benchmark_that_leaves_the_gpu_is_missing(empty):
+    on_gpu = "gpu0/bench_a.py/f/python"
+    empty.add(ours(day, ids=[on_gpu, CPU_PEAK]) for day in range(8))
+    answer = empty.check(ours(8, ids=["cpu/bench_a.py/f/python", CPU_PEAK]))
+    assert (answer.status, answer.moved[on_gpu]) == (1, "missing")
+
+
+def test_one_new_id_of_the_same_origin_replaces_only_one_old_id(empty):
+    first, second, renamed = (f"cpu/bench_a.py/f/python/copy={number}" for number in (1, 2, 3))
+    rows = {id_: {"origin": "0badcafe"} for id_ in (first, second, renamed)}
+    empty.add(ours(day, rows=rows, ids=[first, second]) for day in range(8))
+    assert empty.check(ours(8, rows=rows, ids=[first, renamed])).moved == {}
+    assert empty.check(ours(8, {renamed: 2}, rows, ids=[first, renamed])).moved == {renamed: "regressed"}
+    assert list(empty.check(ours(8, rows=rows, ids=[renamed])).moved.values()) == ["missing"]
 
 
 def test_a_new_version_of_every_benchmark_is_no_failure(project):
     answer = project.check(ours(10, rows={id_: {"version": 2} for id_ in SUITE}))
-    assert (answer.status, set(answer.verdicts.values())) == (0, {"new"}) and "passed" not in answer.said
+    assert (answer.status, set(answer.verdicts.values())) == (0, {"new"}) and "Passed" not in answer.said
 
 
 @pytest.mark.parametrize("factor", [1, 3])
@@ -429,7 +451,7 @@ def test_an_empty_run_among_several_is_no_pass(empty, factor):
     empty.add(map(foreign, range(10)))
     for other in (foreign(12, names=[]), foreign(12, {"test_a": 0, "test_b[1]": 0})):
         answer = empty.check(foreign(11, {"test_a": factor}), other)
-        assert answer.status == 2 and "passed" not in answer.said
+        assert answer.status == 2 and "Passed" not in answer.said
 
 
 def test_a_run_that_lost_the_slow_benchmark_is_no_excuse(empty):

@@ -190,8 +190,8 @@ def test_a_change_in_words(ratio, words):
 def test_a_bug_of_ours_is_not_a_regression(monkeypatch, capsys):
     from warpmeter import cli
 
-    monkeypatch.setattr(cli.compare, "_compare", lambda *_: 1 / 0)
-    monkeypatch.setattr(cli.compare.signal, "signal", lambda *_: None)
+    monkeypatch.setattr("warpmeter.runner.paired.compare_with_base", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setattr("sys.argv", ["warpmeter", "compare", ".", "--base=HEAD"])
     with pytest.raises(SystemExit, match="2"):
         cli.main()

@@ -11,11 +11,10 @@ from scipy.special import ndtr
 
 from tests.support.gate_runs import CPU_PEAK, DRAM, ENQUEUE, PEAK, ours
 from tools.replay_history import line, read_runs, replay
-from warpmeter.reports.gate.formats import of_run
-from warpmeter.reports.gate.history import History
-from warpmeter.reports.gate.judge import confirm
-from warpmeter.reports.gate.settings import Settings
-from warpmeter.reports.gate.snapshot import pack
+from warpmeter.record.history import History
+from warpmeter.record.snapshot import CYCLES, TIME, snapshot_of
+from warpmeter.reports.compare.history.judge import judge_with_repeats
+from warpmeter.reports.compare.settings import Settings
 
 DECILES = np.linspace(0, 1, 11)
 SPREADS = (0.0005, 0.0073, 0.0107, 0.014, 0.022, 0.0261, 0.0337, 0.041, 0.0538, 0.0802, 0.2313)
@@ -27,33 +26,35 @@ DISTURBANCES = (-0.1, -0.01, 0.04, 0.11, 0.15, 0.2, 0.24, 0.34, 0.45, 0.53, 1.25
 
 # As many headline figures of each kind as a run on one GPU has.
 KINDS = {PEAK: 10, DRAM: 16, ENQUEUE: 4, CPU_PEAK: 4, "cpu/latency/level/numba": 7}
-CLEAN = of_run(ours(0, ids=[f"{kind}/n={n}" for kind, count in KINDS.items() for n in range(count)]))
-POINTS = CLEAN.points
+CLEAN = snapshot_of(ours(0, ids=[f"{kind}/n={n}" for kind, count in KINDS.items() for n in range(count)]))
 
 
 class Runner:
     def __init__(self, seed):
         self.random = np.random.default_rng(seed)
-        self.spreads = np.interp(self.random.random(len(POINTS)), DECILES, SPREADS)
+        self.spreads = np.interp(self.random.random(len(CLEAN.benchmarks)), DECILES, SPREADS)
         self.slowdown = 0
 
     def measure(self, ids=None):
-        count, random = len(POINTS), self.random
+        count = len(CLEAN.benchmarks)
+        random = self.random
         normal = CORRELATION**0.5 * random.normal() + (1 - CORRELATION) ** 0.5 * random.normal(size=count)
         shifts = self.spreads * np.interp(ndtr(normal), SHARES, DEVIATIONS)
         if random.random() < DISTURBED_SHARE:
             shifts = np.interp(random.random(count), DECILES, DISTURBANCES)
-        moved = (shifts + self.slowdown).tolist()
-        listing, readings = pack(
-            (benchmark, reading._replace(time=reading.time + shift, cycles=reading.cycles + shift))
-            for (benchmark, reading, _), shift in zip(POINTS, moved, strict=True)
-            if ids is None or benchmark.id in ids
+        measurements = CLEAN.measurements.copy()
+        measurements[:, [TIME, CYCLES]] += (shifts + self.slowdown)[:, None]
+        rows = [row for row in range(count) if ids is None or CLEAN.benchmarks[row].id in ids]
+        return replace(
+            CLEAN,
+            benchmarks=tuple(CLEAN.benchmarks[row] for row in rows),
+            measurements=measurements[rows],
+            results=(),
         )
-        return replace(CLEAN, listing=listing, readings=readings)
 
     def job(self, runs):
         run = self.measure()
-        outcome = confirm(run, History(runs), Settings(), self.measure)
+        outcome = judge_with_repeats(run, History(runs), Settings(), self.measure)
         runs.append(run)
         return outcome
 

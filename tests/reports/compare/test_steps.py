@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from warpmeter.reports.gate.settings import HOST, OTHER_PROJECT
-from warpmeter.reports.gate.steps import Rule, find_levels, fit
+from warpmeter.reports.compare.history.rules import HOST, OTHER_PROJECT
+from warpmeter.reports.compare.history.steps import Rule, find_levels, fit
 
 DEVICE = Rule(math.log(1.05), deviations=3.5)
 every_rule = pytest.mark.parametrize("rule", [DEVICE, HOST, OTHER_PROJECT], ids=["device", "host", "foreign"])

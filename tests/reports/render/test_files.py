@@ -129,7 +129,7 @@ def test_a_family_without_a_view_has_its_result_in_the_summary():
 
 def test_the_analysis_needs_no_plotting_and_a_report_changes_no_setting(tmp_path):
     script = f"""if True:
-        import sys, warpmeter, warpmeter.reports.analysis.fleet, warpmeter.reports.views.gate_text
+        import sys, warpmeter, warpmeter.reports.analysis.fleet, warpmeter.reports.views.findings
         warpmeter.load({str(saved(TINY, tmp_path / "run"))!r})
         assert not {{"matplotlib", "jinja2", "rich"}} & set(sys.modules)
         import matplotlib

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from warpmeter.measure.bench import Timing, bench, compare
 
 __all__ = ["Timing", "bench", "compare", "load"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A clone made on Windows has plain files where the three symlinks should be.
 if Path(__file__).with_name("kernels").is_file():

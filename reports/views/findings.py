@@ -69,8 +69,12 @@ def second_line(outcome: Outcome) -> str:
     counted_ids = {id(finding) for finding in [*deciding, *outcome.with_state(State.WAIVED)]}
     others = [finding for finding in outcome.findings if id(finding) not in counted_ids]
     sentences = [outcome.subject]
-    if others:
-        sentences.append(f"Besides, {tally(others)}." if counted_ids else f"{tally(others)}.")
+    reported = [finding for finding in others if not finding.gates]
+    gating = [finding for finding in others if finding.gates]
+    if gating:
+        sentences.append(f"Besides, {tally(gating)}." if counted_ids else f"{tally(gating)}.")
+    if reported:
+        sentences.append(f"Of those that cannot fail the gate, {tally(reported)}.")
     if outcome.obstacle and outcome.status == 1:
         sentences.append(f"{capitalised(outcome.obstacle)}.")
     return " ".join(filter(None, sentences))

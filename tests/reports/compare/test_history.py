@@ -41,7 +41,11 @@ def test_a_steady_run_passes_and_nothing_is_written(project):
     run = project.save(ours(10))
     before = {path: path.stat().st_mtime_ns for path in project.root.rglob("*")}
     answer = warpmeter("check", run, "--history", project.history)
-    assert (answer.status, answer.out.splitlines()[0]) == (0, "Passed: 5 benchmarks are unchanged.")
+    assert answer.status == 0
+    assert answer.out.splitlines()[:2] == [
+        "Passed: 5 benchmarks are unchanged.",
+        "Of those that cannot fail the gate, 1 benchmark is unchanged.",
+    ]
     assert {path: path.stat().st_mtime_ns for path in project.root.rglob("*")} == before
 
 

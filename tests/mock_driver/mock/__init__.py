@@ -37,6 +37,7 @@ class Plan:
     opaque: dict[str, float] = field(default_factory=dict)  # seconds of kernels that never run, by name
     call_ns: float = 0  # what the host takes for each piece of work that it submits
     sanitize: bool = False
+    traced: bool = False  # whether to log the name of every call
     declared_work_factor: float = 1  # a synthetic mistake in every workload's `work_per_iteration`
 
 
@@ -98,6 +99,9 @@ def _connect(module, path):
     """Load the library at `path`, and have `module` answer its calls."""
 
     def answer(symbol, words):
+        if plan().traced:
+            log("call", symbol.decode().partition("_v")[0])
+
         def call():
             method, narrow = _handler(module, symbol.decode())
             method(*(words[i] & 0xFFFFFFFF if cut else words[i] for i, cut in enumerate(narrow)))

@@ -195,8 +195,8 @@ def test_only_sm_90a_has_wgmma():
 
 def run_audit_command(monkeypatch, kernels, *arguments):
     """Run `warpmeter audit` on these GPU kernels alone, and return its exit status."""
-    monkeypatch.setattr("warpmeter.kernels._cuda.kernel.every_kernel", lambda: kernels)
-    monkeypatch.setattr("warpmeter.kernels._cpu.families.audit_all", list)
+    monkeypatch.setattr("warpmeter.kernels.audit.every_kernel", lambda: kernels)
+    monkeypatch.setattr("warpmeter.kernels.audit.audit_all", list)
     monkeypatch.setattr(sys, "argv", ["warpmeter", "audit", *arguments])
     with pytest.raises(SystemExit) as ended:
         main()

@@ -88,7 +88,7 @@ def test_a_killed_run_is_read_from_its_journal(tmp_path):
     write_run(replace(RUN, results=(), complete=False), tmp_path / "run.json")
     journal = tmp_path / files.JOURNAL_FILE
     for result in (replace(PEAK, samples_s=(1.0,)), PEAK, SKIPPED):
-        files.append_journal(journal, "ended", result)
+        files.append_journal(journal, result)
     journal.write_bytes(journal.read_bytes()[:-20])
     assert read_run(tmp_path) == replace(RUN, results=(PEAK,), complete=False)
 

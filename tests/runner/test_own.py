@@ -145,7 +145,7 @@ def upgraded(tmp_path):
 
 def test_an_upgrade_misses_no_renamed_id_and_a_new_shape_moves_no_other(upgraded):
     gate, source = upgraded
-    assert gate("one") == (0, {"1000": "unchanged", "(2, 3)": "new", "(4, 5)": "new"})
+    assert gate("one") == (0, {"1000": "new", "(2, 3)": "new", "(4, 5)": "new"})
     status, verdicts = gate("two", source.replace("[(2, 3), (4, 5)]", "[(9, 9), (2, 3)]"))
     assert (status, verdicts) == (
         1,
@@ -186,7 +186,7 @@ def test_a_file_that_fails_to_import_or_skips_itself_is_named(tmp_path):
     assert run(tmp_path, {}, "b/bench_torch.py", "b/bench_good.py", out="two").returncode == 0
 
 
-def test_a_skipped_file_does_not_hide_a_broken_namesake(tmp_path):
+def test_a_skipped_file_does_not_hide_a_broken_one_of_the_same_name(tmp_path):
     files = {
         "a/bench_x.py": "import absent",
         "b/bench_x.py": BROKEN["b/bench_torch.py"],
@@ -196,7 +196,7 @@ def test_a_skipped_file_does_not_hide_a_broken_namesake(tmp_path):
     assert sorted(statuses(tmp_path / "out").values()) == ["failed", "ok", "skipped"]
 
 
-def test_a_benchmark_keeps_its_series_when_a_namesake_is_added(tmp_path):
+def test_a_benchmark_keeps_its_series_when_another_of_its_name_is_added(tmp_path):
     text = "import time\ndef bench_x(measure): measure(lambda: time.sleep({}))\n"
     run(tmp_path, {"b/bench_k.py": text.format(0)}, "b", "--history=h", out="one")
     files = {"b/bench_k.py": text.format(0.02) + "def test_x(measure): measure(list)"}

@@ -183,7 +183,8 @@ def test_an_editable_install_of_another_checkout_is_redirected(project, how):
         return {"python/lib.py": f"SIDE = {side!r}", "b/bench_a.py": benchmark}
 
     other = project.parent / "other"
-    commit(project, files("base") | {"setup.py": "setup(\n    name='lib')" * (how == "clone")})
+    setup = "setup(\n    name='lib')" if how == "clone" else ""
+    commit(project, files("base") | {"setup.py": setup})
     git(project, *(["worktree", "add", "--detach"] if how == "worktree" else ["clone", "."]), other)
     write(project, files("head"))
     write(other, files("other"))

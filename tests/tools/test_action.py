@@ -162,7 +162,7 @@ def test_a_pull_request_is_judged_against_the_base_that_it_was_merged_into(runne
     status, summary = runner.job("pull_request", event, "merge", bash=True, paths=f"'{name}'\n")
     (comment,) = runner.server.comments
     assert status == 1 and "Failed: 1 benchmark regressed" in summary and summary.strip() in comment["body"]
-    assert f"against its base {runner.newer_base[:7]}" in summary
+    assert f"is compared with its base {runner.newer_base[:7]}" in summary
     assert re.search(r"::stop-commands::(\w+)\nFailed.*\n::\1::\n", capfd.readouterr().out, re.DOTALL)
     assert not [*runner.root.rglob("x"), *ROOT.glob("x")]
 
@@ -182,7 +182,7 @@ def test_inputs_stay_words_and_a_job_that_would_measure_the_wrong_code_is_refuse
         ("pull_request", "merge", {"against": "history", "accept": "true"}),
     ):
         status, summary = runner.job(name, event, branch, paths="b", **inputs)
-        assert (status, "UNDECIDED" in summary, len(runner.calls)) == (2, True, 1)
+        assert (status, "Not decided" in summary, len(runner.calls)) == (2, True, 1)
 
 
 def test_each_job_keeps_one_comment_of_its_own(runner, capsys):
@@ -250,7 +250,8 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     status, summary = runner.job()
     assert (status, len(runner.entries())) == (1, 4)
     assert re.search(rf"\| {DRAM} \| [\d,]+ GB/s -> [\d,]+ GB/s \| (2x|\d+%) slower \|", summary)
-    assert f"{runner.base[:7]} against its history, whose baseline ends at {runner.base[:7]}" in summary
+    base = runner.base[:7]
+    assert f"{base} is compared with its history, whose baseline ends at {base}" in summary
 
     assert job(accept="true")[::2] == (0, 6)
     assert job(on="issue_comment") == (0, passed, 6)

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,6 +15,7 @@ from warpmeter.record.model import FORMAT, Evidence, Json, Param, Result, Run
 RUN_FILE = "run.json"
 JOURNAL_FILE = "journal.jsonl"
 MAX_RUN_BYTES = 256 << 20
+_ENDED = "ended"  # the event of each line of a journal
 _MACHINE = ("cpu", "gpus", "system", "versions")
 
 
@@ -90,19 +90,23 @@ def write_run(run: Run, path: Path) -> None:
     write_atomically(path, json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
-def append_journal(path: Path, event: str, result: Result) -> None:
-    """Keep `result` at once. `event` is "ended", or an earlier stage that the supervisor follows."""
+def append_journal(path: Path, result: Result) -> None:
+    """Keep a result at once, in case the run is killed."""
     with path.open("a", encoding="utf-8") as journal:
-        journal.write(json.dumps([event, as_json(result)]) + "\n")
+        journal.write(json.dumps([_ENDED, as_json(result)]) + "\n")
 
 
-def journal_events(content: bytes, where: str = "a worker's journal") -> Iterator[tuple[str, Result]]:
-    """The events of a journal, without a last line that was cut short."""
-    for number, line in enumerate(content.split(b"\n")[:-1], 1):
+def _read_journal(path: Path) -> list[Result]:
+    """Read the last result of each benchmark that ended. A last line that was cut short is left out."""
+    results = {}
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
         try:
-            yield validated(json.loads(line), tuple[str, Result], f"{where}, line {number}")
+            event, result = validated(json.loads(line), tuple[str, Result], f"{path}, line {number}")
         except ValueError:
-            raise InputError(f"{where}: line {number} is not JSON") from None
+            raise InputError(f"{path}: line {number} is not JSON") from None
+        if event == _ENDED:
+            results[result.id] = result
+    return list(results.values())
 
 
 def run_file(path: Path) -> Path:
@@ -163,7 +167,8 @@ def parse_run(document: Json, path: Path, *, with_journal: bool = True) -> Run:
         raise InputError(f"{file}: not a warpmeter run; only `check` and `accept` read other tools' results")
     damaged = f"{file}: a damaged run"
     top = validated(document, _Document, damaged)
-    if isinstance(version := top.warpmeter.get("format"), int) and version > FORMAT:
+    version = top.warpmeter.get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{file}: format {version} is newer than this warpmeter's {FORMAT}; upgrade it")
     unmeasured = validated(top.warpmeter, _Contents, f"{damaged}, in `warpmeter`").unmeasured
     more = {"started": document["datetime"], "commit": document.get("commit_info") or {}}
@@ -173,9 +178,9 @@ def parse_run(document: Json, path: Path, *, with_journal: bool = True) -> Run:
     results += [_result(entry, damaged, measured=False) for entry in unmeasured]
     journal = file.with_name(JOURNAL_FILE)
     if with_journal and not run.complete and not results and journal.is_file():
-        events = journal_events(journal.read_bytes(), str(journal))
-        results = list({result.id: result for event, result in events if event == "ended"}.values())
-    if undescribed := {result.device for result in results} - {"cpu", *(gpu.device for gpu in run.gpus)}:
+        results = _read_journal(journal)
+    undescribed = {result.device for result in results} - {"cpu", *(gpu.device for gpu in run.gpus)}
+    if undescribed:
         raise InputError(f"{damaged}: {min(undescribed)!r} has results but no description in `machine_info`")
     return migrations.migrate_run(replace(run, results=tuple(results)))
 

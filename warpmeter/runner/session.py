@@ -105,7 +105,7 @@ class Tally:
         self._results[result.id] = result
         self.progress.update(self._bar, completed=len(self._results))
         if self._journal:
-            append_journal(self._journal, "ended", result)
+            append_journal(self._journal, result)
 
 
 def _take_steps(steps: Iterable[list[Job]], tally: Tally, only: Collection[Result] | None = None) -> None:

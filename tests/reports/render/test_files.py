@@ -249,7 +249,7 @@ def test_a_run_with_nothing_measured_says_why(tmp_path):
 
 def test_a_killed_run_is_reported_as_partial(tmp_path):
     folder = saved(replace(TINY, results=(), complete=False), tmp_path / "run")
-    append_journal(folder / "journal.jsonl", "ended", TINY.results[0])
+    append_journal(folder / "journal.jsonl", TINY.results[0])
     assert "partial" in notices(read_run(folder)) and "partial" in report(folder).output
     assert "150 ns" in (folder / "report.md").read_text(encoding="utf-8")
 

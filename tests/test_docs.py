@@ -64,6 +64,7 @@ def test_a_flag_that_does_not_exist_is_noticed():
         parse("warpmeter run --quik")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="the guides use a POSIX shell")
 @pages
 def test_a_reader_can_follow_the_page(page, tmp_path):

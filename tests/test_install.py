@@ -7,7 +7,12 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from warpmeter.record import read_run
+
+pytestmark = pytest.mark.slow
+
 
 ROOT = Path(__file__).parent.parent
 PACKAGES = ("kernels", "benchmarks", "reports")

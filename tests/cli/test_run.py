@@ -50,6 +50,7 @@ def test_no_benchmark():
 """
 
 
+@pytest.mark.slow
 def test_without_a_gpu_the_cpu_is_measured_and_one_line_says_why(tmp_path):
     (tmp_path / "conftest.py").write_text("raise SystemExit('the user has a conftest of their own')")
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-flag")
@@ -70,6 +71,7 @@ def test_without_a_gpu_the_cpu_is_measured_and_one_line_says_why(tmp_path):
     assert not any(secret in text for secret in (str(tmp_path), str(ROOT), f"/{getpass.getuser()}/"))
 
 
+@pytest.mark.slow
 def test_own_benchmarks(tmp_path):
     (tmp_path / "bench_mine.py").write_text(OWN)
     (tmp_path / "site").mkdir()
@@ -94,6 +96,7 @@ def test_own_benchmarks(tmp_path):
     assert run.command == "warpmeter run bench_mine.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "cause"),
     [("import absent", "No module named 'absent'"), ("def test_x(): pass", "`measure` fixture")],
@@ -105,6 +108,7 @@ def test_a_file_without_benchmarks_is_refused_and_leaves_no_run(tmp_path, source
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_plain_pytest_records_our_samples_and_not_wall_time(tmp_path):
     arguments = "benchmarks", "-k", "fma and cpu_latency and fp32", f"--benchmark-json={tmp_path / 'b.json'}"
     done = python(ROOT, "pytest", *arguments)
@@ -182,6 +186,7 @@ def test_the_instrument_works_without_pytest():
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
+@pytest.mark.slow
 def test_a_run_stores_the_commit_of_the_users_code(tmp_path):
     def git(*arguments):
         command = ["git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments]

@@ -22,7 +22,7 @@ from tests.support.children import ROOT, child_environment, python
 from tests.support.needs import needs
 from tests.support.synthetic import gpu_of, make_run, saved
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Clusters run Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="Clusters run Linux")]
 
 DEPLOY = ROOT / "deploy"
 JOB = yaml.safe_load((DEPLOY / "job.yaml").read_text())

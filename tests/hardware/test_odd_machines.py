@@ -44,6 +44,7 @@ def test_an_entry_under_another_name_is_not_taken_and_a_cache_need_not_be_writab
     assert cache.cached(["one"], lambda: b"code") == b"code"
 
 
+@pytest.mark.slow
 def test_a_run_survives_a_cache_that_was_cut_short(tmp_path, monkeypatch):
     monkeypatch.setenv("WARPMETER_CACHE", str(tmp_path / "cache"))
     command = "warpmeter", "run", "--quick", "--device=cpu", "--only=launch"
@@ -62,6 +63,7 @@ def test_a_machine_without_its_sensors_files(monkeypatch):
     assert machine.on_battery() is False and sustain.CpuSensors().read()["temperature_c"] is None
 
 
+@pytest.mark.slow
 def test_a_name_that_the_output_cannot_hold_changes_no_verdict(tmp_path, monkeypatch):
     name = "test_step_\u03b1"
     for day in range(5):

@@ -17,6 +17,9 @@ from warpmeter.kernels.occupancy import gpu as occupancy
 from warpmeter.kernels.tensor import gpu as tensor
 from warpmeter.workload import FRONTENDS, AuditError, Unsupported
 
+pytestmark = pytest.mark.slow
+
+
 needs_audit_tools()
 
 PEAK = fma.PEAK["fp32"][0]

@@ -27,6 +27,7 @@ ARM = CpuTarget("aarch64", ("neon", "fullfp16", "bf16", "dotprod"))
 on_both_architectures = pytest.mark.parametrize("target", [AVX, ARM], ids=["x86_64", "aarch64"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [AVX512, AVX, ARM], ids=["avx512", "avx", "aarch64"])
 def test_every_kernel_passes(target):
     outcomes = dict(audit_all(target))

@@ -49,6 +49,7 @@ def workloads(benchmark, cpu=CPU):
         yield from candidates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_a_benchmark_is_audited_verifies_and_leaves_the_right_output(name, small, monkeypatch):
     if name == "tensor/dot" and not DOT_PRODUCT_FEATURES & set(CPU.features):
@@ -85,6 +86,7 @@ def test_a_benchmark_that_does_less_than_it_declares_fails(name, small, monkeypa
             workload.verify()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not {"avx", "sse4.1"} <= set(CPU.features), reason="needs AVX")
 def test_the_code_for_avx_without_fma_verifies(small):
     old = replace(CPU, features=("sse4.1", "avx"), widths=("scalar", "sse", "avx"))

@@ -194,6 +194,7 @@ print(is_awaited(TimedFunction(list, Options())))
 """
 
 
+@pytest.mark.slow
 def test_real_jax_has_finished_when_the_timer_stops_even_if_its_result_is_dropped(tmp_path):
     (tmp_path / "script.py").write_text(JAX)
     done = python(tmp_path, "script")
@@ -355,6 +356,7 @@ def test_measure_works_under_plain_pytest_and_leaves_a_fixture_of_that_name_alon
     assert "bench_wrong: Timing(" not in done.stdout
 
 
+@pytest.mark.slow
 def test_the_examples_that_need_no_gpu():
     done = python(ROOT, "pytest", "-pno:cacheprovider", "examples/bench_numpy.py", "examples/bench_jax.py")
     assert done.returncode == 0, done.stdout

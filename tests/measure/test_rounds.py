@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from tests.support.children import python
 from warpmeter.measure.rounds import IN_ROUNDS, SAMPLES_PER_ROUND, Rounds
 from warpmeter.measure.timers import Sample, TimedWorkload
@@ -80,6 +82,7 @@ Rounds.take = take_or_crash
 """
 
 
+@pytest.mark.slow
 def test_a_crash_in_a_later_round_fails_that_benchmark_alone(tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text(CRASH)

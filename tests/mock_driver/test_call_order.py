@@ -2,8 +2,13 @@
 
 import re
 
+import pytest
+
 from tests.mock_driver.cards import TINY
 from tests.mock_driver.machine import MockMachine
+
+pytestmark = pytest.mark.slow
+
 
 SAMPLE = [
     "cuLaunchKernel",  # untimed, so that the stream is busy when the first event is recorded

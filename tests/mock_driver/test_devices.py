@@ -14,6 +14,9 @@ from warpmeter.hardware.devices import Board
 from warpmeter.record.model import SHARED_CHECKS
 from warpmeter.reports.analysis import analyse
 
+pytestmark = pytest.mark.slow
+
+
 needs_tools()
 
 NODE = (MIG, CAPPED_T4, LAPTOP, ORIN, UNHEARD_OF)

@@ -8,6 +8,9 @@ from tests.mock_driver.cards import H100, TINY
 from tests.mock_driver.machine import MockMachine, needs_tools
 from warpmeter.reports.analysis import analyse
 
+pytestmark = pytest.mark.slow
+
+
 needs_tools()
 
 OTHER_CHECKS = "--waive=fp32,fp64,dram,pcie"

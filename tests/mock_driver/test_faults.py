@@ -16,6 +16,9 @@ from tests.mock_driver.machine import MockMachine, needs_tools, once
 from warpmeter.hardware.devices import Board
 from warpmeter.reports.analysis import analyse
 
+pytestmark = pytest.mark.slow
+
+
 needs_tools()
 
 QUICK = ("--quick", "--device=0")

@@ -18,6 +18,8 @@ from warpmeter.kernels._cuda.backends import CUPY  # noqa: E402
 from warpmeter.kernels._cuda.build import Build, build_all  # noqa: E402
 from warpmeter.kernels._cuda.kernel import every_kernel  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 
 def verify(machine, *arguments, root=ROOT):
     """Run pytest on these benchmarks, with the plugin `every_benchmark` in place of the product's."""

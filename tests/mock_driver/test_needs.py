@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.needs import needs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip.Exception), ("true", pytest.fail.Exception)])
 def test_a_missing_tool_skips_with_its_reason_but_fails_in_ci(monkeypatch, ci, outcome):

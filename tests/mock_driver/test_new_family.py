@@ -10,6 +10,9 @@ from tests.mock_driver.machine import ROOT, MockMachine, needs_tools, once
 from tests.support.gate_runs import warpmeter
 from tests.support.synthetic import numbers, saved, scaled
 
+pytestmark = pytest.mark.slow
+
+
 needs_tools()
 
 KERNEL = """

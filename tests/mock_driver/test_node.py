@@ -12,6 +12,9 @@ from tests.mock_driver.machine import MockMachine, needs_tools, once
 from tests.mock_driver.mock import nccl
 from warpmeter.reports.analysis import analyse
 
+pytestmark = pytest.mark.slow
+
+
 needs_tools()
 
 SPEEDS = "--waive=fp32,fp64,dram,tensor,pcie"

@@ -11,6 +11,8 @@ needs_tools()
 
 from tests.mock_driver.misuse import MISTAKES  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", MISTAKES)
 def test_the_mock_driver_refuses(tmp_path_factory, name):

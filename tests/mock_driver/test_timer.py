@@ -11,6 +11,9 @@ from tests.mock_driver.framework import SECONDS
 from tests.mock_driver.machine import MockMachine, once
 from tests.support.repository import commit, write
 
+pytestmark = pytest.mark.slow
+
+
 LIGHT = ("cupy", "numba.cuda", "numba_cuda", "cuda.core")
 SHORT, LONG, TINY = SECONDS.values()
 # Whichever bindings are installed stand in for those of CUDA 12.

@@ -1,9 +1,13 @@
 """The GPU's rows of `nox -s peers`."""
 
+import pytest
 from pytest import approx
 
 from tests.mock_driver.cards import H100
 from tests.mock_driver.machine import MockMachine, needs_tools
+
+pytestmark = pytest.mark.slow
+
 
 needs_tools()
 

@@ -15,6 +15,9 @@ from tests.mock_driver.mock import Refusal, speeds  # noqa: E402
 from tests.mock_driver.mock.images import template_name  # noqa: E402
 from warpmeter.kernels._cuda.kernel import every_kernel  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
+
 # One benchmark of each family whose values no other test reads from a run, as pytest's -k chooses it.
 CHOSEN = {
     "hierarchy": "bench_to_shared and L2 and bulk",

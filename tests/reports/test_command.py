@@ -78,6 +78,7 @@ def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
     assert all(check["measured"] and check["expected"] and check["cause"] for check in failing)
 
 
+@pytest.mark.slow
 def test_nodes_that_are_all_equally_slow_are_all_named(report):
     runs = [slow_dram(node(number)) for number in range(5)]
     done = report(runs)

@@ -114,6 +114,7 @@ def test_anyones_text_stays_text(project, capsys):
     assert "\x1b" not in printed
 
 
+@pytest.mark.slow
 def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
     run = ours(8, **SLOW)
     out = save(run, project.root / "out")

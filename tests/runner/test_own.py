@@ -40,6 +40,7 @@ def statuses(folder):
     return {result.key.replace("/python", ""): result.status for result in read_run(folder).results}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("packages", [False, True])
 def test_files_of_one_name_are_both_measured_and_a_failure_shows(tmp_path, packages):
     files = {f"b/{name}__init__.py": "" for name in ("", "conv/", "gemm/") if packages}
@@ -84,6 +85,7 @@ def bench_named(measure, f): measure(list)
 """
 
 
+@pytest.mark.slow
 def test_ids_are_unique_and_go_by_value_and_the_good_ones_stay(tmp_path):
     done = run(tmp_path, {"b/bench_k.py": CASES})
     results = {re.sub(r"^bench_k.py/|/python", "", r.key): r for r in read_run(tmp_path / "out").results}
@@ -143,6 +145,7 @@ def upgraded(tmp_path):
     return gate, source
 
 
+@pytest.mark.slow
 def test_an_upgrade_misses_no_renamed_id_and_a_new_shape_moves_no_other(upgraded):
     gate, source = upgraded
     assert gate("one") == (0, {"1000": "new", "(2, 3)": "new", "(4, 5)": "new"})
@@ -153,6 +156,7 @@ def test_an_upgrade_misses_no_renamed_id_and_a_new_shape_moves_no_other(upgraded
     )
 
 
+@pytest.mark.slow
 def test_an_upgrade_that_renames_every_id_passes(upgraded, tmp_path):
     gate, source = upgraded
     for file in (tmp_path / "history").iterdir():
@@ -171,6 +175,7 @@ BROKEN = {
 }
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_to_import_or_skips_itself_is_named(tmp_path):
     done = run(tmp_path, BROKEN)
     assert done.returncode == 1 and statuses(tmp_path / "out") == {
@@ -186,6 +191,7 @@ def test_a_file_that_fails_to_import_or_skips_itself_is_named(tmp_path):
     assert run(tmp_path, {}, "b/bench_torch.py", "b/bench_good.py", out="two").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_skipped_file_does_not_hide_a_broken_one_of_the_same_name(tmp_path):
     files = {
         "a/bench_x.py": "import absent",
@@ -196,6 +202,7 @@ def test_a_skipped_file_does_not_hide_a_broken_one_of_the_same_name(tmp_path):
     assert sorted(statuses(tmp_path / "out").values()) == ["failed", "ok", "skipped"]
 
 
+@pytest.mark.slow
 def test_a_benchmark_keeps_its_series_when_another_of_its_name_is_added(tmp_path):
     text = "import time\ndef bench_x(measure): measure(lambda: time.sleep({}))\n"
     run(tmp_path, {"b/bench_k.py": text.format(0)}, "b", "--history=h", out="one")
@@ -208,6 +215,7 @@ def test_a_benchmark_keeps_its_series_when_another_of_its_name_is_added(tmp_path
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["import os; os._exit(0)", "raise SystemExit", "import os; os.abort()"])
 def test_a_file_that_ends_the_worker_on_import_is_named(tmp_path, ending):
     done = run(tmp_path, {"b/bench_good.py": GOOD, "b/bench_rude.py": ending})
@@ -227,6 +235,7 @@ def bench_a(measure):
 """
 
 
+@pytest.mark.slow
 @on_posix
 @pytest.mark.parametrize("ending", ["measure(list)", "os._exit(3)"])
 def test_no_child_outlives_the_run(tmp_path, ending):
@@ -234,6 +243,7 @@ def test_no_child_outlives_the_run(tmp_path, ending):
     assert survivors(tmp_path) == []
 
 
+@pytest.mark.slow
 @on_posix
 def test_no_child_outlives_a_run_that_is_killed(tmp_path):
     (tmp_path / "bench_a.py").write_text(CHILDREN.replace("ENDING", "time.sleep(120)"))
@@ -247,6 +257,7 @@ def test_no_child_outlives_a_run_that_is_killed(tmp_path):
     assert survivors(tmp_path) == []
 
 
+@pytest.mark.slow
 @on_posix
 @pytest.mark.parametrize("limit_bytes", [300, 2500])  # the run's first file; its last
 def test_a_full_disk_gets_one_line_and_the_folder_can_be_used_again(tmp_path, limit_bytes):
@@ -261,6 +272,7 @@ def test_a_full_disk_gets_one_line_and_the_folder_can_be_used_again(tmp_path, li
     assert run(tmp_path, files).returncode == 0
 
 
+@pytest.mark.slow
 def test_numba_cuda_gets_the_alias_that_numpy_dropped_whatever_the_cache_holds(tmp_path):
     needs(find_spec("numba_cuda"), "numba-cuda is not installed")
     files = {
@@ -289,6 +301,7 @@ class TestK:
 """
 
 
+@pytest.mark.slow
 def test_choosing_benchmarks_changes_no_id_and_makes_none_missing(tmp_path):
     (tmp_path / "pyproject.toml").write_text('[tool.warpmeter.gate]\n"*" = { threshold_percent = 1e4 }')
     run(tmp_path, {"bench_a.py": CHOSEN}, "bench_a.py", "--history=h", out="all")
@@ -302,6 +315,7 @@ def test_choosing_benchmarks_changes_no_id_and_makes_none_missing(tmp_path):
         assert statuses(tmp_path / f"out{out}") == {f"bench_a.py/{key}": "ok" for key in keys}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("chosen", "cause"),
     [

@@ -49,6 +49,7 @@ def verdicts(done):
     return {row["id"].split("/", 1)[1].replace("/python", ""): row["verdict"] for row in json.loads(done.out)}
 
 
+@pytest.mark.slow
 def test_a_regression_in_a_src_layout_fails_and_the_repository_is_untouched(tmp_path):
     folder = tmp_path / "project"
     library = "import time\ndef work(): time.sleep({})"
@@ -99,6 +100,7 @@ OWN_CODE = """
 """
 
 
+@pytest.mark.slow
 def test_each_side_imports_its_own_code_however_it_is_installed(project, monkeypatch):
     def files(side):
         names = (
@@ -149,6 +151,7 @@ def _wheel(name, url):
     return {f"{name}-1.dist-info/{file}": text for file, text in files.items()} | {"lib.py": "old = 1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["copy", "origin", "wheel", "name", "path", "library"])
 def test_code_that_is_not_the_sides_own_is_refused(project, how):
     loads = {
@@ -176,6 +179,7 @@ def test_code_that_is_not_the_sides_own_is_refused(project, how):
     assert done.status == 2 and "not its own copy" in done.err, done.err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["worktree", "clone"])
 def test_an_editable_install_of_another_checkout_is_redirected(project, how):
     def files(side):
@@ -250,6 +254,7 @@ HEAD = """
 """
 
 
+@pytest.mark.slow
 def test_every_way_in_which_the_sides_can_differ(project):
     commit(project, {"b/bench_a.py": BASE, "b/bench_hidden.py": GOOD, "b/bench_broken.py": GOOD})
     skips = "import pytest\npytest.importorskip('absent')\n" + GOOD
@@ -270,6 +275,7 @@ def test_every_way_in_which_the_sides_can_differ(project):
     assert done.status == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -294,6 +300,7 @@ def test_what_cannot_be_compared_gets_status_2_and_replaces_the_last_verdict(pro
     assert (project / "../out/compare.md").read_text().startswith("**Not decided")
 
 
+@pytest.mark.slow
 def test_a_hang_is_a_failure(project, monkeypatch):
     commit(project, {"b/bench_a.py": GOOD})
     write(project, {"b/bench_a.py": "import time\ndef bench_a(measure): time.sleep(99)"})
@@ -311,6 +318,7 @@ WAITING = """
 """
 
 
+@pytest.mark.slow
 @on_posix
 @pytest.mark.parametrize("ending", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_an_interrupted_job_leaves_nothing_behind(tmp_path, ending):

@@ -1,11 +1,14 @@
 """The fixtures declare what the suite does."""
 
+import pytest
+
 from tests.support.cards import row
 from tests.support.collect_suite import collected_rows
 from tests.support.suite import listed_rows
 from warpmeter.record import Bound
 
 
+@pytest.mark.slow
 def test_the_listing_is_what_the_suite_declares():
     assert list(listed_rows()) == collected_rows(), "run `python -m tests.support.collect_suite`"
 

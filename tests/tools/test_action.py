@@ -152,6 +152,7 @@ def runner(tmp_path, monkeypatch):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_pull_request_is_judged_against_the_base_that_it_was_merged_into(runner, capfd):
     name, source = (
         "a b/bench_$(touch x);.py",
@@ -216,6 +217,7 @@ def test_the_install_step_picks_the_extra(monkeypatch, paths, driver, extras):
     assert action.install() == f"{ROOT}{extras}"
 
 
+@pytest.mark.slow
 def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypatch):
     slow, meanwhile = {}, []
 

@@ -99,6 +99,7 @@ def test_tests_that_were_all_skipped_did_not_run(tmp_path):
     assert runner.left_out == ["test_x (no torch)"]
 
 
+@pytest.mark.slow
 def test_a_command_that_overruns_is_ended_with_its_children(tmp_path, monkeypatch):
     child = "import subprocess as s; p = s.Popen(['sleep', '60']); print(p.pid, flush=True); p.wait()"
     monkeypatch.setattr("tools.selftest.runner.MAX_COMMAND_S", 2)

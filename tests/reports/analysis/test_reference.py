@@ -19,6 +19,7 @@ from warpmeter.reports.views import headlines
 REFERENCE = Path(__file__).parents[3] / "reference"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", sorted(REFERENCE.glob("*/run.json")), ids=lambda file: file.parent.name)
 def test_a_stored_run_opens_whole(file, tmp_path):
     text = file.read_text(encoding="utf-8")

@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pytest
 from scipy.special import ndtr
 
 from tests.support.gate_runs import CPU_PEAK, DRAM, ENQUEUE, PEAK, ours
@@ -59,6 +60,7 @@ class Runner:
         return outcome
 
 
+@pytest.mark.slow
 def test_at_most_one_job_in_a_hundred_fails_for_nothing():
     """25 runners, each for 40 nights from an empty history, and then with everything 25% slower."""
     failed, caught = [], []

@@ -127,6 +127,7 @@ def test_a_family_without_a_view_has_its_result_in_the_summary():
     assert 3.25 in numbers(shown(replace(TINY, results=(result("cpu/toy/pair/numba", 3.25, "GFLOP/s"),))))
 
 
+@pytest.mark.slow
 def test_the_analysis_needs_no_plotting_and_a_report_changes_no_setting(tmp_path):
     script = f"""if True:
         import sys, warpmeter, warpmeter.reports.analysis.fleet, warpmeter.reports.views.findings
@@ -143,6 +144,7 @@ def test_the_analysis_needs_no_plotting_and_a_report_changes_no_setting(tmp_path
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+@pytest.mark.slow
 def test_a_run_is_analysed_once(tmp_path, monkeypatch):
     made = []
 
@@ -185,6 +187,7 @@ def test_a_users_parameters_keep_their_values_and_stay_text(tmp_path):
     assert row.items() >= (wanted | {"'@x": "-3", "bytes": "268435456"}).items()
 
 
+@pytest.mark.slow
 def test_a_default_run_makes_small_whole_files(folder):
     markdown = (folder / "report.md").read_text(encoding="utf-8")
     assert (folder / "report.html").stat().st_size < 3 << 20
@@ -202,6 +205,7 @@ def test_a_default_run_makes_small_whole_files(folder):
     assert not re.search(r"^(?!    ).*(?<!\\)<img|\x1b", markdown, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(folder):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:

@@ -85,6 +85,7 @@ def test_the_terminal_has_every_headline_the_verdict_and_every_notice():
     assert tuple(text.splitlines()[-50:]) == notes
 
 
+@pytest.mark.slow
 def test_eight_gpus_get_one_headline_table_a_line_each_and_every_fault():
     run = scaled(make_run(gpus=8, quick=True), 0.6, lambda row: row.device != "gpu0")
     faults = [check for check in analyse(run).verdict.checks if check.status == "low"]

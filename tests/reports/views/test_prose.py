@@ -75,6 +75,7 @@ def assert_readable(figure):
         assert axes.get_yticks()[-1] >= max(max(line.get_ydata()) for line in lines)
 
 
+@pytest.mark.slow
 def test_a_page_reads_well(page):
     for paragraph in page.prose:
         for sentence in sentences(paragraph):

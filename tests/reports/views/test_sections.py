@@ -296,6 +296,7 @@ def _damaged(row, generator):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_any_subset_of_rows_gets_an_answer_with_no_holes(family):
     generator = random.Random(family)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -67,3 +68,23 @@ def audit_cpu_kernels() -> Iterator[KernelAudit]:
             yield KernelAudit(is_proven=True, text=f"cpu {name}: {'; '.join(proofs)}")
         else:
             yield KernelAudit(is_proven=False, text=f"{name}: {proofs}")
+
+
+def print_audits(archs: Sequence[int], keep: Path | None) -> bool:
+    """Audit every kernel, print a line for each, and return whether all are proven."""
+    if keep:
+        try:
+            keep.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot write to {keep}: {error.strerror}; choose another --keep") from None
+    proven = 0
+    failed = 0
+    for kernel in chain(audit_gpu_kernels(archs, keep), audit_cpu_kernels()):
+        if kernel.is_proven:
+            print(f"ok {kernel.text}")
+            proven += 1
+        else:
+            print(f"FAILED {kernel.text}")
+            failed += 1
+    print(f"{proven} kernels proven, {failed} failed")
+    return not failed

@@ -40,7 +40,7 @@ KERNELS = (*chain.from_iterable(PEAK.values()), *LATENCY.values())
 
 
 def throughput(program: Program, grid: Grid, **evidence: Any) -> tuple[Chains, GpuWorkload]:
-    """The launches of a `chains_kernel` on this grid, and the workload of their rate."""
+    """Build the launches of a `chains_kernel` on this grid, and the workload that measures their rate."""
     template = program.kernel.template
     dtype = str(template[0])
     chains, steps = map(int, template[1:])

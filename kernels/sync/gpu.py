@@ -19,7 +19,7 @@ SCOPES = {"block": "cta", "gpu": "gpu", "system": "sys"}  # with PTX's name for 
 
 
 def _waiting(ptx: str, opcode: str, steps: int) -> GpuInstruction:
-    """A barrier or a fence. It is timed like an instruction of the table, and leaves x as it was."""
+    """Describe a barrier or a fence as an instruction of the table, which leaves x as it was."""
     return GpuInstruction(ptx, opcode, dtype="u4", model=lambda x, a, b: x, steps=steps)
 
 

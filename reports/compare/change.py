@@ -18,7 +18,10 @@ class Direction(StrEnum):
 
 
 def cost_of(result: Result, in_cycles: bool = False) -> Estimate:
-    """A result's value as every judge takes it: the median time, or cycles, for a fixed amount of work."""
+    """Give a result's cost: the median time, or cycles, for a fixed amount of work, with its interval.
+
+    The judges that sample two sides in turn take the median of each round's ratio instead.
+    """
     if in_cycles:
         return Estimate(*result.interval(result.samples_cycles))
     return Estimate(*result.cost)

@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from warpmeter.record import Result
-from warpmeter.record.model import ABOVE_PEAK, FLAGS, LONG_LAUNCH_S, POSITIONAL, WARM_L2
+from warpmeter.record.model import ABOVE_PEAK, FLAGS, LONG_LAUNCH_S, NOT_LOADED, POSITIONAL, WARM_L2
 from warpmeter.reports.compare.change import Change, Direction, from_log
 from warpmeter.reports.compare.finding import Finding, Outcome, State, as_share, worst_first
 from warpmeter.reports.compare.settings import Setting, Settings
@@ -232,7 +232,8 @@ def _finding(samples: PairedSamples, name: str, setting: Setting, job_size: int)
 def _name(result: Result, job: Sequence[PairedSamples]) -> str:
     """Name a benchmark as `softmax (n=1024)`, and with its file where the name alone would not do."""
     name = result.name
-    if name == "import" or any(s.named.name == name and s.named.family != result.family for s in job):
+    is_shared = any(other.named.name == name and other.named.family != result.family for other in job)
+    if is_shared or NOT_LOADED in result.flags:
         name = f"{result.family} {name}"
     if not result.params:
         return name
@@ -241,9 +242,12 @@ def _name(result: Result, job: Sequence[PairedSamples]) -> str:
 
 
 def _hides(skip: Result, gone: Result) -> bool:
-    """Whether `gone` may be in the folder, file or class that is skipped, or have no parameters left."""
+    """Whether a skip on the head explains why the base's benchmark `gone` is absent there.
+
+    It may be in the folder, file or class that is skipped, or have no parameters left.
+    """
     in_file = PurePosixPath(skip.family).name == PurePosixPath(gone.family).name
-    if skip.name.rpartition(".")[2] != "import":
+    if NOT_LOADED not in skip.flags:
         return in_file and skip.name == gone.name
     is_folder = not skip.family.endswith(".py")
     return is_folder or (in_file and gone.name.startswith(skip.name.removesuffix("import")))

@@ -10,6 +10,7 @@ from warpmeter.reports.views import findings as view
 
 OPEN_ROWS = 12  # the others are folded
 OPEN_NOTES = 6
+MOST_NOTES = 12
 # With the limits on rows and notes, these keep a comment under GitHub's 65,536 characters.
 MOST_CELL_CHARACTERS = 160
 MOST_NOTE_CHARACTERS = 600
@@ -48,6 +49,8 @@ def markdown(outcome: Outcome) -> str:
     news = [finding for finding in outcome.findings if view.is_news(finding)]
     others = [finding for finding in outcome.findings if not view.is_news(finding)]
     notes = [_text(note) for note in outcome.notes]
+    if len(notes) > MOST_NOTES:
+        notes[MOST_NOTES:] = [f"And {len(notes) - MOST_NOTES:,} more: the job's log has them all."]
     blocks = [
         f"**{_text(view.first_line(outcome))}**",
         _text(view.second_line(outcome)),
@@ -55,6 +58,6 @@ def markdown(outcome: Outcome) -> str:
         *_folded(f"{len(news) - OPEN_ROWS:,} more", _table(news[OPEN_ROWS:])),
         *_folded(view.tally(others), _table(others)),
         *notes[:OPEN_NOTES],
-        *_folded("More notes", notes[OPEN_NOTES : 2 * OPEN_NOTES]),
+        *_folded("More notes", notes[OPEN_NOTES:]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -16,6 +16,7 @@ TABLE_COLUMNS = 1000  # so that no id is broken over lines, where it could not b
 
 _CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
 _IN_DOUBT = ("unclear", "inconclusive")
+_AT_FAULT = (State.FAILED, State.UNCHECKED)
 _VERBS = ("regressed", "failed", "improved")  # the other verdicts need an "is"
 
 
@@ -151,16 +152,19 @@ def _wrapped(text: str) -> str:
 
 
 def terminal(outcome: Outcome) -> str:
-    """A gate's verdict for the terminal. Of a large job, the table has only the news."""
+    """A gate's verdict for the terminal. Of a large job, it shows all that is at fault, and other news."""
     from warpmeter.reports.render.tables import terminal_table  # `bench` has no need of rich
     from warpmeter.reports.render.terminal import plain
 
     shown = list(outcome.findings)
+    others: list[Finding] = []
     if len(shown) > MOST_ROWS:
-        shown = [finding for finding in shown if is_news(finding)]
+        shown = [finding for finding in shown if finding.state in _AT_FAULT]
+        others = [each for each in outcome.findings if is_news(each) and each.state not in _AT_FAULT]
+        shown += others[:MOST_ROWS]
     blocks = [f"{printable(first_line(outcome))}\n{_wrapped(second_line(outcome))}".rstrip()]
     if shown:
-        blocks.append(plain([terminal_table(*table(shown[:MOST_ROWS]))], TABLE_COLUMNS))
-    blocks.append(left_out(shown))
+        blocks.append(plain([terminal_table(*table(shown))], TABLE_COLUMNS))
+    blocks.append(left_out(others))
     blocks.append("\n".join(_wrapped(note) for note in outcome.notes))
     return "\n\n".join(filter(None, blocks))

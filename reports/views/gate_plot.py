@@ -46,8 +46,8 @@ def _strip(finding: Finding, trend: Trend) -> Strip:
     )
 
 
-def stored(outcome: HistoryOutcome) -> GateSection:
-    """Gather all that the section needs from the history."""
+def section_data(outcome: HistoryOutcome) -> GateSection:
+    """Gather what the report's section shows of an outcome, so that it can be drawn without the history."""
     compared = [finding for finding in outcome.findings if finding.change]
     plotted = compared
     if len(compared) > STRIPS * MOST_FIGURES:

@@ -234,11 +234,6 @@ def plan(size: Shape, block: Shape, warp: int = 32, flat: bool = False) -> GridL
     )
 
 
-def count_warps(size: Shape, block: Shape, warp: int = 32, flat: bool = False) -> WarpCounts:
-    """How many warps diverge at the bounds check, in a time that does not grow with `size`."""
-    return plan(size, block, warp, flat).counts()
-
-
 def is_flattened(launch: GridLaunch, size: Shape) -> bool:
     """Whether the launch lays a problem of several dimensions out in one."""
     return len(launch.size) < len(size)

@@ -15,7 +15,7 @@ from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels.divergence import gpu as divergence
 from warpmeter.kernels.fma import gpu as fma
 from warpmeter.measure.sampler import THOROUGH, Sampler
-from warpmeter.reports.warps.model import count_warps
+from warpmeter.reports.warps.model import plan
 from warpmeter.workload import FRONTENDS, Frontend
 
 pytestmark = [pytest.mark.gpu, pytest.mark.xdist_group("gpu")]
@@ -124,6 +124,6 @@ def test_warp_counts_match_the_hardwares_lane_masks(gpu, size, block):
     masks = cupy.zeros((math.prod(grid) * math.prod(block), 2), np.uint32)
     cupy.RawKernel(BOUNDS, "bounds")(grid, block, (masks, *map(np.int32, size)))
     warp, inside = masks.get()[masks.get()[:, 0] > 0].T
-    counts = count_warps(size, block)
+    counts = plan(size, block).counts()
     assert (counts.warps, counts.idle) == (len(warp), (inside == 0).sum())
     assert counts.divergent == ((inside != 0) & (inside != warp)).sum()

@@ -33,7 +33,7 @@ def gate(project, run, *repeats, record=True):
 
     out = save(run, project.root / "out")
     outcome = gate_run(run, out, project.history, remeasure, record)
-    status, section = outcome.status, gate_plot.section(gate_plot.stored(outcome))
+    status, section = outcome.status, gate_plot.section(gate_plot.section_data(outcome))
     rows = json.loads((out / "gate.json").read_text())
     return (
         status,
@@ -119,7 +119,7 @@ def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
     run = ours(8, **SLOW)
     out = save(run, project.root / "out")
     outcome = gate_run(run, out, project.history, lambda ids: ours(9, ids=ids, **SLOW))
-    publish(analyse(run), out, gate_plot.stored(outcome))
+    publish(analyse(run), out, gate_plot.section_data(outcome))
     shutil.rmtree(project.history)
 
     def rebuilt(name):

@@ -224,6 +224,7 @@ def test_a_file_that_ends_the_worker_on_import_is_named(tmp_path, ending):
 
 CHILDREN = """
 import os, pathlib, subprocess, time
+import pytest
 
 def bench_a(measure):
     ways = {}, {"start_new_session": True}, {"env": {}}, {"env": {}, "start_new_session": True}
@@ -237,7 +238,7 @@ def bench_a(measure):
 
 @pytest.mark.slow
 @on_posix
-@pytest.mark.parametrize("ending", ["measure(list)", "os._exit(3)"])
+@pytest.mark.parametrize("ending", ["measure(list)", "os._exit(3)", "pytest.exit('enough')"])
 def test_no_child_outlives_the_run(tmp_path, ending):
     run(tmp_path, {"b/bench_a.py": CHILDREN.replace("ENDING", ending)})
     assert survivors(tmp_path) == []

@@ -340,3 +340,15 @@ def test_an_interrupted_job_leaves_nothing_behind(tmp_path, ending):
     while any(scratch.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(scratch.iterdir())
+
+
+@pytest.mark.slow
+def test_a_thread_of_a_broken_conftest_does_not_hold_back_its_error(project):
+    conftest = (
+        "import threading\nthreading.Thread(target=threading.Event().wait).start()\nraise OSError('no data')"
+    )
+    commit(project, {"b/bench_a.py": GOOD})
+    write(project, {"b/conftest.py": conftest})
+    answer = compare()
+    assert answer.status == 2
+    assert "no data" in answer.said

@@ -26,11 +26,11 @@ OUT_OF_TIME = "the time ended"
 
 
 class StepFailed(Exception):
-    """The step ran, and something is wrong."""
+    """Raised by a step that ran and found something wrong."""
 
 
 class StepNotRun(Exception):
-    """This machine cannot take the step, or the time ended."""
+    """Raised by a step that this machine cannot take, or for which the time has ended."""
 
 
 def _kill_with_children(process: subprocess.Popen[bytes]) -> None:

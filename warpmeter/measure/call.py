@@ -129,7 +129,10 @@ class Call:
 
     @property
     def whole(self) -> Function:
-        """One call to its end. A plain function is not wrapped, since that would be in its time."""
+        """A callable that runs the function once and waits for its result.
+
+        A plain function is not wrapped, since the wrapper would be in its time.
+        """
         start = self.start
         wait = self.wait
         if wait is None:

@@ -44,7 +44,7 @@ CPU_SWEEP = Plan(sample_s=0.004, settle_s=0.01, rule=Steady(min_samples=7, toler
 
 
 def sample_until(take: Callable[[], _Taken], rule: StoppingRule[_Taken]) -> list[_Taken]:
-    """Call `take` until `rule` says stop, and give what it returned. All sampling goes through this loop."""
+    """Call `take` until `rule` says stop, and give what it returned. This is the one sampling loop."""
     samples: list[_Taken] = []
     began = perf_counter()
     while not rule.is_done(samples, perf_counter() - began):

@@ -82,14 +82,14 @@ class _ExtraInfo(Struct, gc=False):
     evidence: _Evidence = msgspec.field(default_factory=_Evidence)
 
 
-class _Stats(Struct, gc=False):
+class _Samples(Struct, gc=False):
     data: Annotated[tuple[float, ...], Meta(min_length=1)]
 
 
 class _Row(Struct, gc=False):
     params: Raw
     extra_info: _ExtraInfo
-    stats: _Stats
+    stats: _Samples
 
 
 class _File(Struct):

@@ -21,6 +21,7 @@ UNSETTLED = "unsettled"  # the flag of a sustained rate whose clock was still mo
 WRONG_OUTPUT = "wrong output"  # the flag of a benchmark that failed for that
 UNSCHEDULED = "not as scheduled"  # the flag of a latency that the compiler's stall counts do not predict
 POSITIONAL = "positional id"  # the flag of a benchmark that is named by its place in a list
+NOT_LOADED = "not loaded"  # the flag of a result that stands for a file, folder or class that did not import
 # The flags of a user's function.
 WAITS = "waits"
 SIDE_STREAMS = "side streams"

@@ -40,7 +40,7 @@ class ImportCheck:
         return file in self._installed or self._redirect.moved(str(file)) is not None
 
     def _is_copy_of_changed_file(self, module_name: str, file: Path) -> bool:
-        """Whether it is, byte for byte and under the same name, a file that the sides differ in."""
+        """Whether a module from outside this side is an exact copy of a file that the sides differ in."""
         if file.is_relative_to(self._redirect.root):
             return False
         depth = len(module_name.split("."))

@@ -15,6 +15,7 @@ from warpmeter.kernels._cuda.compilers import restore_row_stack
 from warpmeter.measure.bench import Timing, timing_of, warm_up_for_turns
 from warpmeter.measure.function import Options, TimedFunction
 from warpmeter.record import Result
+from warpmeter.record.model import NOT_LOADED
 from warpmeter.runner import selection
 from warpmeter.runner.fixture import MEASURE
 from warpmeter.runner.naming import class_names, name_all
@@ -78,6 +79,7 @@ def _import_problem(collector: pytest.Collector, report: pytest.CollectReport) -
         headline=True,
         status="skipped" if report.skipped else "failed",
         reason=as_reason(_cause(report)),
+        flags=(NOT_LOADED,),
     )
     # Where another file has this key already, add folders until it is unique.
     above = path.parents[short_path.count("/")]

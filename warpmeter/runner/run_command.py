@@ -43,7 +43,7 @@ def measure_and_report(options: RunOptions, out: Path | None, history: Path | No
     from warpmeter.reports.analysis import analyse
     from warpmeter.reports.publish import publish
     from warpmeter.reports.render.terminal import show
-    from warpmeter.reports.views.gate_plot import stored
+    from warpmeter.reports.views.gate_plot import section_data
     from warpmeter.reports.views.summary import summary
     from warpmeter.runner.gate import gate_run
 
@@ -54,6 +54,6 @@ def measure_and_report(options: RunOptions, out: Path | None, history: Path | No
         if history and run.complete:
             outcome = gate_run(run, folder, history, partial(remeasure, plan, run), record)
     finally:
-        publish(analysis, folder, stored(outcome) if outcome else None)
+        publish(analysis, folder, section_data(outcome) if outcome else None)
         print(f"Report: {folder / 'report.html'}")
     return _exit_status(run, analysis, outcome.status if outcome else 0, options.require_gpu)

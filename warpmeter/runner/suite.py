@@ -60,7 +60,7 @@ def _measure(request: pytest.FixtureRequest, workloads: Workload | Sequence[Work
 
 
 def _belongs_to(job: Job, item: pytest.Function) -> bool:
-    """Whether a benchmark is for the job's device, and on a GPU of one of the job's parts."""
+    """Whether this job runs the benchmark: a GPU one in its `parts`, or a CPU one if it has the CPU."""
     if selection.arguments(item).get("frontend") and selection.part(item) in job.parts:
         return True
     return job.cpu is not None and "cpu" in item.fixturenames

@@ -156,24 +156,25 @@ class Supervisor:
         """Fail the benchmark that the worker did not survive, and go on in a fresh one if any are left."""
         worker = self.worker
         worker.stop()
-        cause = worker.cause_of_end()
         if self._running:
             if worker.hung and self._running.experimental:
                 self._hung_kernels.add(self._running.experimental)
             if self._was_cut_short(self._running):
-                self._fail(self._running, cause)
+                self._fail(self._running, worker.cause_of_end())
         if worker.importing:
-            raise WorkerError(f"{worker.importing}: {cause}")
+            raise WorkerError(f"{worker.importing}: {worker.cause_of_end()}")
         if not self._planned and not self._ended and worker.status not in (PASSED, NO_TESTS):
-            raise WorkerError(cause)
+            raise WorkerError(worker.cause_of_end())
         left = [benchmark for key, benchmark in self._planned.items() if key not in self._ended]
         if worker.hung and self.job.peers:  # every pair might hang too, which would take hours
-            cause = "not tried, since an earlier benchmark between the GPUs hung"
+            for benchmark in left:
+                self._fail(benchmark, "not tried, since an earlier benchmark between the GPUs hung")
         elif left and len(self._ended) > self._ended_at_start:
             self.start(self._inbox, self._scratch)
             return
-        for benchmark in left:
-            self._fail(benchmark, cause)
+        else:
+            for benchmark in left:
+                self._fail(benchmark, worker.cause_of_end())
         self.is_done = True
 
 

@@ -115,9 +115,10 @@ class Worker:
         assert isinstance(answer, Measure)
         by_key = {item.stash[RESULT].key: item for item in items}
         session.items[:] = [by_key[key] for key in answer.keys if key in by_key]
-        outcome = yield
-        self.parent.ask(Finished())
-        return outcome
+        try:
+            return (yield)
+        finally:
+            self.parent.ask(Finished())
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -155,4 +156,9 @@ def main() -> None:
     job = parent.hear()
     assert isinstance(job, Job)
     worker = Worker(job, parent, folder=sys.argv.pop())
-    sys.exit(pytest.main([*_ARGUMENTS, *job.arguments], plugins=[worker]))
+    status = pytest.main([*_ARGUMENTS, *job.arguments], plugins=[worker])
+    if job.paired:  # it gets here only after an error, which no thread of the user's may hold back
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

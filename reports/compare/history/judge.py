@@ -248,7 +248,7 @@ def judge_runs(
     items = [*_unmeasured([*runs, *repeats], history), *_measured(runs, repeats, history, settings)]
     obstacle = _obstacle(items, runs, history)
     findings = [_finding(item, settings, obstacle) for item in items]
-    notes = []
+    notes = list(history.notes)
     pairs = zip(items, findings, strict=True)
     if obstacle == NO_MATCH or any(finding.fails and not item.benchmark.failed for item, finding in pairs):
         notes.append("If that is intended: warpmeter accept RUN --history DIR [--only PATTERN]")
@@ -259,7 +259,7 @@ def judge_runs(
         findings=worst_first(findings),
         obstacle=obstacle,
         subject=_subject(list(trends.values())),
-        notes=[*notes, *history.notes],
+        notes=notes,
         trends=trends,
     )
 

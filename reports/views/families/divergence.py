@@ -99,7 +99,7 @@ def _uneven_loops_plot(rows: Rows) -> Figure:
         return bar(rows, row, label, estimate=share * 100, text=percent(share), limit=predicted_percent)
 
     return bar_plot(
-        title="Loops whose trip counts differ by lane",
+        title="Loops whose iteration counts differ by lane",
         x_label="rate, against equal counts (%)",
         bars=each(loop_bar, rows.where(trips=tuple(LOOP_LABELS))),
         limit_name="waiting for the longest lane",

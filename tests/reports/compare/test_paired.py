@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from scipy.stats import trim_mean
 
 from warpmeter.record import Result
+from warpmeter.record.model import NOT_LOADED
 from warpmeter.reports.compare.change import Change
 from warpmeter.reports.compare.paired import PairedSamples, judge_pairs, unsettled
 from warpmeter.reports.compare.settings import Setting, Settings
@@ -80,18 +81,19 @@ def test_nothing_compared_is_no_pass(job):
 
 
 @pytest.mark.parametrize(
-    ("family", "name", "status"),
+    ("family", "name", "flags", "status"),
     [
-        ("gpu", "import", 1),
-        ("gpu/bench_a.py", "import", 1),
-        ("bench_a.py", "softmax", 1),
-        ("bench_a.py", "TestOther.import", 0),
-        ("bench_b.py", "import", 0),
-        ("bench_a.py", "gelu", 0),
+        ("gpu", "import", (NOT_LOADED,), 1),
+        ("gpu/bench_a.py", "import", (NOT_LOADED,), 1),
+        ("bench_a.py", "softmax", (), 1),
+        ("bench_a.py", "TestOther.import", (NOT_LOADED,), 0),
+        ("bench_b.py", "import", (NOT_LOADED,), 0),
+        ("bench_a.py", "gelu", (), 0),
+        ("bench_a.py", "import", (), 0),  # a user's `bench_import`
     ],
 )
-def test_a_new_skip_cannot_pass_for_a_removal(family, name, status):
-    skip = PairedSamples(None, replace(SKIPPED, family=family, name=name))
+def test_a_new_skip_cannot_pass_for_a_removal(family, name, flags, status):
+    skip = PairedSamples(None, replace(SKIPPED, family=family, name=name, flags=flags))
     assert judge_pairs([skip, PairedSamples(OK, None), paired(name="other")], Settings()).status == status
 
 

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from warpmeter.cli.warps import warps
 from warpmeter.errors import InputError
-from warpmeter.reports.warps.model import count_warps, plan, threads_of
+from warpmeter.reports.warps.model import plan, threads_of
 
 app = typer.Typer()
 app.command()(warps)
@@ -62,7 +62,7 @@ def test_counts_lists_and_maps_agree_with_brute_force():
             blocks, lanes = brute_force(size, block, warp)
         divergent = [number for number, inside in enumerate(lanes) if any(inside) and not all(inside)]
         idle = [inside for inside in lanes if not any(inside)]
-        assert astuple(count_warps(size, block, warp, flat)) == (
+        assert astuple(plan(size, block, warp, flat).counts()) == (
             blocks,
             len(lanes),
             len(divergent),

@@ -84,9 +84,18 @@ def test_a_users_benchmark_of_format_1_may_have_another_id_today(project):
     assert (answer.status, answer.moved) == (0, {"gpu0/bench_a.py/f/python": "new"})
 
 
-@pytest.mark.parametrize("stored_format", [1, 2])
-def test_the_whole_suite_of_an_earlier_release_is_todays_selection(project, stored_format):
-    stored_as(stored_format, project.add(ours(day, families=tuple(format1.FAMILIES)) for day in range(8)))
+FORMAT_2_FAMILIES = (*format1.FAMILIES, "hierarchy", "instructions", "interconnect", "sync")
+
+
+def test_most_families_of_format_2_are_not_its_whole_suite(project):
+    most = FORMAT_2_FAMILIES[:-1]
+    stored_as(2, project.add(ours(day, families=most) for day in range(8)))
+    assert project.check(ours(8, ids=SUITE[1:], families=most)).moved == {PEAK: "missing"}
+
+
+@pytest.mark.parametrize(("stored_format", "had"), [(1, tuple(format1.FAMILIES)), (2, FORMAT_2_FAMILIES)])
+def test_the_whole_suite_of_an_earlier_release_is_todays_selection(project, stored_format, had):
+    stored_as(stored_format, project.add(ours(day, families=had) for day in range(8)))
     answer = project.check(ours(8, {DRAM: 1.3}, ids=SUITE[1:], families=families(), whole_suite=True))
     assert answer.moved == {PEAK: "missing", DRAM: "regressed"}
 

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from warpmeter.record.snapshot import Benchmark, Snapshot
 
 _KEYWORD_PREFIX = "-k "
+_WHOLE_SUITE = {  # by format
+    1: format1.FAMILIES,
+    2: format1.FAMILIES | {"hierarchy", "instructions", "interconnect", "sync"},
+}
 
 
 def migrate_result(result: Result, stored_format: int, gpu: Gpu | None = None) -> Result:
@@ -29,14 +33,14 @@ def migrate_result(result: Result, stored_format: int, gpu: Gpu | None = None) -
 
 def migrate_run(run: Run) -> Run:
     """A run as today's format would have stored it. Its `format` still says where it came from."""
-    if run.format > 2:
+    if run.format not in _WHOLE_SUITE:
         return run
     keywords = [family for family in run.families if family.startswith(_KEYWORD_PREFIX)]
     return replace(
         run,
         families=tuple(family for family in run.families if family not in keywords),
         keyword="".join(keywords).removeprefix(_KEYWORD_PREFIX),
-        whole_suite=format1.FAMILIES.issubset(run.families),
+        whole_suite=_WHOLE_SUITE[run.format].issubset(run.families),
         results=tuple(migrate_result(result, run.format, run.gpu(result.device)) for result in run.results),
     )
 

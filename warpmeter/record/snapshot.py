@@ -223,6 +223,8 @@ def benchmark_of(result: Result, hardware: str) -> Benchmark:
         in_cycles=result.compute_bound or result.unit == "cycles",
         problem="" if result.status == "ok" else f"{result.status}: {result.reason}",
         failed=result.fails,
+        # Beside a GPU, the CPU holds a load only if --device names it, and a selection does not show that.
+        required=not (result.family == SUSTAIN and result.device == "cpu"),
     )
 
 

@@ -20,6 +20,7 @@ SHORT_HISTORY = 5  # fewer runs than this cannot show their noise
 # The least change that counts then: with too few runs for a step, and with enough.
 LEAST_AT_FIRST = math.log(1.5)
 LEAST_WHILE_SHORT = math.log(1.25)
+MAX_OWN_GAP = math.log(1.5)  # the most that the noise within the judged run adds to those
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,19 +51,30 @@ class Trend:
         cost = cost_of(point.result, in_cycles=self.cost == CYCLES)
         return Estimate(ratio * cost.low / cost.value, ratio, ratio * cost.high / cost.value)
 
-    def _as_change(self, ratio: Estimate) -> Change:
-        # On a host, neighbours can slow half of a run's samples. So there the interval must agree too.
+    def _did_fastest_samples_move(self, point: Point) -> bool:
+        """Whether a point's tenth percentile has moved beyond the floor too, the same way as its median."""
+        usual_gap = median(each.measurement.log_median_over_p10 for each in self.usual)
+        shift_of_p10 = self.shift(point) - point.measurement.log_median_over_p10 + usual_gap
+        return abs(shift_of_p10) > self.rule.floor and shift_of_p10 * self.shift(point) > 0
+
+    def _as_change(self, ratio: Estimate, points: Sequence[Point]) -> Change:
+        """Make the change of these points.
+
+        On a host, neighbours can slow half of a run's samples. So there the median needs support: from its
+        interval, or from the fastest samples, which neighbours disturb least.
+        """
         is_on_host = self.now[0].benchmark.timer != "device"
-        margin = from_log(self.rule.floor) if is_on_host else 0
-        return Change(
-            ratio=ratio, threshold=from_log(self.limit), margin=margin, per_cycle=self.cost == CYCLES
-        )
+        margin = 0.0
+        if is_on_host and not all(map(self._did_fastest_samples_move, points)):
+            margin = from_log(self.rule.floor)
+        threshold = from_log(self.limit)
+        return Change(ratio=ratio, threshold=threshold, margin=margin, per_cycle=self.cost == CYCLES)
 
     def direction(self, point: Point) -> Direction:
         """Where one point lies. The band holds the noise already, so a median inside it is within noise."""
         if abs(self.shift(point)) <= self.limit:
             return Direction.WITHIN_NOISE
-        return self._as_change(self._ratio(point)).direction
+        return self._as_change(self._ratio(point), [point]).direction
 
     @cached_property
     def directions(self) -> set[Direction]:
@@ -79,7 +91,7 @@ class Trend:
         value = from_log(self.log_ratio)
         low = min(ratio.low for ratio in ratios)
         high = max(ratio.high for ratio in ratios)
-        return self._as_change(Estimate(low, value, high))
+        return self._as_change(Estimate(low, value, high), self.now)
 
     @cached_property
     def usual(self) -> list[Point]:
@@ -115,8 +127,10 @@ def _least_change(now: Sequence[Point], past: Past, setting: Setting) -> float:
     least = LEAST_AT_FIRST if len(past) < STEP_RUNS else LEAST_WHILE_SHORT
     if now[0].benchmark.timer == "device":
         return least
-    points = [*now, *(past[index] for index in range(len(past)))]
-    return least + float(np.nanmax([0, *(point.measurement.log_median_over_p10 for point in points)]))
+    gaps = [past[index].measurement.log_median_over_p10 for index in range(len(past))]
+    # A regression that spares a few samples widens the judged run's own gap, and must not hide in that.
+    gaps += [min(point.measurement.log_median_over_p10, MAX_OWN_GAP) for point in now]
+    return least + float(np.nanmax([0, *gaps]))
 
 
 def _strength(trend: Trend) -> tuple[bool, bool, bool, bool, bool, float]:

@@ -200,6 +200,28 @@ def test_the_users_own_threshold_applies_in_a_short_history(empty, runs):
     assert empty.check(ours(4, {DRAM: 1.02})).moved == {}
 
 
+@pytest.mark.parametrize(("factor", "verdict"), [(3, "regressed"), (1.6, "regressed"), (0.3, "improved")])
+def test_samples_that_are_always_far_apart_hide_no_change_of_them_all(empty, factor, verdict):
+    def run(day, scale):
+        samples_s = (1e-3 * scale,) * 12 + (3e-3 * scale,) * 18
+        return ours(day, rows={ENQUEUE: {"samples_s": samples_s, "clocks_mhz": ()}})
+
+    empty.add(run(day, 1) for day in range(8))
+    assert empty.check(run(8, factor)).moved == {ENQUEUE: verdict}
+
+
+@pytest.mark.parametrize(("runs", "factor"), [(1, 2.5), (4, 2), (4, 10)])
+def test_a_few_fast_samples_hide_no_large_regression_in_a_short_history(empty, runs, factor):
+    empty.add(map(ours, range(runs)))
+    row = {"samples_s": (1e-3,) * 5 + (1e-3 * factor,) * 25, "clocks_mhz": ()}
+    assert empty.check(ours(4, rows={ENQUEUE: row})).moved == {ENQUEUE: "regressed"}
+
+
+def test_the_cpus_sustained_load_is_not_expected_of_a_later_run(empty):
+    empty.add(ours(day, ids=[*SUITE, "cpu/sustain/peak/numba"]) for day in range(6))
+    assert empty.check(ours(6)).status == 0
+
+
 def test_a_restless_first_run_is_no_measure_of_the_second(empty):
     empty.add([ours(0, rows={CPU_PEAK: {"samples_s": (0.5e-3, 1e-3, 1e-3)}})])
     assert empty.check(ours(1, {CPU_PEAK: 2})).moved == {CPU_PEAK: "inconclusive"}

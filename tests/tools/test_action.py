@@ -238,7 +238,7 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
         return status, summary.partition("\n")[0], len(runner.entries())
 
     monkeypatch.setattr("tools.action.job.warpmeter", lambda *words: warpmeter(*words).status)
-    monkeypatch.setattr("warpmeter.runner.survey.survey", survey)
+    monkeypatch.setattr("warpmeter.runner.run_command.survey", survey)
     monkeypatch.setattr("warpmeter.runner.session.supervise", measure)
     monkeypatch.setattr("warpmeter.hardware.machine.others_at_work", lambda *_: {})
     monkeypatch.setattr("signal.signal", lambda *_: None)

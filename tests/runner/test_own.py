@@ -328,3 +328,12 @@ def test_choosing_benchmarks_changes_no_id_and_makes_none_missing(tmp_path):
 def test_a_choice_that_matches_nothing_is_refused(tmp_path, chosen, cause):
     done = run(tmp_path, {"bench_a.py": CHOSEN}, *chosen)
     assert done.returncode == 2 and cause in done.stderr
+
+
+@pytest.mark.slow
+def test_every_benchmark_that_a_dead_worker_leaves_gets_the_same_cause(tmp_path):
+    conftest = "import os\ndef pytest_runtest_logstart():\n os.write(2, b'gave up\\n')\n os._exit(3)"
+    done = run(tmp_path, {"b/conftest.py": conftest, "b/bench_a.py": GOOD, "b/bench_b.py": GOOD})
+    reasons = [result.reason for result in read_run(tmp_path / "out").results]
+    assert done.returncode == 1
+    assert [reason.endswith("gave up") for reason in reasons] == [True, True]

@@ -9,6 +9,7 @@ import tempfile
 import threading
 import time
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
@@ -151,8 +152,9 @@ class WorkerProcess:
         """The exit status of a process that is gone."""
         return self._popen.wait()
 
+    @cached_property
     def cause_of_end(self) -> str:
-        """Say why the process is gone. Raises `InputError` if that may be because its disk is full."""
+        """Why the process is gone. Raises `InputError` if that may be because its disk is full."""
         if self.hung:
             return f"hung: no answer within {self.limit_s:g} s"
         log = self._log.read_text(errors="replace")

@@ -69,7 +69,7 @@ class Side:
     def _after_exit(self) -> None:
         """Fail the benchmark that the worker did not survive."""
         self.stop()
-        cause = self._worker.cause_of_end()
+        cause = self._worker.cause_of_end
         if self._worker.importing:
             cause = f"{self._worker.importing}: {cause}"
         if not self._running:

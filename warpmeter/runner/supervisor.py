@@ -160,11 +160,11 @@ class Supervisor:
             if worker.hung and self._running.experimental:
                 self._hung_kernels.add(self._running.experimental)
             if self._was_cut_short(self._running):
-                self._fail(self._running, worker.cause_of_end())
+                self._fail(self._running, worker.cause_of_end)
         if worker.importing:
-            raise WorkerError(f"{worker.importing}: {worker.cause_of_end()}")
+            raise WorkerError(f"{worker.importing}: {worker.cause_of_end}")
         if not self._planned and not self._ended and worker.status not in (PASSED, NO_TESTS):
-            raise WorkerError(worker.cause_of_end())
+            raise WorkerError(worker.cause_of_end)
         left = [benchmark for key, benchmark in self._planned.items() if key not in self._ended]
         if worker.hung and self.job.peers:  # every pair might hang too, which would take hours
             for benchmark in left:
@@ -174,7 +174,7 @@ class Supervisor:
             return
         else:
             for benchmark in left:
-                self._fail(benchmark, worker.cause_of_end())
+                self._fail(benchmark, worker.cause_of_end)
         self.is_done = True
 
 

@@ -1,7 +1,7 @@
 """The `measure` fixture. Every pytest beside warpmeter loads this, so it imports little."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
@@ -19,13 +19,24 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", VERSION_MARK)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pycollect_makeitem(name: str, obj: object) -> None:
-    """Collect `bench_x(measure)` as `warpmeter run` does, and leave other helpers of such a name alone."""
-    if not (name.startswith("bench_") and inspect.isfunction(obj)):
-        return
-    if "measure" in inspect.signature(obj).parameters:
-        vars(obj).setdefault("__test__", True)
+def _is_benchmark(collector: pytest.Collector, name: str, member: object) -> bool:
+    if not (collector.path.name.startswith("bench_") and name.startswith("bench_")):
+        return False
+    return inspect.isfunction(member) and "measure" in inspect.signature(member).parameters
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pycollect_makeitem(
+    collector: pytest.Collector, name: str, obj: object
+) -> Generator[None, object, object]:
+    """Collect `bench_x(measure)` in a `bench_*.py` file. Anywhere else, it may be someone's helper."""
+    if not _is_benchmark(collector, name, obj) or "__test__" in vars(obj):
+        return (yield)
+    vars(obj)["__test__"] = True
+    try:
+        return (yield)
+    finally:
+        del vars(obj)["__test__"]  # or a test file that imports the function would collect it too
 
 
 def _bench(request: pytest.FixtureRequest, function: Callable[[], object], **options: Any) -> object:

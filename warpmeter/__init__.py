@@ -9,10 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from warpmeter.measure.bench import bench, compare
+from warpmeter.measure.timing import Timing
+
 if TYPE_CHECKING:
     import pandas as pd
-
-    from warpmeter.measure.bench import Timing, bench, compare
 
 __all__ = ["Timing", "bench", "compare", "load"]
 __version__ = "0.2.0"
@@ -20,21 +21,6 @@ __version__ = "0.2.0"
 # A clone made on Windows has plain files where the three symlinks should be.
 if Path(__file__).with_name("kernels").is_file():
     __path__.append(str(Path(__file__).parent.parent))
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
-
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> object:
-        """The timer is imported on first use, so that the command line and pytest start quickly."""
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from warpmeter.measure import bench
-
-        return getattr(bench, name)
 
 
 def load(path: str | PathLike[str]) -> pd.DataFrame:

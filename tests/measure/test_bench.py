@@ -343,7 +343,7 @@ import pytest, sys
 
 @pytest.fixture
 def measure(): return 3
-def test_theirs(measure): assert measure == 3 and "warpmeter.measure" not in sys.modules
+def test_theirs(measure): assert measure == 3 and "warpmeter.measure.sampler" not in sys.modules
 """
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import sys
-import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from itertools import count, cycle, repeat
 from types import GeneratorType
 from typing import Any
 
+from warpmeter.clock import sleep
 from warpmeter.measure.timers import time_on_host
 from warpmeter.workload import BadTiming
 
@@ -152,7 +152,7 @@ def _leaves_work(call: Call, barrier: Callable[[], list[Any]]) -> bool:
         call.prepare()
         call_s = time_on_host(call.start)
         after_call_s = barrier_s()
-        time.sleep(min(call_s, 0.01))  # an idle JAX is slower too after a pause
+        sleep(min(call_s, 0.01))  # an idle JAX is slower too after a pause
         busy.append(after_call_s > 2 * barrier_s() + JAX_BUSY_S)
     return busy[-1]
 

@@ -5,12 +5,12 @@ Each finding takes several trials, since a busy host or another process can spoi
 
 import math
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from warpmeter.clock import perf_counter
 from warpmeter.measure.call import Call
 from warpmeter.measure.stopwatch import Overhead, Span, Stopwatch
 from warpmeter.measure.timers import Sample, time_on_host
@@ -103,19 +103,19 @@ def _host_times(call: Call, watches: Sequence[Stopwatch]) -> tuple[float, float]
     """The host's median time to launch one call, and to see it finished."""
     launches: list[float] = []
     wholes: list[float] = []
-    deadline = time.perf_counter() + 0.05
-    while len(wholes) < 2 or (len(wholes) < TRIAL_CALLS and time.perf_counter() < deadline):
+    deadline = perf_counter() + 0.05
+    while len(wholes) < 2 or (len(wholes) < TRIAL_CALLS and perf_counter() < deadline):
         call.prepare()
         for watch in watches:
             watch.synchronize()
-        began = time.perf_counter()
+        began = perf_counter()
         result = call.start()
-        launches.append(time.perf_counter() - began)
+        launches.append(perf_counter() - began)
         if call.wait:
             call.wait(result)
         for watch in watches:
             watch.synchronize()
-        wholes.append(time.perf_counter() - began)
+        wholes.append(perf_counter() - began)
         del result
     return statistics.median_low(launches), statistics.median_low(wholes)
 

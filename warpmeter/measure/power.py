@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
-from time import sleep
 
+from warpmeter.clock import sleep
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.measure.sampler import SWEEP, Plan, Sampler, best_sampler, sample_until
 from warpmeter.measure.stopping import DeviceTime

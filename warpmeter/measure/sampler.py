@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from time import perf_counter
 from typing import Any, Self, TypeVar
 
+from warpmeter.clock import perf_counter
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.measure.stopping import Count, Steady, StoppingRule
 from warpmeter.measure.timers import Sample, open_timer, timer_name

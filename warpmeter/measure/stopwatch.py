@@ -1,7 +1,6 @@
 """Timing work on every stream of one context, with nothing but the driver and NVRTC."""
 
 import statistics
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
+from warpmeter.clock import perf_counter
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.machine import usable_driver
@@ -119,13 +119,13 @@ class Stopwatch:
             self._start.record()
             if self.joins:
                 driver.call("cuCtxWaitEvent", self.context, self._start.handle)
-        began = time.perf_counter()
+        began = perf_counter()
         result = launch()
         if wait:
             with driver.current(self.context):
                 ahead = not self._start.reached
             wait(result)
-        host_s = time.perf_counter() - began
+        host_s = perf_counter() - began
         with driver.current(self.context):
             self._end.record()
             if not wait:

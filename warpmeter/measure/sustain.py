@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import psutil
 
+from warpmeter.clock import perf_counter
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.measure.power import add_energy
 from warpmeter.measure.sampler import Sampler, best_sampler, sample_in_turn, sample_until

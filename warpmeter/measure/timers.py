@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from time import perf_counter
 
+from warpmeter.clock import perf_counter
 from warpmeter.hardware import driver
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.measure.cpu_team import Team, host_clock_mhz

@@ -12,8 +12,9 @@ import pytest
 import warpmeter
 from warpmeter.hardware import host
 from warpmeter.kernels._cuda.compilers import restore_row_stack
-from warpmeter.measure.bench import Timing, timing_of, warm_up_for_turns
 from warpmeter.measure.function import Options, TimedFunction
+from warpmeter.measure.timing import Timing
+from warpmeter.measure.timings import timing_of, warm_up_for_turns
 from warpmeter.record import Result
 from warpmeter.record.model import NOT_LOADED
 from warpmeter.runner import selection

@@ -2,12 +2,12 @@
 
 import os
 import sys
-import time
 from collections.abc import Generator
 from dataclasses import replace
 
 import pytest
 
+from warpmeter.clock import perf_counter
 from warpmeter.hardware import driver
 from warpmeter.hardware.probe import contexts
 from warpmeter.record import Result
@@ -78,7 +78,7 @@ class Worker:
     @property
     def elapsed_s(self) -> float:
         """How long the running benchmark has taken."""
-        return time.monotonic() - self._began
+        return perf_counter() - self._began
 
     def flag_if_shared(self, declared: Result) -> Result:
         """Add the flag "shared" to a benchmark whose device something else is using."""
@@ -123,7 +123,7 @@ class Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         answer = self.parent.ask(Started(item.stash[RESULT]))
-        self._began = time.monotonic()
+        self._began = perf_counter()
         if isinstance(answer, Skip):
             pytest.skip(answer.reason)
 

@@ -1,0 +1,22 @@
+"""What `warpmeter.bench` returns."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Timing:
+    """The time of one call. What does not apply is None."""
+
+    seconds: float  # the median
+    low: float  # and its 95% interval
+    high: float
+    device: str  # "cpu", "gpu0", ...
+    flags: tuple[str, ...]
+    rate: float | None  # in `unit`
+    unit: str | None  # "GFLOP/s" with `flop=`, and otherwise "GB/s" with `bytes=`
+    clock_mhz: float | None  # measured during the samples
+    share_of_peak: float | None  # of the GPU's theoretical peak at that clock
+    _text: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        return f"Timing({self._text})"

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from warpmeter.errors import InputError, scrub
+from warpmeter.errors import InputError
+from warpmeter.privacy import scrub
 from warpmeter.record import Run, read_run
 from warpmeter.record.files import RUN_FILE, run_file
 from warpmeter.reports.format import printable

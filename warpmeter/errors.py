@@ -1,6 +1,6 @@
-"""Errors that a user can mend, and messages that are fit to store."""
+"""Errors that a user can mend."""
 
-import re
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -20,6 +20,7 @@ def validated(data: object, kind: type[_T], where: str) -> _T:
         raise InputError(f"{where}: {str(error).replace('- at `$.', 'at `')[:200]}") from None
 
 
-def scrub(message: str) -> str:
-    """A message on one line, with each absolute path cut to its last part: a record names no user."""
-    return re.sub(r"(?<![\w/:.])(?:[A-Za-z]:)?(?:[/\\][^\s/\\'\"]+)+[/\\]", "", " ".join(message.split()))
+def refuse_special_file(path: Path) -> None:
+    """Raise `InputError` for a FIFO, a socket or a device. Reading one may never end."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path}: a pipe or a device, which cannot be read; give a regular file")

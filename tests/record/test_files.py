@@ -14,8 +14,9 @@ import pytest
 from scipy.stats import binom
 
 from tests.support.cards import H100
-from warpmeter.errors import InputError, scrub
+from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Cpu
+from warpmeter.privacy import scrub
 from warpmeter.record import Bound, Commit, Result, Run, files, read_run, write_run
 from warpmeter.record.model import FORMAT
 from warpmeter.record.snapshot import snapshot_of

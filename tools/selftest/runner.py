@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import psutil
 
-from warpmeter.errors import scrub
 from warpmeter.hardware.devices import Gpu
+from warpmeter.privacy import scrub
 from warpmeter.record import read_run
 from warpmeter.reports.analysis import analyse
 

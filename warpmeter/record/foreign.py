@@ -10,6 +10,7 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from warpmeter.errors import validated
+from warpmeter.privacy import scrub
 from warpmeter.record.files import as_utc
 from warpmeter.record.model import Json
 from warpmeter.record.snapshot import (
@@ -169,10 +170,10 @@ def _of_repetitions(name: str, repetitions: Sequence[_GoogleRun]) -> _Timed:
     seconds = median(each.real_time * _SECONDS[each.time_unit] for each in repetitions)
     for each in repetitions:
         if each.error_message is not None:
-            return _Timed(name, seconds, problem=f"failed: {each.error_message}", failed=True)
+            return _Timed(name, seconds, problem=f"failed: {scrub(each.error_message)}", failed=True)
     for each in repetitions:
         if each.skip_message is not None:
-            return _Timed(name, seconds, problem=f"skipped: {each.skip_message}")
+            return _Timed(name, seconds, problem=f"skipped: {scrub(each.skip_message)}")
     return _Timed(name, seconds)
 
 

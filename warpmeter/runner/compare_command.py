@@ -4,7 +4,8 @@ import signal
 from collections.abc import Callable
 from pathlib import Path
 
-from warpmeter.errors import InputError, scrub
+from warpmeter.errors import InputError
+from warpmeter.privacy import scrub
 from warpmeter.reports.compare.finding import Outcome
 from warpmeter.reports.views import comment
 

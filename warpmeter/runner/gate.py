@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from warpmeter.errors import InputError
+from warpmeter.privacy import scrub
 from warpmeter.record import Run, write_run
 from warpmeter.record.entries import read_snapshot
 from warpmeter.record.files import RUN_FILE, run_file
@@ -94,7 +95,7 @@ def gate_run(
         try:
             add_run(history, out / RUN_FILE, snapshot.time)
         except InputError as error:
-            note = f"The run was NOT added to the history: {error}."
+            note = f"The run was NOT added to the history: {scrub(str(error))}."
             earlier = replace(earlier, notes=[*earlier.notes, note])
     numbers = count(1)
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 
 import pytest
 
-from warpmeter.errors import scrub
 from warpmeter.hardware import driver
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.hardware.machine import find_gpus
 from warpmeter.hardware.probe import NoGpu
+from warpmeter.privacy import scrub
 from warpmeter.record import Result
 from warpmeter.record.model import WRONG_OUTPUT
 from warpmeter.runner import fixture, selection
@@ -47,7 +47,7 @@ def require_unmeasured(item: pytest.Item) -> None:
 
 
 def as_reason(message: str) -> str:
-    """A message as a result stores it: on one short line, and with no absolute path."""
+    """A message as a result stores it: on one short line, with no secret and no absolute path."""
     return scrub(message)[:MAX_REASON_CHARACTERS]
 
 

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from warpmeter.errors import InputError, scrub
+from warpmeter.errors import InputError
+from warpmeter.privacy import scrub
 from warpmeter.runner import protocol, reaper
 from warpmeter.runner.job import Job
 from warpmeter.runner.protocol import Exited, Finished, Imported, Importing, Message

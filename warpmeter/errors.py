@@ -1,5 +1,6 @@
 """Errors that a user can mend."""
 
+import stat
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,5 +23,9 @@ def validated(data: object, kind: type[_T], where: str) -> _T:
 
 def refuse_special_file(path: Path) -> None:
     """Raise `InputError` for a FIFO, a socket or a device. Reading one may never end."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
+    try:
+        mode = path.stat().st_mode
+    except OSError:  # which whoever reads it will meet too
+        return
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise InputError(f"{path}: a pipe or a device, which cannot be read; give a regular file")

@@ -11,7 +11,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from warpmeter.errors import InputError
+from warpmeter.errors import InputError, refuse_special_file
 from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Json
 
@@ -166,6 +166,7 @@ def _parse_rows(text: str) -> tuple[UserDatasheet, ...]:
 
 def read_user_datasheets(path: Path) -> tuple[UserDatasheet, ...]:
     """Read the rows of a `--sheet` file. Raises `InputError` with the file's name and the remedy."""
+    refuse_special_file(path)
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)

@@ -141,7 +141,7 @@ _code_hash = cache(small_hash)
 
 def _read_quickly(file: Path) -> Snapshot | None:
     """Read a plain, sound run of ours. For any other file, give None or raise."""
-    if file.stat().st_size > MAX_RUN_BYTES:
+    if not file.is_file() or file.stat().st_size > MAX_RUN_BYTES:
         return None
     stored = msgspec.json.decode(file.read_bytes(), type=_File)
     rows = stored.benchmarks

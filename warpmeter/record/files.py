@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from warpmeter.atomic import write_atomically
-from warpmeter.errors import InputError, validated
+from warpmeter.errors import InputError, refuse_special_file, validated
 from warpmeter.record import migrations
 from warpmeter.record.model import FORMAT, Evidence, Json, Param, Result, Run
 
@@ -117,6 +117,7 @@ def run_file(path: Path) -> Path:
 def read_document(path: Path, wanted: str = f"a run folder or its {RUN_FILE}") -> Json:
     """The JSON of a run folder, a `run.json` or another tool's results. A refusal says what is `wanted`."""
     file = run_file(path)
+    refuse_special_file(file)
     content = b""
     try:
         if file.stat().st_size > MAX_RUN_BYTES:

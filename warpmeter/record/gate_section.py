@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from warpmeter.errors import InputError
+from warpmeter.errors import InputError, refuse_special_file
 
 SECTION_FILE = "gate-section.json"
 VERDICTS_FILE = "gate.json"
@@ -66,6 +66,8 @@ def write_gate_section(section: GateSection, folder: Path) -> None:
 
 def read_gate_section(folder: Path) -> GateSection | None:
     """Read what the gate left in a run's folder. None if no gate judged that run."""
+    refuse_special_file(folder / SECTION_FILE)
+    refuse_special_file(folder / VERDICTS_FILE)
     file = folder / SECTION_FILE
     try:
         if file.exists():

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from warpmeter.cli.gate import JsonOption, print_outcome
+from warpmeter.cli.out import clear_comparison
 from warpmeter.cli.run import KeywordOption
 from warpmeter.errors import InputError
 
@@ -24,7 +25,13 @@ def compare(
     require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
     as_json: JsonOption = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where to write compare.md and compare.json.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            callback=clear_comparison,
+            is_eager=True,
+            help="Where to write compare.md and compare.json.",
+        ),
     ] = None,
 ) -> None:
     """Measure your benchmarks in the working tree against a git revision.

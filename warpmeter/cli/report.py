@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from warpmeter.cli.out import clear_report
 from warpmeter.errors import InputError
 
 
@@ -13,7 +14,10 @@ def report(
     out: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", help="Where to write. By default: one run's own folder, or a new one in results/."
+            metavar="DIR",
+            callback=clear_report,
+            is_eager=True,
+            help="Where to write. By default: one run's own folder, or a new one in results/.",
         ),
     ] = None,
     expect: Annotated[

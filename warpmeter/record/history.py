@@ -110,7 +110,6 @@ def read_history(folder: Path, label: str = "") -> History:
         raise InputError(f"no entry of the history {folder} can be read; the first: {damaged[0]}")
     runs = migrate_history(sorted(places, key=places.__getitem__))
     newest = max((time for time, _ in places.values()), default=None)
-    damaged = [line.replace(f"{folder}{os.sep}", "") for line in damaged]  # a comment shows these lines
     return History(runs, damaged, list(notes), newest)
 
 

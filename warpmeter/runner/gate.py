@@ -1,5 +1,6 @@
 """The history gate's jobs: checking recorded runs, accepting one, and gating a run that has just ended."""
 
+import os
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -90,6 +91,10 @@ def gate_run(
     """Judge the run in `out` and confirm its suspects. With `record`, add it to the history first."""
     snapshot = snapshot_of(run)
     earlier = read_history(history).without([snapshot])
+    # What is said of a damaged entry goes into the comment.
+    earlier = replace(
+        earlier, damaged=[scrub(line.removeprefix(f"{history}{os.sep}")) for line in earlier.damaged]
+    )
     is_entry_already = out.resolve().is_relative_to(history.resolve())
     if record and not is_entry_already:
         try:

@@ -1,9 +1,9 @@
 """Reading another project's results for the gate: pytest-benchmark's JSON, or Google Benchmark's."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache
 from statistics import median
@@ -25,6 +25,7 @@ from warpmeter.record.snapshot import (
 )
 
 UNDATED = "1970-01-01"
+SAME_CLOCK = 1.08  # the largest ratio between two clocks of one machine
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
 
 
@@ -151,6 +152,7 @@ class _GoogleRun:
 class _GoogleContext:
     date: str = UNDATED
     num_cpus: int = 0
+    mhz_per_cpu: float = 0
     caches: list[Json] = field(default_factory=list)
     library_version: str = ""
 
@@ -189,4 +191,46 @@ def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
             repetitions.setdefault(key, []).append(run)
     rows = [_of_repetitions(name, runs) for (name, _, _), runs in repetitions.items()]
     time = as_utc(file.context.date.replace("/", "-"), where)  # early versions wrote 2015/03/17-18:40:25
-    return _snapshot(rows, label, cpu, time, {"Google Benchmark": file.context.library_version})
+    run = _snapshot(rows, label, cpu, time, {"Google Benchmark": file.context.library_version})
+    return replace(run, nominal_mhz=file.context.mhz_per_cpu)
+
+
+def _on_hardware(run: Snapshot, hardware: str) -> Snapshot:
+    benchmarks = (_benchmark(b.id, hardware, b.aliases, b.problem, b.failed) for b in run.benchmarks)
+    return replace(run, benchmarks=tuple(benchmarks), hardware=frozenset([hardware]))
+
+
+def _group_by_clock(runs: Sequence[Snapshot]) -> list[list[Snapshot]]:
+    """Put each run with the earlier ones whose median clock is nearest to its own, if that is near."""
+    groups: list[list[Snapshot]] = []
+    for run in runs:
+        distances = [abs(math.log(run.nominal_mhz / _median_mhz(group))) for group in groups]
+        if distances and min(distances) <= math.log(SAME_CLOCK):
+            groups[distances.index(min(distances))].append(run)
+        else:
+            groups.append([run])
+    return groups
+
+
+def _median_mhz(runs: Sequence[Snapshot]) -> float:
+    return median(run.nominal_mhz for run in runs)
+
+
+def tell_apart_by_clock(runs: Sequence[Snapshot]) -> list[Snapshot]:
+    """Add the clock to the name of hardware that these runs show at clearly different clocks.
+
+    The clock wanders on one machine, so no rounding of it could name the hardware of a single file.
+    """
+    by_hardware = defaultdict(list)
+    for run in runs:
+        if 0 < run.nominal_mhz < math.inf:
+            (hardware,) = run.hardware
+            by_hardware[hardware].append(run)
+    renamed = {}
+    for hardware, alike in by_hardware.items():
+        groups = _group_by_clock(alike)
+        if len(groups) > 1:
+            for group in groups:
+                name = f"{hardware} at {_median_mhz(group):.0f} MHz"
+                renamed |= {run: _on_hardware(run, name) for run in group}
+    return [renamed.get(run, run) for run in runs]

@@ -16,6 +16,7 @@ from warpmeter.atomic import write_atomically
 from warpmeter.errors import InputError
 from warpmeter.record.entries import ONLY_KEY, read_entry
 from warpmeter.record.files import RUN_FILE
+from warpmeter.record.foreign import tell_apart_by_clock
 from warpmeter.record.migrations import migrate_history
 from warpmeter.record.snapshot import Snapshot
 
@@ -38,6 +39,11 @@ class History:
     damaged: Sequence[str] = ()  # a line for each entry that could not be read
     notes: Sequence[str] = ()
     newest: datetime | None = None  # of a run or an acceptance
+
+    def beside(self, judged: Sequence[Snapshot]) -> tuple["History", list[Snapshot]]:
+        """Give the history and the runs being judged, with names for their hardware that agree."""
+        runs = tell_apart_by_clock([*self.runs, *judged])
+        return replace(self, runs=runs[: len(self.runs)]), runs[len(self.runs) :]
 
     def without(self, judged: Sequence[Snapshot]) -> "History":
         """Leave out the runs being judged, which are no evidence about themselves.
@@ -88,6 +94,20 @@ def _place(file: Path, run: Snapshot) -> tuple[datetime, str]:
     return time, re.sub(r"\d+", lambda number: number[0].zfill(20), str(file))
 
 
+def _is_same_label(one: str, other: str) -> bool:
+    return one.casefold() == other.casefold()
+
+
+def labels_in(folder: Path) -> list[str]:
+    """The labels of a history's `hardware=` folders that hold an entry."""
+    return sorted({label for _, label in _files(folder, "", set(), []) if label})
+
+
+def known_label(folder: Path, label: str) -> str | None:
+    """The history's own spelling of a label, in whichever case that is given. None if it has none."""
+    return next((known for known in labels_in(folder) if _is_same_label(known, label)), None)
+
+
 def read_history(folder: Path, label: str = "") -> History:
     """Read every entry. `label` is the hardware of another project's files outside any `hardware=` folder."""
     damaged: list[str] = []
@@ -95,7 +115,7 @@ def read_history(folder: Path, label: str = "") -> History:
     places: dict[Snapshot, tuple[datetime, str]] = {}
     for file, own_label in _files(folder, "", set(), damaged):
         try:
-            run = read_entry(file, own_label or label)
+            run = read_entry(file, label if not own_label or _is_same_label(own_label, label) else own_label)
         except InputError as error:
             damaged.append(str(error))
             continue

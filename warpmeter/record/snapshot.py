@@ -93,6 +93,7 @@ class Snapshot:
     cards: dict[str, str] = field(default_factory=dict)  # each GPU's UUID, by device
     versions: dict[str, str] = field(default_factory=dict)
     commit: Commit = field(default_factory=Commit)
+    nominal_mhz: float = 0  # of the CPU, where only that tells it from another model
     format: int = 0  # of the file that it was read from; 0 for another project's
     complete: bool = True
     accepted: bool = False

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -13,13 +13,21 @@ from warpmeter.record import Run, write_run
 from warpmeter.record.entries import read_snapshot
 from warpmeter.record.files import RUN_FILE, run_file
 from warpmeter.record.gate_section import VERDICTS_FILE
-from warpmeter.record.history import History, add_acceptance, add_run, read_history, require_writable
+from warpmeter.record.history import (
+    History,
+    add_acceptance,
+    add_run,
+    known_label,
+    labels_in,
+    read_history,
+    require_writable,
+)
 from warpmeter.record.snapshot import Snapshot, snapshot_of
 from warpmeter.reports.compare.history.judge import HistoryOutcome, judge_runs, judge_with_repeats
 from warpmeter.reports.compare.history.missing import expected
 from warpmeter.reports.compare.history.past import covers
 from warpmeter.reports.compare.settings import read_settings
-from warpmeter.reports.format import counted, printable
+from warpmeter.reports.format import counted, listed, printable
 from warpmeter.reports.views import comment, findings
 
 COMMENT_FILE = "gate.md"
@@ -37,15 +45,26 @@ def _require_folder(history: Path) -> None:
         raise InputError(f"{history}: no such folder; give --history the earlier runs, or an empty folder")
 
 
+def _label_notes(history: Path, hardware: str) -> Iterator[str]:
+    """Say so if another project's file has no label, or one that the history lacks."""
+    if not hardware:
+        yield "Another project's file names no GPU. If it used one, give --hardware LABEL."
+    labels = labels_in(history)
+    if labels and hardware not in labels:
+        lacking = f"no entry for --hardware {hardware!r}. It has " if hardware else ""
+        yield f"The history has {lacking}entries for {listed(map(repr, labels))}."
+
+
 def check_runs(paths: Sequence[Path], history: Path, hardware: str) -> HistoryOutcome:
     """Judge recorded runs against a history, and change nothing."""
     settings = read_settings(Path.cwd())
+    hardware = known_label(history, hardware) or hardware
     runs = [_read_run(path, hardware) for path in paths]
     _require_folder(history)
-    outcome = judge_runs(runs, read_history(history, hardware).without(runs), settings)
-    if not hardware and any(run.is_foreign for run in runs):
-        note = "Another project's file names no GPU. If it used one, give --hardware LABEL."
-        return replace(outcome, notes=[*outcome.notes, note])
+    earlier, runs = read_history(history, hardware).beside(runs)
+    outcome = judge_runs(runs, earlier.without(runs), settings)
+    if any(run.is_foreign for run in runs):
+        return replace(outcome, notes=[*outcome.notes, *_label_notes(history, hardware)])
     return outcome
 
 
@@ -54,8 +73,11 @@ def accept_run(path: Path, history: Path, hardware: str, only: Sequence[str]) ->
 
     Give the number of those benchmarks, and the history's new entry.
     """
+    hardware = known_label(history, hardware) or hardware
     run = _read_run(path, hardware)
-    earlier = read_history(history, hardware) if history.is_dir() else History([])
+    is_new = not history.is_dir()
+    earlier = History([]) if is_new else read_history(history, hardware)
+    earlier, (run,) = earlier.beside([run])
     for benchmark in run.benchmarks:
         if benchmark.failed and covers(only, benchmark):
             name = printable(benchmark.id)
@@ -71,7 +93,12 @@ def accept_run(path: Path, history: Path, hardware: str, only: Sequence[str]) ->
             remedy = f"give the start of an id, as in {known[0].id!r}"
             raise InputError(f"--only {pattern!r} matches no benchmark; {remedy}")
     newest = max(run.time, earlier.newest or run.time)
+    notes = list(_label_notes(history, hardware)) if run.is_foreign and hardware else []
+    if is_new:
+        notes.append(f"{history} did not exist, so this starts a new history.")
     entry = add_acceptance(history, run_file(path), newest, hardware, only)
+    for note in notes:
+        print(printable(note))
     return len({benchmark.id for benchmark in known if covers(only, benchmark)}), entry
 
 

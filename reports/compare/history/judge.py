@@ -138,9 +138,11 @@ def _unmeasured(runs: Sequence[Snapshot], history: History) -> Iterator[_Item]:
 def _obstacle(items: Sequence[_Item], runs: Sequence[Snapshot], history: History) -> str:
     """Say why the runs cannot be judged at all, if that is so."""
     for number, run in enumerate(runs, 1):
+        which = f"run {number} of {len(runs)}" if len(runs) > 1 else "the run"
         if all(benchmark.problem for benchmark in run.benchmarks):
-            which = f"run {number} of {len(runs)}" if len(runs) > 1 else "the run"
             return f"{which} measured no benchmark"
+        if not run.complete:
+            return f"{which} was cut short"
     if any(item.trend for item in items):
         return ""
     if history.damaged:
@@ -159,7 +161,7 @@ def _state(item: _Item, gates: bool, obstacle: str) -> State | None:
         return State.FAILED
     if item.verdict in ("regressed", "missing"):
         if gates:
-            return State.UNCHECKED if obstacle else State.FAILED
+            return State.UNCHECKED if obstacle and item.verdict == "missing" else State.FAILED
         return State.WAIVED if item.gates_by_default else None
     if gates and item.verdict in ("unchanged", "improved"):
         return State.PASSED

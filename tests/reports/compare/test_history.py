@@ -612,3 +612,52 @@ def test_a_date_that_cannot_be_read_gets_one_line(empty, time):
     for run in (foreign(0) | {"datetime": time}, replace(ours(0), started=time)):
         answer = empty.check(run)
         assert (answer.status, answer.err.count("\n")) == (2, 1) and "datetime" in answer.err
+
+
+def test_a_run_that_was_cut_short_does_not_pass(project):
+    whole = project.check(ours(10, complete=False))
+    assert whole.status == 2
+    assert "Not decided: the run was cut short." in whole.said
+    partial = project.check(ours(10, ids=[PEAK], complete=False))
+    assert (partial.status, partial[DRAM]["state"]) == (2, "unchecked")
+    assert project.check(ours(10), ours(11, complete=False)).status == 2
+    assert project.check(ours(10, {DRAM: 2}, complete=False)).status == 1
+
+
+def test_a_label_matches_in_any_case_and_an_unknown_one_names_the_others(empty):
+    empty.add(map(foreign, range(5)), "hardware=T4")
+    empty.add(map(foreign, range(5, 10)), "hardware=t4")
+    empty.add([foreign(0)], "hardware=A100")
+    slow = foreign(10, {"test_a": 1.2})
+    answer = empty.check(slow, flags=["--hardware", "t4"])
+    assert answer.moved == {A: "regressed"}
+    assert "The history has" not in answer.said
+    unknown = empty.check(slow, flags=["--hardware", "T5"])
+    assert "no entry for --hardware 'T5'. It has entries for 'A100', 'T4' and 't4'." in unknown.said
+    assert "entries for 'A100'" in empty.check(slow).said
+    empty.accept(slow, ["--hardware", "a100"])
+    assert len(list((empty.history / "hardware=A100").iterdir())) == 2
+
+
+def test_accepting_into_no_folder_says_that_it_starts_a_history(empty):
+    def accept():
+        return warpmeter("accept", empty.save(ours(0)), "--history", empty.root / "mistyped").out
+
+    assert "starts a new history" in accept()
+    assert "starts a new history" not in accept()
+
+
+@pytest.mark.parametrize("usual_mhz", range(2000, 3000, 90))
+def test_google_benchmarks_clock_tells_cpus_apart_although_it_wanders(empty, usual_mhz):
+    def run(day, clock, time):
+        document = google(day, {"name": "a", "real_time": time + day / 10})
+        document["context"]["mhz_per_cpu"] = round(usual_mhz * clock)
+        return document
+
+    empty.add(run(day, clock, 100) for day, clock in enumerate([0.97, 1.03, 1, 0.98, 1.02, 1]))
+    assert empty.check(run(20, 1.04, 150)).verdicts == {"a": "regressed"}
+    assert empty.check(run(20, 0.96, 100)).verdicts == {"a": "unchanged"}
+    assert empty.check(run(20, 0.85, 150)).verdicts == {"a": "new"}
+    empty.add(run(day, 0.85, 150) for day in range(6, 12))
+    assert empty.check(run(20, 0.86, 150)).verdicts == {"a": "unchanged"}
+    assert empty.check(run(20, 1, 150)).verdicts == {"a": "regressed"}

@@ -191,8 +191,8 @@ def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
             repetitions.setdefault(key, []).append(run)
     rows = [_of_repetitions(name, runs) for (name, _, _), runs in repetitions.items()]
     time = as_utc(file.context.date.replace("/", "-"), where)  # early versions wrote 2015/03/17-18:40:25
-    run = _snapshot(rows, label, cpu, time, {"Google Benchmark": file.context.library_version})
-    return replace(run, nominal_mhz=file.context.mhz_per_cpu)
+    snapshot = _snapshot(rows, label, cpu, time, {"Google Benchmark": file.context.library_version})
+    return replace(snapshot, nominal_mhz=file.context.mhz_per_cpu)
 
 
 def _on_hardware(run: Snapshot, hardware: str) -> Snapshot:
@@ -226,7 +226,7 @@ def tell_apart_by_clock(runs: Sequence[Snapshot]) -> list[Snapshot]:
         if 0 < run.nominal_mhz < math.inf:
             (hardware,) = run.hardware
             by_hardware[hardware].append(run)
-    renamed = {}
+    renamed: dict[Snapshot, Snapshot] = {}
     for hardware, alike in by_hardware.items():
         groups = _group_by_clock(alike)
         if len(groups) > 1:

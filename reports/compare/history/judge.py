@@ -135,14 +135,23 @@ def _unmeasured(runs: Sequence[Snapshot], history: History) -> Iterator[_Item]:
             )
 
 
+def _which(number: int, runs: Sequence[Snapshot]) -> str:
+    return f"run {number} of {len(runs)}" if len(runs) > 1 else "the run"
+
+
+def _cut_short(runs: Sequence[Snapshot]) -> str:
+    """Say which run is incomplete, if any is. What it did measure can still regress."""
+    for number, run in enumerate(runs, 1):
+        if not run.complete:
+            return f"{_which(number, runs)} was cut short"
+    return ""
+
+
 def _obstacle(items: Sequence[_Item], runs: Sequence[Snapshot], history: History) -> str:
     """Say why the runs cannot be judged at all, if that is so."""
     for number, run in enumerate(runs, 1):
-        which = f"run {number} of {len(runs)}" if len(runs) > 1 else "the run"
         if all(benchmark.problem for benchmark in run.benchmarks):
-            return f"{which} measured no benchmark"
-        if not run.complete:
-            return f"{which} was cut short"
+            return f"{_which(number, runs)} measured no benchmark"
     if any(item.trend for item in items):
         return ""
     if history.damaged:
@@ -156,12 +165,12 @@ def _obstacle(items: Sequence[_Item], runs: Sequence[Snapshot], history: History
     return ""
 
 
-def _state(item: _Item, gates: bool, obstacle: str) -> State | None:
+def _state(item: _Item, gates: bool, is_in_doubt: bool) -> State | None:
     if item.benchmark.failed:  # no setting waives a benchmark that crashes or gives a wrong result
         return State.FAILED
     if item.verdict in ("regressed", "missing"):
         if gates:
-            return State.UNCHECKED if obstacle and item.verdict == "missing" else State.FAILED
+            return State.UNCHECKED if is_in_doubt else State.FAILED
         return State.WAIVED if item.gates_by_default else None
     if gates and item.verdict in ("unchanged", "improved"):
         return State.PASSED
@@ -183,7 +192,7 @@ def _in_own_unit(benchmark: Benchmark, trend: Trend, log_cost: float) -> tuple[f
     return 1 / cost, benchmark.unit
 
 
-def _finding(item: _Item, settings: Settings, obstacle: str) -> Finding:
+def _finding(item: _Item, settings: Settings, is_in_doubt: bool) -> Finding:
     benchmark = item.benchmark
     trend = item.trend
     gates = benchmark.failed or _gates(benchmark, item.gates_by_default, settings)
@@ -192,7 +201,7 @@ def _finding(item: _Item, settings: Settings, obstacle: str) -> Finding:
         id=benchmark.id,
         name=benchmark.id,
         verdict=item.verdict,
-        state=_state(item, gates, obstacle),
+        state=_state(item, gates, is_in_doubt),
         gates=gates,
         cause=cause,
         note=item.note,
@@ -249,7 +258,11 @@ def judge_runs(
     """Judge what `runs` agree on. The `repeats` measured only the suspects, and must agree on those."""
     items = [*_unmeasured([*runs, *repeats], history), *_measured(runs, repeats, history, settings)]
     obstacle = _obstacle(items, runs, history)
-    findings = [_finding(item, settings, obstacle) for item in items]
+    cut_short = _cut_short(runs)
+    findings = []
+    for item in items:
+        is_in_doubt = bool(obstacle or (cut_short and item.verdict == "missing"))
+        findings.append(_finding(item, settings, is_in_doubt))
     notes = list(history.notes)
     pairs = zip(items, findings, strict=True)
     if obstacle == NO_MATCH or any(finding.fails and not item.benchmark.failed for item, finding in pairs):
@@ -259,7 +272,7 @@ def judge_runs(
     trends = {item.benchmark.id: item.trend for item in items if item.trend}
     return HistoryOutcome(
         findings=worst_first(findings),
-        obstacle=obstacle,
+        obstacle=obstacle or cut_short,
         subject=_subject(list(trends.values())),
         notes=notes,
         trends=trends,

@@ -46,6 +46,7 @@ def compare(*arguments):
 
 
 def verdicts(done):
+    assert done.out, done.err
     return {row["id"].split("/", 1)[1].replace("/python", ""): row["verdict"] for row in json.loads(done.out)}
 
 
@@ -352,3 +353,33 @@ def test_a_thread_of_a_broken_conftest_does_not_hold_back_its_error(project):
     answer = compare()
     assert answer.status == 2
     assert "no data" in answer.said
+
+
+@pytest.mark.slow
+def test_it_works_from_a_hook_in_a_linked_worktree(project, monkeypatch):
+    benchmark = (
+        "import lib, os\ndef bench_a(measure): measure(lib.work, verify=lambda: not os.getenv('GIT_DIR'))"
+    )
+    commit(project, {"b/bench_a.py": benchmark, "lib.py": "work = list"})
+    linked = project.parent / "linked"
+    git(project, "worktree", "add", "--detach", linked)
+    monkeypatch.chdir(linked)
+    monkeypatch.setenv("GIT_DIR", str(project / ".git/worktrees/linked"))
+    monkeypatch.setenv("GIT_INDEX_FILE", str(project / ".git/worktrees/linked/index"))
+    before = snapshot(project)
+    assert verdicts(compare()) == {"bench_a.py/a": "unclear"}
+    assert snapshot(project) == before
+
+
+@pytest.mark.slow
+def test_it_works_with_tmpdir_inside_the_repository(project, monkeypatch):
+    commit(
+        project,
+        {"b/bench_a.py": "import lib\ndef bench_a(measure): measure(lib.work)", "lib.py": "work = list"},
+    )
+    write(project, {"tmp/other": "", "pytest.ini": "", "conftest.py": ""})
+    monkeypatch.setenv("TMPDIR", str(project / "tmp"))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    done = compare("b", "--build=! git status && test ! -e tmp/warpmeter-*")
+    assert verdicts(done) == {"bench_a.py/a": "unclear"}, done.err
+    assert [file.name for file in (project / "tmp").iterdir()] == ["other"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import warpmeter
 from warpmeter.errors import InputError
-from warpmeter.git import GitError, git
+from warpmeter.git import SUBMODULE_MODE, GitError, environment_outside_git, git
 from warpmeter.record import Json
 from warpmeter.runner import redirect
 from warpmeter.runner.installed import installed_copies, project_names
@@ -22,7 +22,6 @@ from warpmeter.runner.reaper import Scratch
 # The sides' names are of one length, since a path's length moves a process's stack.
 BASE = "base"
 HEAD = "head"
-_SUBMODULE_MODE = "160000"
 
 
 def root_of(folder: Path) -> Path:
@@ -72,7 +71,7 @@ def _export(root: Path, commit: str, to: Path) -> None:
     for entry in git(root, "ls-tree", "-r", "-z", commit).split("\0")[:-1]:
         description, name = entry.split("\t", 1)
         mode, _, pinned = description.split()
-        if mode == _SUBMODULE_MODE and (root / name / ".git").exists():
+        if mode == SUBMODULE_MODE and (root / name / ".git").exists():
             _export(root / name, commit_of(root / name, pinned, "fetch it in that submodule"), to / name)
 
 
@@ -150,11 +149,14 @@ class Checkout:
         """The user's environment, in which whatever leads into their working tree leads into this side."""
         variables = {
             name: os.pathsep.join(map(self._moved_text, text.split(os.pathsep)))
-            for name, text in os.environ.items()
+            for name, text in environment_outside_git().items()
         }
         given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
         paths = [self._site, *(Path(entry).absolute() for entry in given)]  # which `redirect` moves
         variables["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+        if self.root.is_relative_to(self.original):  # as it is with TMPDIR there
+            variables["GIT_CEILING_DIRECTORIES"] = str(self.root.parent)
+            variables["TMPDIR"] = str(self.root.parent)
         # torch builds extensions of one name in one place, and JAX takes most of a GPU that both sides need.
         variables["TORCH_EXTENSIONS_DIR"] = str(self._site / "torch-extensions")
         variables.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -179,10 +181,18 @@ class Checkouts(NamedTuple):
     import_rules: dict[Checkout, ImportRules]
 
 
+def _hide_from_repository(scratch: Scratch, root: Path) -> None:
+    """With TMPDIR inside the repository, hide the sides from git, and the repository from pytest."""
+    if scratch.folder.is_relative_to(root):
+        (scratch.folder / ".gitignore").write_text("*\n", encoding="utf-8")
+        (scratch.folder / "pytest.ini").touch()
+
+
 def check_out(root: Path, base_commit: str, build: str, scratch: Scratch) -> Checkouts:
     """Copy a commit and the working tree into the scratch folder, and run any `build` command in each."""
     base = Checkout(BASE, root=scratch.folder / BASE / root.name, original=root)
     head = Checkout(HEAD, root=scratch.folder / HEAD / root.name, original=root)
+    _hide_from_repository(scratch, root)
     copy_working_tree(root, head.root)
     _export(root, base_commit, base.root)
     base.mend_links()

@@ -44,8 +44,10 @@ class Redirect:
     def moved(self, place: str) -> Path | None:
         """Where this side has a path of another checkout. None for any other, and for an environment."""
         path = Path(place).resolve()
-        checkout = next((each for each in (self.root, *self.others) if path.is_relative_to(each)), None)
-        if checkout is None or checkout == self.root:
+        if path.is_relative_to(self.root.parent):  # this side's, even with TMPDIR inside another checkout
+            return None
+        checkout = next((each for each in self.others if path.is_relative_to(each)), None)
+        if checkout is None:
             return None
         if any(checkout in prefix.parents and prefix in path.parents for prefix in self._environments):
             return None

@@ -20,8 +20,10 @@ from tests.support.cards import H100
 from tests.support.children import ROOT, child_environment
 from tests.support.gate_runs import DRAM, ours, warpmeter
 from tests.support.needs import needs
-from tests.support.repository import commit, git
+from tests.support.repository import commit, git, write
 from tools.action import __main__ as action
+from warpmeter.git import GitError
+from warpmeter.git import git as our_git
 from warpmeter.runner.protocol import Collected, Ended
 from warpmeter.runner.survey import survey as real_survey
 
@@ -68,7 +70,7 @@ class Api(BaseHTTPRequestHandler):
                 status, body = 403, {}
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(self.server.reply or json.dumps(body).encode())
 
     do_GET = do_POST = do_PATCH = answer
     log_message = staticmethod(lambda *_: None)
@@ -80,6 +82,7 @@ class Runner:
     def __init__(self, root, monkeypatch, server):
         self.root, self.monkeypatch, self.server, self.numbers = root, monkeypatch, server, count()
         self.origin, self.source, self.calls = root / "origin.git", root / "source", []
+        self.prepare = lambda checkout: None
         git(root, "init", "--bare", "--initial-branch=main", self.origin)
         self.base = self.push("main", {"README": ""})
 
@@ -112,6 +115,7 @@ class Runner:
         """Its worst exit status, and its summary."""
         (folder := self.root / f"job {next(self.numbers)}").mkdir()
         git(folder, "clone", "--depth=1", f"--branch={branch}", self.origin.as_uri(), "checkout")
+        self.prepare(folder / "checkout")
         (folder / "event").write_text(json.dumps({"repository": {"default_branch": "main"}} | (event or {})))
         files = {
             "WORKSPACE": "checkout",
@@ -122,7 +126,7 @@ class Runner:
         github = {key: str(folder / file) for key, file in files.items()}
         github |= {"EVENT_NAME": on, "REF": f"refs/heads/{branch}", "REPOSITORY": "o/r"}
         github |= {"API_URL": f"http://127.0.0.1:{self.server.server_port}", "WORKFLOW": "w", "JOB": "j"}
-        github["SHA"] = git(folder / "checkout", "rev-parse", "HEAD")
+        github["SHA"] = git(self.origin, "rev-parse", branch)
         variables = {f"GITHUB_{key}": value for key, value in github.items()}
         variables |= {"RUNNER_TEMP": str(folder), "no_proxy": "127.0.0.1", "GIT_CONFIG_GLOBAL": os.devnull}
         inputs = (
@@ -145,6 +149,7 @@ class Runner:
 def runner(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Api) as server:
         server.comments = []
+        server.reply = None  # in place of every real one
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         made = Runner(tmp_path, monkeypatch, server)
         monkeypatch.setattr("tools.action.job.warpmeter", lambda *words: made.calls.append(words) or 0)
@@ -260,3 +265,66 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     event = runner.pull_request({"a": ""}, on_main={})
     assert job(on="pull_request", event=event, branch="merge") == (0, passed, 6)
     assert passed in runner.server.comments[0]["body"]
+
+
+def add_an_entry(*words):
+    """Stands for `warpmeter run --history=DIR`."""
+    write(Path(words[1].removeprefix("--history=")), {f"{os.urandom(4).hex()}.json": "{}", ".a.part": ""})
+    return 0
+
+
+@pytest.mark.parametrize("oddity", ["ignored", "sparse", "sparse index"])
+def test_the_history_is_kept_whatever_the_checkout_leaves_out(runner, monkeypatch, oddity):
+    def prepare(checkout):
+        if oddity == "ignored":
+            write(checkout, {".git/info/exclude": "*.json"})
+        elif oddity == "sparse":
+            git(checkout, "sparse-checkout", "set", "--no-cone", "/README")
+        else:
+            git(checkout, "sparse-checkout", "set", "--cone", "--sparse-index", "src")
+
+    runner.prepare = prepare
+    monkeypatch.setattr("tools.action.job.warpmeter", add_an_entry)
+    assert [runner.job()[0], runner.job()[0]] == [0, 0]
+    assert len(runner.entries()) == 2
+
+
+def test_a_workspace_of_another_owner_is_trusted_and_no_other_folder_is(runner, monkeypatch):
+    if os.geteuid():
+        pytest.skip("only root can give a folder away")
+    stranger = runner.root / "stranger"
+    commit(stranger, {"a": ""})
+
+    def prepare(checkout):
+        git(checkout, "submodule", "add", stranger, "sub")
+        subprocess.run(["chown", "-R", "1001", checkout, stranger], check=True)
+
+    def measure(*words):
+        assert our_git(Path("sub"), "ls-files") == "a"
+        with pytest.raises(GitError, match="dubious ownership"):
+            our_git(stranger, "status")
+        return add_an_entry(*words)
+
+    runner.prepare = prepare
+    monkeypatch.setattr("tools.action.job.warpmeter", measure)
+    assert runner.job()[0] == 0
+    assert len(runner.entries()) == 1
+
+
+def test_without_git_one_line_says_so(runner, monkeypatch, capsys):
+    runner.prepare = lambda _: monkeypatch.setattr(
+        "warpmeter.git.environment_outside_git", lambda: {"PATH": ""}
+    )
+    assert runner.job()[0] == 2
+    assert capsys.readouterr().out == "::error::warpmeter: git is not installed, and this command needs it\n"
+
+
+@pytest.mark.parametrize(
+    "reply", [b"<html>Sign in</html>", b"\xff", b"null", b'{"message": "moved"}', b"[1]"]
+)
+def test_a_reply_that_is_not_githubs_json_gets_one_line(runner, capsys, reply):
+    event = runner.pull_request({"a": ""}, on_main={})
+    runner.server.reply = reply
+    assert runner.job("pull_request", event, "merge", paths="b")[0] == 0
+    (line,) = capsys.readouterr().out.splitlines()
+    assert "not GitHub's JSON" in line

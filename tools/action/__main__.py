@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from http.client import HTTPException
 from importlib import metadata
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from warpmeter.git import GitError, git
 
 ROOT = Path(__file__).resolve().parents[2]
 NO_VERDICT = "**Not decided: the job gave no verdict.** Its log has the cause.\n"
+NO_COMMENT = "No comment was posted ({}). The job's summary has the verdict."
 
 
 def extras() -> str:
@@ -44,9 +46,8 @@ def _base() -> str:
     """The first parent of the pull request's merge. The base that the event names may be older."""
     if not (request := event().get("pull_request")):
         raise Refusal("there is no base outside a pull request; use `against: history`")
-    header = git(CHECKOUT, "cat-file", "commit", "HEAD").partition("\n\n")[
-        0
-    ]  # a shallow clone hides them elsewhere
+    # A shallow clone hides a commit's parents everywhere but in its header.
+    header, _, _ = git(CHECKOUT, "cat-file", "commit", "HEAD").partition("\n\n")
     parents = [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
     if parents[1:] != [request["head"]["sha"]]:
         raise Refusal("what is checked out is not this pull request's merge; give actions/checkout no `ref`")
@@ -100,6 +101,7 @@ def gate() -> int:
     against = given("AGAINST") or ("base" if "pull_request" in event() and given("PATHS") else "history")
     if against not in ("base", "history"):
         raise Refusal(f"the input against is base or history, not {against!r}")
+    job.trust_workspace(out.with_name("gitconfig"))
     return (_against_base if against == "base" else _against_history)(out)
 
 
@@ -114,7 +116,9 @@ def report() -> int:
         try:
             comment.post(given("TOKEN"), int(request["number"]), given("NAME"), verdict)
         except OSError as error:  # a fork's token cannot write, and that should not decide the job
-            annotate("warning", f"No comment was posted ({error}). The job's summary has the verdict.")
+            annotate("warning", NO_COMMENT.format(error))
+        except (ValueError, LookupError, TypeError, HTTPException):  # as from a proxy that sends a page
+            annotate("warning", NO_COMMENT.format("the API's reply is not GitHub's JSON"))
     return 0
 
 

@@ -47,6 +47,7 @@ def keep(branch: str, folder: Path) -> None:
             CHECKOUT,
             f"--work-tree={folder}",
             "add",
+            "--force",  # the runner's git may ignore *.json
             "--ignore-removal",
             "--",
             ".",

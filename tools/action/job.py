@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from warpmeter.git import git
+from warpmeter.git import git, submodules
 
 CHECKOUT = Path()  # each step works in the job's workspace
 
@@ -34,6 +34,26 @@ def append(variable: str, text: str) -> None:
 
 def annotate(level: str, text: str) -> None:
     print(f"::{level}::{' '.join(text.split()).replace('%', '%25')}", flush=True)
+
+
+def trust_workspace(config: Path) -> None:
+    """Let this step's git use the workspace and its submodules, which in a container have another owner.
+
+    Before 2.38 git takes `safe.directory` only from the system's or the user's settings. So `config` becomes
+    the user's, and includes the files that it replaces.
+    """
+    home = Path(os.environ.get("HOME", ""))
+    theirs = [Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config", "git/config"), home / ".gitconfig"]
+    if "GIT_CONFIG_GLOBAL" in os.environ:
+        theirs = [Path(os.environ["GIT_CONFIG_GLOBAL"])]
+    for file in filter(Path.is_file, theirs):
+        git(config.parent, "config", f"--file={config}", "--add", "include.path", str(file.resolve()))
+    os.environ["GIT_CONFIG_GLOBAL"] = str(config)
+    folders = [CHECKOUT.resolve()]
+    while folders:
+        folder = folders.pop()
+        git(config.parent, "config", f"--file={config}", "--add", "safe.directory", folder.as_posix())
+        folders += submodules(folder)
 
 
 def fetch(revision: str) -> None:

@@ -337,3 +337,30 @@ def test_every_benchmark_that_a_dead_worker_leaves_gets_the_same_cause(tmp_path)
     reasons = [result.reason for result in read_run(tmp_path / "out").results]
     assert done.returncode == 1
     assert [reason.endswith("gave up") for reason in reasons] == [True, True]
+
+
+CRASHES = """
+import ctypes, multiprocessing, os, sys, time
+def bench_chatty(measure):
+    print("chatter", flush=True)
+    measure(list)
+def bench_segfault(measure):
+    multiprocessing.get_context("fork").Process(target=time.sleep, args=(500,)).start()
+    ctypes.CDLL(None).strlen(None)
+def bench_abort(measure):
+    os.write(2, b"Assertion `n > 0' failed.")
+    os.abort()
+def bench_exit(measure):
+    print("CUDA error: out of memory", file=sys.stderr)
+    os._exit(1)
+"""
+
+
+@pytest.mark.slow
+@on_posix
+def test_a_crash_shows_its_real_error(tmp_path):
+    run(tmp_path, {"b/bench_a.py": CRASHES})
+    reasons = {result.name: result.reason for result in read_run(tmp_path / "out").results}
+    assert reasons["segfault"] == "the worker was ended by SIGSEGV in bench_segfault (bench_a.py, line 8)"
+    assert reasons["abort"].endswith("after it printed: Assertion `n > 0' failed.")
+    assert reasons["exit"].endswith("status 1: CUDA error: out of memory")

@@ -45,6 +45,7 @@ FLAGS = {  # what each one means
     WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, pass cold_l2=True",
     "not audited": "no disassembler was found for this code",
 }
+MAX_REASON_CHARACTERS = 400
 LONG_LAUNCH_S = 1e-3  # a host that takes longer for a call is doing work of its own
 
 Param = str | int | float

@@ -32,6 +32,7 @@ _SUITE_ARGUMENTS = (
 )
 _OWN_ARGUMENTS = (
     "-pwarpmeter.runner.own",
+    "--capture=no",  # or what a benchmark prints just before it crashes would be lost
     "--continue-on-collection-errors",
     "--override-ini=addopts=",
     "--override-ini=python_files=bench_*.py test_*.py *_test.py",

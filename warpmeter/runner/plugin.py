@@ -16,14 +16,13 @@ from warpmeter.hardware.machine import find_gpus
 from warpmeter.hardware.probe import NoGpu
 from warpmeter.privacy import scrub
 from warpmeter.record import Result
-from warpmeter.record.model import WRONG_OUTPUT
+from warpmeter.record.model import MAX_REASON_CHARACTERS, WRONG_OUTPUT
 from warpmeter.runner import fixture, selection
 from warpmeter.runner.selection import Devices
 from warpmeter.workload import DamagedData, Unsupported, WrongOutput
 
 RESULT = pytest.StashKey[Result]()  # of a benchmark: what it declares, and later its samples too
 DEVICES = pytest.StashKey[Devices]()
-MAX_REASON_CHARACTERS = 400
 
 
 def devices_of(config: pytest.Config) -> Devices:

@@ -2,7 +2,6 @@
 
 import os
 import queue
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,16 +14,18 @@ from pathlib import Path
 import psutil
 
 from warpmeter.errors import InputError
-from warpmeter.privacy import scrub
+from warpmeter.record.model import MAX_REASON_CHARACTERS
 from warpmeter.runner import protocol, reaper
 from warpmeter.runner.job import Job
-from warpmeter.runner.protocol import Exited, Finished, Imported, Importing, Message
+from warpmeter.runner.last_words import cause_of_exit
+from warpmeter.runner.protocol import Exited, Finished, Imported, Importing, Message, Started
 from warpmeter.runner.reaper import Scratch
 
-TIMEOUT_S = 120  # for one benchmark; WARPMETER_TIMEOUT overrides it
+TIMEOUT_S = 120  # without a sign of progress; WARPMETER_TIMEOUT overrides it
 START_UP_TIMEOUTS = 5  # collecting and compiling may take this many times as long
 POLL_S = 0.1
 ROOM_BYTES = 1 << 16  # a disk that cannot take this much more is full
+LOG_END_BYTES = 1 << 20  # that are read for the cause of a crash
 
 # With `-m`, every process that multiprocessing spawns would import the worker, and pytest with it.
 _PROGRAM = "from warpmeter.runner.worker import main; main()"
@@ -39,15 +40,6 @@ def timeout_s() -> int:
     return int(text)
 
 
-def _last_error(log: str) -> str:
-    """The line of pytest's output that best says why it ended."""
-    lines = log.strip().splitlines() or ["no message"]
-    errors = [line.partition(" ")[2] for line in lines if line.startswith(("E  ", "ERROR: "))]
-    last = (errors or lines)[-1]
-    conftest = next((line for line in lines if "while loading conftest" in line), "")
-    return scrub(f"{conftest} {last}")
-
-
 class WorkerProcess:
     """One worker. Its messages arrive in `inbox`, and the last of them is always `Exited`."""
 
@@ -60,6 +52,7 @@ class WorkerProcess:
         self._scratch = scratch
         self._folder = Path(tempfile.mkdtemp(dir=scratch.folder))
         self._log = self._folder / "log"
+        self._log_start = 0  # of what the running benchmark has written there
         self._busy_since: float | None = None  # None while it waits for an answer
         self._children: list[psutil.Process] = []
         self._stopped = False
@@ -104,6 +97,8 @@ class WorkerProcess:
             self.importing = message.name
         elif isinstance(message, Imported):
             self.importing = ""
+        elif isinstance(message, Started):
+            self._log_start = self._log.stat().st_size
         elif isinstance(message, Finished):
             # Once it has exited, nothing leads to a child with a session and an environment of its own.
             with suppress(psutil.Error):
@@ -158,12 +153,12 @@ class WorkerProcess:
         """Why the process is gone. Raises `InputError` if that may be because its disk is full."""
         if self.hung:
             return f"hung: no answer within {self.limit_s:g} s"
-        log = self._log.read_text(errors="replace")
+        with self._log.open("rb") as file:
+            file.seek(max(self._log_start, self._log.stat().st_size - LOG_END_BYTES))
+            log = file.read().decode(errors="replace")
         if self.status:
             self._require_room()
-        if -self.status in set(signal.Signals):
-            return f"the worker was ended by {signal.Signals(-self.status).name}"
-        return f"the worker ended with status {self.status}: {_last_error(log)}"
+        return cause_of_exit(self.status, log)[:MAX_REASON_CHARACTERS]
 
     def _require_room(self) -> None:
         """Try to add to the log. pytest fails when it cannot write its output, and cannot say so then."""

@@ -364,3 +364,14 @@ def test_a_crash_shows_its_real_error(tmp_path):
     assert reasons["segfault"] == "the worker was ended by SIGSEGV in bench_segfault (bench_a.py, line 8)"
     assert reasons["abort"].endswith("after it printed: Assertion `n > 0' failed.")
     assert reasons["exit"].endswith("status 1: CUDA error: out of memory")
+
+
+@pytest.mark.slow
+def test_a_slow_function_is_no_hang_and_gets_fewer_samples(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPMETER_TIMEOUT", "8")
+    done = run(
+        tmp_path, {"b/bench_a.py": "import time\ndef bench_a(measure): measure(lambda: time.sleep(1.5))"}
+    )
+    (result,) = read_run(tmp_path / "out").results
+    assert done.returncode == 0, result.reason
+    assert 3 <= len(result.samples_s) <= 10

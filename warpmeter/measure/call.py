@@ -6,7 +6,7 @@ import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
 from itertools import count, cycle, repeat
 from types import GeneratorType
@@ -121,9 +121,11 @@ class Call:
     start: Function  # does the host's part
     wait: Callable[[Any], None] | None  # if the result is lazy: takes what `start` gave
     setup: Function | None
+    show_progress: Callable[[], None]
 
     def prepare(self) -> None:
-        """Run the setup to its end, if there is one."""
+        """Do what comes between timed calls: show progress, and run any setup to its end."""
+        self.show_progress()
         if self.setup:
             finish(self.setup())
 
@@ -157,16 +159,19 @@ def _leaves_work(call: Call, barrier: Callable[[], list[Any]]) -> bool:
     return busy[-1]
 
 
-def first_call(function: Function, setup: Function | None, verify: Function) -> Call:
+def first_call(
+    function: Function, setup: Function | None, verify: Function, show_progress: Callable[[], None]
+) -> Call:
     """Call the function and verify it, and learn from that how to call it."""
-    call = Call(function, None, setup)
+    call = Call(function, None, setup, show_progress)
     call.prepare()
     lazy, arrays = _run_to_end(function())
     _wait(arrays)
+    show_progress()
     verify()
     if lazy:
-        return Call(lambda: _run_to_end(function())[1], _wait, setup)
+        return replace(call, start=lambda: _run_to_end(function())[1], wait=_wait)
     barrier = _jax_barrier()
     if barrier and _leaves_work(call, barrier):
-        return Call(function, lambda _: _wait(barrier()), setup)
+        return replace(call, wait=lambda _: _wait(barrier()))
     return call

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -17,7 +17,7 @@ from warpmeter.measure import limits
 from warpmeter.measure.call import Function, first_call, run_awaitable
 from warpmeter.measure.on_gpu import GpuCall, locate
 from warpmeter.measure.sampler import Plan, Sampler, sample_until
-from warpmeter.measure.stopping import WallTime
+from warpmeter.measure.stopping import Either, WallTime
 from warpmeter.measure.stopwatch import stopwatches
 from warpmeter.measure.timers import Sample, TimedWorkload
 from warpmeter.record import Result
@@ -34,6 +34,7 @@ from warpmeter.workload import (
 
 METHOD = 2  # raise this when some functions get another time: every user's series then starts anew
 SAMPLE_WITH_SETUP_S = 0.01
+SLOW_FUNCTION = WallTime(15, min_samples=3)  # which then gets fewer samples than its plan asks for
 
 _cpu = cache(describe_cpu)
 
@@ -97,7 +98,9 @@ def _verify(options: Options, when: str = "") -> None:
 class TimedFunction:
     """A user's function, ready to be sampled. Making one calls it, verifies it, and finds where it runs."""
 
-    def __init__(self, function: Function, options: Options) -> None:
+    def __init__(
+        self, function: Function, options: Options, show_progress: Callable[[], None] = lambda: None
+    ) -> None:
         _require_callable("what is to be timed", function)
         if options.device == "gpu":
             try:
@@ -105,7 +108,7 @@ class TimedFunction:
             except NoGpu as reason:
                 raise Unsupported(f"needs a GPU: {reason}") from None
         self.options = options
-        self.call = first_call(function, options.setup, partial(_verify, options))
+        self.call = first_call(function, options.setup, partial(_verify, options), show_progress)
         self.on_gpu = self._find_gpu()
         self.gpu = self.on_gpu.watch.gpu if self.on_gpu else None
         self.device: Cpu | Gpu = self.gpu or _cpu()
@@ -141,7 +144,7 @@ class TimedFunction:
             fields["with_setup"] = CallWithSetup(self.call.prepare, self.call.whole)
             # A slow setup of a quick function would otherwise make a sample last for minutes.
             fields["max_iterations"] = len(sample_until(self._call_untimed, WallTime(SAMPLE_WITH_SETUP_S)))
-        return HostWorkload(call=repeat(self.call.whole), **fields)
+        return HostWorkload(call=repeat(self.call.whole), settle=self.call.show_progress, **fields)
 
     def _call_untimed(self) -> None:
         self.call.prepare()
@@ -178,5 +181,6 @@ class TimedFunction:
 
     def measure(self, declared: Result, plan: Plan) -> Result:
         """Sample the function on its own, and give its result."""
+        rule = Either(plan.rule, SLOW_FUNCTION)
         with self.sampler:
-            return self.result(declared, self.sampler.run(plan))
+            return self.result(declared, self.sampler.run(replace(plan, rule=rule)))

@@ -52,6 +52,17 @@ class DeviceTime:
         return not is_short or len(samples) >= MAX_SAMPLES
 
 
+@dataclass(frozen=True)
+class Either:
+    """Stop as soon as one of two rules says so."""
+
+    first: StoppingRule[Any]
+    second: StoppingRule[Any]
+
+    def is_done(self, samples: Sequence[Any], elapsed_s: float) -> bool:
+        return self.first.is_done(samples, elapsed_s) or self.second.is_done(samples, elapsed_s)
+
+
 def _width_of_times(samples: Sequence[Sample]) -> float:
     return relative_width([sample.seconds_each for sample in samples])
 

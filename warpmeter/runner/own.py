@@ -170,7 +170,7 @@ def _measure(request: pytest.FixtureRequest, function: Callable[[], object], **o
     item = request.node
     require_unmeasured(item)
     worker = request.config.stash[WORKER]
-    timed = TimedFunction(function, Options(**options))
+    timed = TimedFunction(function, Options(**options), worker.parent.show_progress)
     if worker.job.paired:
         result = _sample_on_request(timed, item.stash[RESULT], worker.parent)
     else:

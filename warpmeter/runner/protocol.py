@@ -65,6 +65,11 @@ class Sampled:
 
 
 @dataclass(frozen=True)
+class Progress:
+    """A call of the user's function has returned, so the worker is not hung."""
+
+
+@dataclass(frozen=True)
 class Ended:
     """A benchmark's result. A later one replaces it, after more rounds or a teardown that fails."""
 
@@ -117,7 +122,7 @@ class TakeSample:
 
 Question = Collected | Started | Ready | Sampled | WrongImport | Finished
 Answer = Measure | Go | Skip | TakeSample
-Message = Job | Importing | Imported | Ended | Exited | Question | Answer
+Message = Job | Importing | Imported | Progress | Ended | Exited | Question | Answer
 
 _KINDS: dict[str, type[Message]] = {kind.__name__: kind for kind in get_args(Message)}
 

@@ -16,10 +16,21 @@ from warpmeter.runner import protocol
 from warpmeter.runner.import_check import ImportCheck
 from warpmeter.runner.job import Job
 from warpmeter.runner.plugin import DEVICES, RESULT, as_reason, failed
-from warpmeter.runner.protocol import Collected, Ended, Finished, Measure, Message, Skip, Started, WrongImport
+from warpmeter.runner.protocol import (
+    Collected,
+    Ended,
+    Finished,
+    Measure,
+    Message,
+    Progress,
+    Skip,
+    Started,
+    WrongImport,
+)
 from warpmeter.runner.selection import Devices
 
 POISONED = 75  # the exit status when a GPU's context has faulted, and a fresh process should go on
+PROGRESS_S = 0.25
 
 _ARGUMENTS = (
     "-q",
@@ -41,6 +52,7 @@ class Parent:
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)  # whatever is printed goes to the log
+        self._last_told = perf_counter()
 
     def hear(self) -> Message:
         line = self._input.readline()
@@ -51,6 +63,12 @@ class Parent:
     def tell(self, message: Message) -> None:
         self._output.write(protocol.encode(message))
         self._output.flush()
+        self._last_told = perf_counter()
+
+    def show_progress(self) -> None:
+        """Tell the parent that the benchmark goes on, unless it has heard from us just now."""
+        if perf_counter() - self._last_told > PROGRESS_S:
+            self.tell(Progress())
 
     def ask(self, question: protocol.Question) -> Message:
         self.tell(question)

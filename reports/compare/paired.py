@@ -63,9 +63,9 @@ class PairedSamples:
         return found
 
     @property
-    def names(self) -> tuple[str, str]:
+    def names(self) -> tuple[str, ...]:
         """What the settings may call it."""
-        return self.named.id, self.named.key
+        return self.named.id, *self.named.aliases
 
     @property
     def is_comparable(self) -> bool:

@@ -73,6 +73,7 @@ class _ExtraInfo(Struct, gc=False):
     method: int = 1
     timer: str = ""
     origin: str = ""
+    group: str = ""
     own: bool = False
     headline: bool = False
     experimental: str = ""

@@ -50,9 +50,11 @@ def as_json(record: Any) -> Json:
 
 
 def extra_info(result: Result) -> Json:
-    """Our fields of a measurement, beside pytest-benchmark's own."""
+    """Our fields of a measurement, beside pytest-benchmark's own, and the user's that have other names."""
+    given = result.evidence.get("extra_info", {})
+    theirs: Json = {name: value for name, value in given.items() if name not in Result.__dataclass_fields__}
     ours = {name: value for name, value in as_json(result).items() if name not in ("params", "samples_s")}
-    return ours | dict(zip(("low", "value", "high"), result.estimate, strict=True))
+    return theirs | ours | dict(zip(("low", "value", "high"), result.estimate, strict=True))
 
 
 def _benchmark(result: Result) -> Json:
@@ -63,7 +65,7 @@ def _benchmark(result: Result) -> Json:
     for sample in result.samples_s:
         stats.update(sample if math.isfinite(sample) else 0.0)  # its statistics raise on NaN and infinity
     return {
-        "group": f"{result.family}/{result.name}",
+        "group": result.group or f"{result.family}/{result.name}",
         "name": result.id,
         "fullname": result.id,
         "params": result.params,

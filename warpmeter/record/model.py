@@ -124,6 +124,7 @@ class Evidence(TypedDict, total=False):
     flop_per_byte: float
     work_per_call: Positive
     launch_s: Reading
+    extra_info: Json  # of a test of pytest-benchmark
     link: Literal["nvlink", "pcie", "host"]  # between two GPUs
     nvlinks: Count  # that join them; 0 for none, or unknown
     gpus: list[str]  # that take part
@@ -156,6 +157,7 @@ class Result:
     check: str = ""  # the verdict's check that holds it to its peak
     experimental: str = ""  # names its kernel, until that has passed on hardware; see `fails`
     origin: str = ""  # a hash that tells a user's benchmark from any other of the same name
+    group: str = ""  # that a test of pytest-benchmark puts itself in
     status: Literal["ok", "skipped", "failed"] = "ok"
     reason: str = ""
     unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""
@@ -175,6 +177,11 @@ class Result:
     @property
     def id(self) -> str:
         return f"{self.device}/{self.key}"
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        """What a setting may call it, besides its id."""
+        return (self.key, self.group) if self.group else (self.key,)
 
     @property
     def fails(self) -> bool:

@@ -214,7 +214,7 @@ def benchmark_of(result: Result, hardware: str) -> Benchmark:
         series=Series(result.key, result.version, result.method, hardware),
         timer=result.timer,
         device=result.device,
-        aliases=(result.key,),
+        aliases=result.aliases,
         sweep="" if result.own else f"{result.family}/{result.name}/{result.frontend}",
         origin=result.origin,
         unit=result.unit,

@@ -32,6 +32,7 @@ _SUITE_ARGUMENTS = (
 )
 _OWN_ARGUMENTS = (
     "-pwarpmeter.runner.own",
+    "-pwarpmeter.runner.benchmark_fixture",
     "--capture=no",  # or what a benchmark prints just before it crashes would be lost
     "--continue-on-collection-errors",
     "--override-ini=addopts=",

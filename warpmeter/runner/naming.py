@@ -117,6 +117,12 @@ def _appearance(item: pytest.Function, unnamed: Unnamed) -> tuple[object, ...]:
     return item.parent, item.originalname, *values
 
 
+def _group(item: pytest.Function) -> str:
+    """The group that pytest-benchmark's mark gives a test."""
+    mark = item.get_closest_marker("benchmark")
+    return str(mark.kwargs.get("group") or "") if mark else ""
+
+
 def _named(item: pytest.Function, device: str, unnamed: Unnamed, has_lookalike: bool) -> Result:
     """Make a benchmark's result, with the id that it keeps unless another has it too."""
     params, is_positional = _params(item, unnamed)
@@ -130,6 +136,7 @@ def _named(item: pytest.Function, device: str, unnamed: Unnamed, has_lookalike: 
         frontend="python",
         params=params,
         version=version(item),
+        group=_group(item),
         own=True,
         headline=True,
         flags=(POSITIONAL,) if is_positional else (),

@@ -125,7 +125,7 @@ def _is_chosen(item: pytest.Item, path: str, test: str) -> bool:
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """Name the benchmarks of whole files, and only then keep the chosen, so that a choice changes no id."""
     job = config.stash[WORKER].job
-    benchmarks = benchmarks_among(items)
+    benchmarks = benchmarks_among(items, fixtures=("measure", "benchmark"))
     for item, declared in name_all(benchmarks, job.gpu.device if job.gpu else "cpu", _unnamed).items():
         item.stash[RESULT] = declared
         item.stash[MEASURE] = _measure

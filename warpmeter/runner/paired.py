@@ -187,7 +187,7 @@ class PairedSession:
                 if is_first:
                     benchmarks = pair.match_benchmarks()
                     if not benchmarks:
-                        raise InputError("nothing to measure: no chosen test uses the `measure` fixture")
+                        raise InputError("nothing to measure: no chosen test uses `measure` or `benchmark`")
                     wanted = [each for each in benchmarks if pair.keys_to_run(each)]
                     never_run = set(wanted)
                 # A pair's start is worth about as much time as its samples.

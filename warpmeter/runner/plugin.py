@@ -4,7 +4,7 @@ Another plugin stashes each benchmark's `RESULT` and what measures it: `suite` o
 `replay` under plain pytest.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 import pytest
@@ -35,9 +35,12 @@ def devices_of(config: pytest.Config) -> Devices:
     return config.stash[DEVICES]
 
 
-def benchmarks_among(items: list[pytest.Item]) -> list[pytest.Function]:
-    """The tests that use the `measure` fixture."""
-    return [item for item in items if isinstance(item, pytest.Function) and "measure" in item.fixturenames]
+def benchmarks_among(
+    items: list[pytest.Item], fixtures: Sequence[str] = ("measure",)
+) -> list[pytest.Function]:
+    """The tests that use any of these fixtures."""
+    functions = [item for item in items if isinstance(item, pytest.Function)]
+    return [item for item in functions if any(name in item.fixturenames for name in fixtures)]
 
 
 def require_unmeasured(item: pytest.Item) -> None:
@@ -86,8 +89,11 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         pytest.skip(str(reason))
     except MemoryError as reason:
         pytest.skip(f"too little free memory: {reason}")
-    if not item.stash[RESULT].samples_s:
+    if item.stash[RESULT].samples_s:
+        return
+    if "measure" in getattr(item, "fixturenames", ()):
         pytest.fail("the test never called measure()")
+    pytest.skip("the test never called benchmark()")  # at which pytest-benchmark only warns
 
 
 @pytest.fixture

@@ -122,7 +122,7 @@ def _why_nothing_was_found(options: RunOptions, import_problems: tuple[Result, .
     if options.keyword:
         return f"no benchmark matches -k {options.keyword!r}"
     if options.chosen:
-        return "no test in those files uses the `measure` fixture"
+        return "no test in those files uses the `measure` or the `benchmark` fixture"
     return "those families have no benchmark for these devices in this mode"
 
 

@@ -51,6 +51,11 @@ def git(
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
+def root_of(folder: Path) -> Path:
+    """The root of the working tree that holds a folder."""
+    return Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
+
+
 def submodules(root: Path) -> list[Path]:
     """The folders of the submodules that a working tree has checked out, without those inside them."""
     entries = git(root, "ls-files", "-z", "--stage").split("\0")

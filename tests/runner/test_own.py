@@ -22,6 +22,7 @@ from tests.support.needs import needs
 from warpmeter.record import Result, read_run
 from warpmeter.runner.naming import MAX_TEXT, stable_text
 from warpmeter.runner.protocol import Ended
+from warpmeter.runner.relative_paths import RelativePaths
 from warpmeter.runner.session import Tally
 
 STORED = ROOT / "tests/record/format1"
@@ -115,15 +116,15 @@ class Tile:
         (range(3), "range(0, 3)"),
         (Fraction(1, 3), "Fraction(1, 3)"),
         (Path("data/a.bin"), "data/a.bin"),
-        *((value, None) for value in (object(), [object()], np.ones(2), Path.cwd(), lambda: 0, iter([]))),
+        *((value, None) for value in (object(), [object()], np.ones(2), lambda: 0, iter([]))),
     ],
 )
 def test_a_value_has_a_stable_text_or_none(value, text):
-    assert stable_text(value) == text
+    assert stable_text(value, RelativePaths()) == text
 
 
 def test_long_values_stay_short_and_apart():
-    one, other = (stable_text([*range(500), last]) for last in (0, 1))
+    one, other = (stable_text([*range(500), last], RelativePaths()) for last in (0, 1))
     assert one != other and len(one) == MAX_TEXT
 
 

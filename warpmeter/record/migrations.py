@@ -1,9 +1,11 @@
 """Turning what an earlier release stored into today's model. Nothing outside `record/` knows of those.
 
 - Format 1 stored no declarations, which `format1.py` derives from the names.
-- Format 2 listed `-k` among the families, and did not say whether a run was the whole suite.
+- Format 2 listed `-k` among the families, and did not say whether a run was the whole suite. An id
+  could hold an absolute path, or go by position in place of one.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from warpmeter.record.snapshot import Benchmark, Snapshot
 
 _KEYWORD_PREFIX = "-k "
+_PATH_OR_POSITION = re.compile(r"""[=\s('"-](/\w|[A-Za-z]:[/\\])|/case=(.*-)?[A-Za-z_]\w*\d+(-|$)""")
 _WHOLE_SUITE = {  # by format
     1: format1.FAMILIES,
     2: format1.FAMILIES | {"hierarchy", "instructions", "interconnect", "sync"},
@@ -55,10 +58,23 @@ def _with_requirements(benchmarks: tuple["Benchmark", ...], is_recent: bool) -> 
     return tuple(structs.replace(b, required=is_recent and _is_still_measured(b)) for b in benchmarks)
 
 
-def migrate_history(runs: Sequence["Snapshot"]) -> list["Snapshot"]:
-    """Let the runs of format 1 require only what a run of today can have, and what their own gate required.
+def _may_have_another_id(benchmark: "Benchmark") -> bool:
+    """Whether it is a user's benchmark of format 2 that is now named by a relative path.
 
-    That gate forgot a benchmark which many runs in a row had lacked, so such a removal was never accepted.
+    The record does not say where the repository was, so today's id cannot be worked out.
+    """
+    return not benchmark.sweep and bool(_PATH_OR_POSITION.search(benchmark.id))
+
+
+@cache
+def _without_old_ids(benchmarks: tuple["Benchmark", ...]) -> tuple["Benchmark", ...]:
+    return tuple(structs.replace(b, required=False) if _may_have_another_id(b) else b for b in benchmarks)
+
+
+def migrate_history(runs: Sequence["Snapshot"]) -> list["Snapshot"]:
+    """Let old runs require only what a run of today can have, and what their own gate required.
+
+    The gate of format 1 forgot a benchmark that many runs in a row lacked, so its removal was never accepted.
     """
     later_runs = Counter[object]()
     migrated = []
@@ -67,5 +83,7 @@ def migrate_history(runs: Sequence["Snapshot"]) -> list["Snapshot"]:
             is_recent = later_runs[run.selection, run.hardware] <= format1.RUNS_UNTIL_FORGOTTEN
             later_runs[run.selection, run.hardware] += 1
             run = replace(run, benchmarks=_with_requirements(run.benchmarks, is_recent))
+        elif run.format == 2:
+            run = replace(run, benchmarks=_without_old_ids(run.benchmarks))
         migrated.append(run)
     return migrated[::-1]

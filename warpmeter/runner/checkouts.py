@@ -24,11 +24,6 @@ BASE = "base"
 HEAD = "head"
 
 
-def root_of(folder: Path) -> Path:
-    """The root of the working tree that holds a folder."""
-    return Path(git(folder, "rev-parse", "--show-toplevel")).resolve()
-
-
 def commit_of(root: Path, revision: str, advice: str) -> str:
     """The id of the commit that a revision names. If there is none, the refusal gives `advice`."""
     try:

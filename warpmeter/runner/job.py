@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from warpmeter.errors import InputError
+from warpmeter.git import GitError, root_of
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.record import Json
 
@@ -88,6 +89,7 @@ class Job:
     # For the user's files:
     own: bool = False
     wanted: list[tuple[str, str]] = field(default_factory=list)  # each `Chosen`, with an absolute path
+    roots: list[str] = field(default_factory=list)  # of the project; a path in an id is relative to one
     may_lack_tests: bool = False  # whether a "::test" that is not there is no mistake
     paired: bool = False  # the parent asks for each sample, in turn with another worker's
     import_rules: ImportRules | None = None  # if the worker is to check what it imports
@@ -111,8 +113,21 @@ def suite_job(families: Iterable[str], keyword: str = "") -> Job:
     return Job(arguments=[*_SUITE_ARGUMENTS, *_keyword_arguments(keyword), *files])
 
 
-def own_job(chosen: Sequence[Chosen], keyword: str = "") -> Job:
+def _project_root(folder: Path) -> Path:
+    """The root of the working tree that holds a folder. Without one, it is the current folder."""
+    try:
+        return root_of(folder)
+    except GitError:
+        return Path.cwd()
+
+
+def own_job(chosen: Sequence[Chosen], keyword: str = "", roots: Sequence[Path] = ()) -> Job:
     """A job of the user's benchmarks, with no device yet."""
     wanted = [(os.path.abspath(path), test) for path, test in chosen]  # noqa: PTH100  (as in pytest, links stay)
     paths = dict.fromkeys(path for path, _ in wanted)
-    return Job(arguments=[*_OWN_ARGUMENTS, *_keyword_arguments(keyword), *paths], own=True, wanted=wanted)
+    return Job(
+        arguments=[*_OWN_ARGUMENTS, *_keyword_arguments(keyword), *paths],
+        own=True,
+        wanted=wanted,
+        roots=[str(root) for root in roots or [_project_root(chosen[0].folder)]],
+    )

@@ -1,24 +1,34 @@
 """Ids for users' own benchmarks: unique in a run, and the same when a list of parameters is reordered."""
 
 import dataclasses
+import os
 import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
+from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 from warpmeter.record import Json, Result
 from warpmeter.record.model import POSITIONAL
+from warpmeter.runner.relative_paths import RelativePaths
 from warpmeter.runner.selection import arguments, version
 
 MAX_TEXT = 80
-# The parameters' values that the user gave no `ids=`, each as its argument's name and its `id()`.
-Unnamed = Collection[tuple[str, int]]
+
+
+class Context(NamedTuple):
+    """What naming needs to know besides the tests."""
+
+    device: str
+    unnamed: Collection[tuple[str, int]]  # the values with no `ids=`, each as its argument's name and `id()`
+    paths: RelativePaths
 
 
 def _object_text(value: object) -> str:
@@ -33,38 +43,39 @@ def _object_text(value: object) -> str:
     return text
 
 
-def _text(value: object) -> str:
+def _text(value: object, paths: RelativePaths) -> str:
     """Write a value as text. Raises `ValueError` if that may differ between processes or machines."""
+    text = partial(_text, paths=paths)
     if isinstance(value, np.generic):
-        return _text(value.item())
+        return text(value.item())
     if isinstance(value, Enum | np.dtype):
-        return str(value)
-    if isinstance(value, PurePath):
-        if value.is_absolute():
-            raise ValueError(value)
-        return value.as_posix()
+        return paths.in_text(str(value))
+    if isinstance(value, os.PathLike):
+        return paths.of_path(value if isinstance(value, PurePath) else PurePath(os.fsdecode(value)))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        shown = (f"{f.name}={_text(getattr(value, f.name))}" for f in dataclasses.fields(value) if f.repr)
+        shown = (f"{f.name}={text(getattr(value, f.name))}" for f in dataclasses.fields(value) if f.repr)
         return f"{type(value).__name__}({', '.join(shown)})"
     if isinstance(value, tuple | list):
-        return f"({', '.join(map(_text, value))})"
+        return f"({', '.join(map(text, value))})"
     if isinstance(value, dict):
-        return "{" + ", ".join(sorted(f"{_text(key)}: {_text(each)}" for key, each in value.items())) + "}"
+        return "{" + ", ".join(sorted(f"{text(key)}: {text(each)}" for key, each in value.items())) + "}"
     if isinstance(value, set | frozenset):
-        return "{" + ", ".join(sorted(map(_text, value))) + "}"
-    if value is None or isinstance(value, str | bytes | int | float | slice):
-        return repr(value)
-    return _object_text(value)
+        return "{" + ", ".join(sorted(map(text, value))) + "}"
+    if isinstance(value, str):
+        return repr(paths.of_string(value))
+    if value is None or isinstance(value, bytes | int | float | slice):
+        return paths.in_text(repr(value))
+    return paths.in_text(_object_text(value))
 
 
 def _checksum(text: str) -> str:
     return f"{zlib.crc32(text.encode()):08x}"
 
 
-def stable_text(value: object) -> str | None:
+def stable_text(value: object, paths: RelativePaths) -> str | None:
     """Write a value as text that stays the same from run to run. None if it has no such text."""
     try:
-        text = _text(value)
+        text = _text(value, paths)
     except (ValueError, RecursionError):
         return None
     if len(text) <= MAX_TEXT:
@@ -94,24 +105,27 @@ def _case_by_value(item: pytest.Function, texts: Mapping[str, str | None]) -> tu
     return "-".join(parts), is_positional
 
 
-def _params(item: pytest.Function, unnamed: Unnamed) -> tuple[Json, bool]:
+def _params(item: pytest.Function, context: Context) -> tuple[Json, bool]:
     """Give the parameters of a benchmark's id, and say whether any of them goes by position."""
     given = arguments(item)
     plain = {key: value for key, value in given.items() if type(value) in (str, int, float)}
-    texts = {key: stable_text(value) for key, value in given.items() if key not in plain}
+    plain |= {key: context.paths.of_string(value) for key, value in plain.items() if isinstance(value, str)}
+    texts = {key: stable_text(value, context.paths) for key, value in given.items() if key not in plain}
     if not texts:
         return plain, False
-    replaceable = {key: text for key, text in texts.items() if (key, id(given[key])) in unnamed}
+    replaceable = {key: text for key, text in texts.items() if (key, id(given[key])) in context.unnamed}
     case, is_positional = _case_by_value(item, replaceable)
     if case != item.callspec.id and all(texts.values()):
         return plain | texts, is_positional
-    return {"case": case}, is_positional
+    return {"case": context.paths.in_text(case)}, is_positional
 
 
-def _appearance(item: pytest.Function, unnamed: Unnamed) -> tuple[object, ...]:
+def _appearance(item: pytest.Function, context: Context) -> tuple[object, ...]:
     """Give what tells a case from the others. pytest numbers those that share it, such as two closures."""
     values = [
-        stable_text(value) if (key, id(value)) in unnamed else item.callspec.indices[key]
+        stable_text(value, context.paths)
+        if (key, id(value)) in context.unnamed
+        else item.callspec.indices[key]
         for key, value in arguments(item).items()
     ]
     return item.parent, item.originalname, *values
@@ -123,16 +137,16 @@ def _group(item: pytest.Function) -> str:
     return str(mark.kwargs.get("group") or "") if mark else ""
 
 
-def _named(item: pytest.Function, device: str, unnamed: Unnamed, has_lookalike: bool) -> Result:
+def _named(item: pytest.Function, context: Context, has_lookalike: bool) -> Result:
     """Make a benchmark's result, with the id that it keeps unless another has it too."""
-    params, is_positional = _params(item, unnamed)
+    params, is_positional = _params(item, context)
     if has_lookalike and "case" in params:
         is_positional = True
     name = ".".join([*class_names(item), item.originalname])
     result = Result(
         family=item.path.name,
         name=name.removeprefix("bench_").removeprefix("test_"),
-        device=device,
+        device=context.device,
         frontend="python",
         params=params,
         version=version(item),
@@ -162,13 +176,15 @@ def _with_prefix(result: Result, item: pytest.Function, group: Sequence[pytest.F
     return result
 
 
-def _with_types(result: Result, item: pytest.Function, group: Sequence[pytest.Function]) -> Result:
+def _with_types(
+    result: Result, item: pytest.Function, group: Sequence[pytest.Function], paths: RelativePaths
+) -> Result:
     """Name the type of each parameter that has several in the group, as 1 and "1" do."""
     params = dict(result.params)
     for key, value in arguments(item).items():
         types = {type(arguments(other).get(key)) for other in group}
-        if len(types) > 1 and stable_text(value):
-            params[key] = f"{type(value).__name__}({value})"
+        if len(types) > 1 and stable_text(value, paths):
+            params[key] = f"{type(value).__name__}({paths.in_text(str(value))})"
     return replace(result, params=params)
 
 
@@ -185,14 +201,13 @@ def _clashes(results: Mapping[pytest.Function, Result]) -> list[list[pytest.Func
     return [group for group in groups.values() if len(group) > 1]
 
 
-def name_all(
-    items: Collection[pytest.Function], device: str, unnamed: Unnamed
-) -> Mapping[pytest.Function, Result]:
+def name_all(items: Collection[pytest.Function], context: Context) -> Mapping[pytest.Function, Result]:
     """Make a result without samples for each benchmark. Ids that clash are lengthened until they differ."""
-    appearances = {item: _appearance(item, unnamed) for item in items}
+    appearances = {item: _appearance(item, context) for item in items}
     counts = Counter(appearances.values())
-    results = {item: _named(item, device, unnamed, counts[appearances[item]] > 1) for item in items}
-    for lengthen in (_with_folders, _with_prefix, _with_types, _with_number):
+    results = {item: _named(item, context, counts[appearances[item]] > 1) for item in items}
+    with_types = partial(_with_types, paths=context.paths)
+    for lengthen in (_with_folders, _with_prefix, with_types, _with_number):
         for group in _clashes(results):
             for item in group:
                 results[item] = lengthen(results[item], item, group)

@@ -19,9 +19,10 @@ from warpmeter.record import Result
 from warpmeter.record.model import NOT_LOADED
 from warpmeter.runner import selection
 from warpmeter.runner.fixture import MEASURE
-from warpmeter.runner.naming import class_names, name_all
+from warpmeter.runner.naming import Context, class_names, name_all
 from warpmeter.runner.plugin import RESULT, as_reason, benchmarks_among, require_unmeasured
 from warpmeter.runner.protocol import Imported, Importing, Ready, Sampled, TakeSample
+from warpmeter.runner.relative_paths import RelativePaths
 from warpmeter.runner.worker import WORKER, Parent, Worker
 from warpmeter.workload import BadTiming
 
@@ -126,7 +127,8 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     """Name the benchmarks of whole files, and only then keep the chosen, so that a choice changes no id."""
     job = config.stash[WORKER].job
     benchmarks = benchmarks_among(items, fixtures=("measure", "benchmark"))
-    for item, declared in name_all(benchmarks, job.gpu.device if job.gpu else "cpu", _unnamed).items():
+    context = Context(job.gpu.device if job.gpu else "cpu", _unnamed, RelativePaths(job.roots))
+    for item, declared in name_all(benchmarks, context).items():
         item.stash[RESULT] = declared
         item.stash[MEASURE] = _measure
     if not any(test for _, test in job.wanted):

@@ -12,6 +12,7 @@ from typing import TypeVar
 from rich.console import Console
 
 from warpmeter.errors import InputError
+from warpmeter.git import root_of
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.machine import git_commit
 from warpmeter.measure.sampler import sample_in_turn, sample_until
@@ -21,7 +22,7 @@ from warpmeter.reports.compare.paired import PairedSamples, judge_pairs, unsettl
 from warpmeter.reports.compare.settings import Settings, read_settings
 from warpmeter.reports.format import commit_text
 from warpmeter.runner import reaper
-from warpmeter.runner.checkouts import BASE, HEAD, Checkout, Checkouts, check_out, commit_of, root_of
+from warpmeter.runner.checkouts import BASE, HEAD, Checkout, Checkouts, check_out, commit_of
 from warpmeter.runner.job import Chosen, own_job
 from warpmeter.runner.process import timeout_s
 from warpmeter.runner.side import BenchmarkEnded, Side
@@ -136,7 +137,11 @@ class PairedSession:
     def _start(self, checkout: Checkout, check_imports: bool) -> Side:
         moved = [Chosen(checkout.moved(path), test) for path, test in self.chosen]
         job = replace(
-            own_job([each for each in moved if each.path.exists()], self.keyword),
+            own_job(
+                [each for each in moved if each.path.exists()],
+                self.keyword,
+                [checkout.root, checkout.original],
+            ),
             paired=True,
             may_lack_tests=checkout.name == BASE,
             import_rules=self.checkouts.import_rules[checkout] if check_imports else None,

@@ -49,6 +49,8 @@ class Finding:
     verdict: str  # the judge's own word, which its JSON documents
     state: State | None  # None for what the judge only reports, such as a new benchmark
     gates: bool = True  # whether a slowdown of this benchmark would fail
+    is_own_waiver: bool = False  # whether the pull request itself waives it, by a setting or a version
+    is_tolerated: bool = False  # whether it is clearly not the same, although within its threshold
     change: Change | None = None
     before: float | None = None  # these two are in `unit`
     after: float | None = None
@@ -73,9 +75,9 @@ class Finding:
         }
 
 
-def in_verdict_order(verdicts: Iterable[str]) -> list[str]:
-    """Sort the gates' verdict words, the worst first."""
-    return sorted(verdicts, key=_WORST_VERDICT_FIRST.index)
+def in_verdict_order(findings: Iterable[Finding]) -> list[Finding]:
+    """Sort a gate's findings by their verdict alone, the worst first."""
+    return sorted(findings, key=lambda finding: _WORST_VERDICT_FIRST.index(finding.verdict))
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:

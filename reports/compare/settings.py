@@ -3,7 +3,7 @@
 import re
 import sys
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -69,9 +69,9 @@ class _Pyproject:
     tool: _Tools = field(default_factory=_Tools)
 
 
-def read_settings(folder: Path) -> Settings:
-    """Read the nearest `pyproject.toml`, in `folder` or above it."""
-    files = (parent / "pyproject.toml" for parent in (folder, *folder.parents))
+def read_settings(folder: Path, moved: Callable[[Path], Path] = Path) -> Settings:
+    """Read the nearest `pyproject.toml`, in `folder` or above it. `moved` may lead to another checkout."""
+    files = (moved(parent / "pyproject.toml") for parent in (folder, *folder.parents))
     file = next(filter(Path.is_file, files), None)
     if file is None:
         return Settings()

@@ -18,6 +18,7 @@ _CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
 _IN_DOUBT = ("unclear", "inconclusive")
 _AT_FAULT = (State.FAILED, State.UNCHECKED)
 _VERBS = ("regressed", "failed", "improved")  # the other verdicts need an "is"
+_NOUNS = {"regressed": "regression", "failed": "failure", "removed": "removal", "redefined": "new version"}
 
 
 class Table(NamedTuple):
@@ -25,12 +26,22 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+def _word(finding: Finding) -> str:
+    """A finding's verdict as people read it."""
+    return "within the threshold" if finding.is_tolerated else finding.verdict
+
+
+def _tally_of_waivers(findings: Sequence[Finding]) -> str:
+    """Count findings by verdict, as "2 regressions and 1 removal"."""
+    counts = Counter(finding.verdict for finding in in_verdict_order(findings))
+    return listed([counted(count, _NOUNS.get(word, f"{word} benchmark")) for word, count in counts.items()])
+
+
 def tally(findings: Sequence[Finding]) -> str:
     """Count findings by verdict, as "2 benchmarks regressed and 1 is missing"."""
-    counts = Counter(finding.verdict for finding in findings)
+    counts = Counter(_word(finding) for finding in in_verdict_order(findings))
     parts: list[str] = []
-    for verdict in in_verdict_order(counts):
-        count = counts[verdict]
+    for verdict, count in counts.items():
         subject = f"{count:,}" if parts else counted(count, "benchmark")
         if verdict not in _VERBS:
             subject += " is" if count == 1 else " are"
@@ -59,8 +70,12 @@ def first_line(outcome: Outcome) -> str:
     reason = tally(deciding) or outcome.obstacle
     line = f"{words}: {reason}." if reason else f"{words}."
     waived = outcome.with_state(State.WAIVED)
-    if waived:
-        line += f" Waived by the settings: {tally(waived)}."
+    own = [finding for finding in waived if finding.is_own_waiver]
+    standing = [finding for finding in waived if not finding.is_own_waiver]
+    if own:
+        line += f" This pull request waives {_tally_of_waivers(own)}."
+    if standing:
+        line += f" Waived by the settings: {tally(standing)}."
     return line
 
 
@@ -84,7 +99,7 @@ def second_line(outcome: Outcome) -> str:
 def change_in_words(finding: Finding) -> str:
     """A clear change as "35% slower", and anything else as its verdict."""
     if not finding.change or finding.verdict not in _CLEAR:
-        return finding.verdict
+        return _word(finding)
     if finding.change.per_cycle:
         return f"{finding.change} per cycle"
     return str(finding.change)
@@ -137,7 +152,7 @@ def table(findings: Sequence[Finding]) -> Table:
 
 def is_news(finding: Finding) -> bool:
     """Whether a reader should see it without asking."""
-    return finding.verdict not in ("unchanged", "new")
+    return finding.is_tolerated or finding.verdict not in ("unchanged", "new")
 
 
 def left_out(findings: Sequence[Finding]) -> str:

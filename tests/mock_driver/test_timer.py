@@ -234,3 +234,34 @@ def test_a_slower_kernel_and_a_slower_host_both_regress_against_the_base(tmp_pat
     ]
     assert rows["kernel"]["change"] == approx(SHORT / TINY - 1, rel=0.01)
     assert "host" in rows["host"]["note"]
+
+
+def compare_on_mock(folder, card, base, head):
+    """Run `compare` on a project whose files change from `base` to `head`."""
+    commit(folder / "project", base)
+    write(folder / "project", head)
+    machine = MockMachine(
+        folder, card, opaque=SECONDS, missing=LIGHT, environment={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    )
+    return machine.python("-m", "warpmeter", "compare", "project", "--base=HEAD", "--budget=1", "--out=.")
+
+
+def test_a_suite_of_pytest_benchmark_is_timed_on_the_gpu_and_may_not_leave_it(tmp_path):
+    suite = """
+        import lib
+        def test_kernel(benchmark): benchmark(lib.kernel)
+        def test_dropped(benchmark): benchmark.pedantic(lib.dropped, setup=list)
+        def test_launch(benchmark): benchmark(lib.launch_cost)
+    """
+    library = """
+        from tests.mock_driver.framework import launch, work_on_host
+        def kernel(): launch("long")
+        def dropped(): {}
+        def launch_cost(): work_on_host({}), launch("short")
+    """
+    base = {"test_a.py": suite, "lib.py": library.format("launch('long')", 0)}
+    compare_on_mock(tmp_path, H100, base, {"lib.py": library.format("pass", 4e-4)}).ends_with(1)
+    rows = {row["id"].split("/")[2]: row for row in json.loads((tmp_path / "compare.json").read_text())}
+    assert rows["kernel"]["head_seconds"] == approx(LONG, rel=0.05)
+    assert (rows["dropped"]["verdict"], rows["launch"]["verdict"]) == ("failed", "regressed")
+    assert rows["launch"]["head_launch_seconds"] > 4e-4

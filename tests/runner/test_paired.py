@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.runner.helpers import GOOD, on_posix, survivors
+from tests.runner.helpers import GOOD, compare, on_posix, survivors, verdicts
 from tests.support.children import ROOT, child_environment, python
 from tests.support.gate_runs import warpmeter
 from tests.support.repository import commit, git, write
@@ -22,32 +22,6 @@ def snapshot(folder):
     return {
         file: (file.read_bytes(), file.stat().st_mtime_ns) for file in folder.rglob("*") if file.is_file()
     }
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    """In this process, and with one pair of workers: enough for all but a ratio."""
-    (folder := tmp_path / "my project").mkdir()
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr("warpmeter.runner.paired.PAIRS_WHATEVER_THE_BUDGET", 1)
-    monkeypatch.setattr("warpmeter.runner.paired.MAX_SAMPLING_S", 0)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-    for name in {*os.environ} - {*child_environment()}:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site-packages"))
-    monkeypatch.syspath_prepend(tmp_path / "site-packages")
-    return folder
-
-
-def compare(*arguments):
-    return warpmeter("compare", *(arguments or ["b"]), "--base=HEAD", "--budget=0.001", "--json")
-
-
-def verdicts(done):
-    assert done.out, done.err
-    return {row["id"].split("/", 1)[1].replace("/python", ""): row["verdict"] for row in json.loads(done.out)}
 
 
 @pytest.mark.slow
@@ -383,3 +357,21 @@ def test_it_works_with_tmpdir_inside_the_repository(project, monkeypatch):
     done = compare("b", "--build=! git status && test ! -e tmp/warpmeter-*")
     assert verdicts(done) == {"bench_a.py/a": "unclear"}, done.err
     assert [file.name for file in (project / "tmp").iterdir()] == ["other"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["def bench_a(measure): ", ""])
+def test_a_side_that_gets_no_context_names_the_compute_mode(project, where):
+    error = "RuntimeError('CUDA error: CUDA-capable device(s) is/are busy or unavailable')"
+    commit(project, {"b/bench_a.py": f"{where}raise {error}"})
+    done = compare()
+    assert done.status == 2
+    assert "EXCLUSIVE_PROCESS" in done.err and "--build" not in done.err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_loaded_host_is_named(project, monkeypatch, is_loaded):
+    commit(project, {"b/bench_a.py": GOOD})
+    monkeypatch.setattr("psutil.cpu_percent", lambda *_, **__: [100 * is_loaded] * os.cpu_count())
+    assert ("The host was loaded" in compare().said) == is_loaded

@@ -20,6 +20,8 @@ ALONE = "alone"  # the host to themselves
 DEVICE = "device"  # only their own GPU
 PARTS = (NODE, ALONE, DEVICE)
 
+BENCHMARK_FILES = ("bench_*.py", "test_*.py", "*_test.py")  # of a user
+
 # Our suite must not meet the user's own pytest settings, nor their conftest.py.
 _SUITE_ARGUMENTS = (
     "-pwarpmeter.runner.suite",
@@ -37,7 +39,7 @@ _OWN_ARGUMENTS = (
     "--capture=no",  # or what a benchmark prints just before it crashes would be lost
     "--continue-on-collection-errors",
     "--override-ini=addopts=",
-    "--override-ini=python_files=bench_*.py test_*.py *_test.py",
+    f"--override-ini=python_files={' '.join(BENCHMARK_FILES)}",
     "--override-ini=python_functions=bench_* test*",
 )
 
@@ -92,6 +94,7 @@ class Job:
     roots: list[str] = field(default_factory=list)  # of the project; a path in an id is relative to one
     may_lack_tests: bool = False  # whether a "::test" that is not there is no mistake
     paired: bool = False  # the parent asks for each sample, in turn with another worker's
+    finds_code_use: bool = False  # whether a result is to list the project's files that it uses
     import_rules: ImportRules | None = None  # if the worker is to check what it imports
 
     @property

@@ -18,6 +18,7 @@ from warpmeter.measure.timings import timing_of, warm_up_for_turns
 from warpmeter.record import Result
 from warpmeter.record.model import NOT_LOADED
 from warpmeter.runner import selection
+from warpmeter.runner.code_use import code_use
 from warpmeter.runner.fixture import MEASURE
 from warpmeter.runner.naming import Context, class_names, name_all
 from warpmeter.runner.plugin import RESULT, as_reason, benchmarks_among, require_unmeasured
@@ -174,7 +175,12 @@ def _measure(request: pytest.FixtureRequest, function: Callable[[], object], **o
     worker = request.config.stash[WORKER]
     timed = TimedFunction(function, Options(**options), worker.parent.show_progress)
     if worker.job.paired:
+        use = {}
+        if worker.job.finds_code_use:
+            timed.call.prepare()
+            use = code_use(item.path, item.module, timed.call.whole, Path(worker.job.roots[0]))
         result = _sample_on_request(timed, item.stash[RESULT], worker.parent)
+        result = replace(result, evidence=result.evidence | use)
     else:
         declared = _declare(timed, item.stash[RESULT], worker)
         item.stash[RESULT] = declared  # so that a failure from here on is on the right device

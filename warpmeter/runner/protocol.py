@@ -11,7 +11,7 @@ The parent first sends the `Job`. The worker then reports what happens, and afte
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import get_args
 
 from warpmeter.errors import validated
@@ -40,6 +40,7 @@ class Collected:
     """The job's benchmarks, as results without samples, in the best order to measure them."""
 
     benchmarks: list[Result]
+    files: dict[str, str] = field(default_factory=dict)  # of each, by its key
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,13 @@
 """One side of a pair of workers, which `compare` leads through its benchmarks step by step."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from warpmeter.errors import InputError
 from warpmeter.record import Result
+from warpmeter.reports.compare.paired.samples import CallTime
 from warpmeter.runner.checkouts import Checkout
 from warpmeter.runner.job import Job
 from warpmeter.runner.process import Inbox, WorkerProcess, timeout_s
@@ -25,9 +28,22 @@ from warpmeter.runner.protocol import (
 )
 from warpmeter.runner.reaper import Scratch
 
+# Error 46, as the driver, the runtime and torch put it.
+_NO_CONTEXT = re.compile(
+    "CUDA_ERROR_DEVICE_UNAVAILABLE|cudaErrorDevicesUnavailable|is/are busy or unavailable"
+)
+
 
 class BenchmarkEnded(Exception):
     """A benchmark ended when it was asked for a sample. `Side.finish` says how."""
+
+
+class CannotLoad(InputError):
+    """A side's worker ended before it had found its benchmarks."""
+
+    def __init__(self, side: str, cause: str) -> None:
+        super().__init__(f"cannot load the benchmarks of the {side}: {cause}")
+        self.cause = cause
 
 
 class Side:
@@ -36,6 +52,7 @@ class Side:
     def __init__(self, checkout: Checkout, job: Job, scratch: Scratch) -> None:
         self.name = checkout.name
         self.collected: dict[str, Result] = {}  # by key
+        self.files: dict[str, Path] = {}  # of those
         self.results: dict[str, Result] = {}  # by key, with the files that failed or skipped on import
         self._running: Result | None = None
         self._question: Question | None = None  # that it waits at
@@ -43,6 +60,19 @@ class Side:
         self._worker = WorkerProcess(
             job, self._inbox, scratch, checkout.environment(), cwd=checkout.working_folder
         )
+
+    def _require_context(self, reason: str) -> None:
+        """Refuse the job if this side got no CUDA context, which is no fault of its code."""
+        if _NO_CONTEXT.search(reason):
+            raise InputError(
+                f"the {self.name} got no CUDA context, since the GPU is unavailable: both sides need one at "
+                "once, which the compute mode EXCLUSIVE_PROCESS forbids; use a GPU in the default mode or "
+                "under MPS, or gate with `warpmeter run --history`"
+            )
+
+    def _keep(self, result: Result) -> None:
+        self._require_context(result.reason)
+        self.results[result.key] = result
 
     def _listen(self) -> None:
         """Keep the worker's results until it asks its next question, or is gone."""
@@ -62,18 +92,19 @@ class Side:
                 self._after_exit()
                 return
             if isinstance(message, Ended):
-                self.results[message.result.key] = message.result
+                self._keep(message.result)
             elif isinstance(message, Imported) and message.problem:
-                self.results[message.problem.key] = message.problem
+                self._keep(message.problem)
 
     def _after_exit(self) -> None:
         """Fail the benchmark that the worker did not survive."""
         self.stop()
         cause = self._worker.cause_of_end
+        self._require_context(cause)
         if self._worker.importing:
             cause = f"{self._worker.importing}: {cause}"
         if not self._running:
-            raise InputError(f"cannot load the benchmarks of the {self.name}: {cause}")
+            raise CannotLoad(self.name, cause)
         self.results.setdefault(self._running.key, replace(self._running, status="failed", reason=cause))
 
     def _answer(self, answer: Answer) -> None:
@@ -86,6 +117,7 @@ class Side:
         self._listen()
         assert isinstance(self._question, Collected)
         self.collected = {benchmark.key: benchmark for benchmark in self._question.benchmarks}
+        self.files = {key: Path(file).resolve() for key, file in self._question.files.items()}
         self._worker.limit_s = timeout_s()
 
     def choose(self, keys: Sequence[str]) -> None:
@@ -104,12 +136,12 @@ class Side:
         question: Question | None = self._question
         return question.calls if isinstance(question, Ready) else None
 
-    def sample(self, calls: int, core: int) -> tuple[float, float]:
-        """Take a sample, and give a call's seconds and the host's to launch it. Raises `BenchmarkEnded`."""
+    def sample(self, calls: int, core: int) -> CallTime:
+        """Take a sample of so many calls, and give one call's times. Raises `BenchmarkEnded`."""
         self._answer(TakeSample(calls, core))
         if not isinstance(self._question, Sampled):
             raise BenchmarkEnded
-        return self._question.seconds, self._question.host_s
+        return CallTime(self._question.seconds, self._question.host_s)
 
     def finish(self) -> Result:
         """Let the benchmark run to its end, and give its result."""

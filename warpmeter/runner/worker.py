@@ -129,9 +129,10 @@ class Worker:
         """Run the benchmarks that the parent chooses, and no other test."""
         self._check_imports()
         items = [item for item in session.items if RESULT in item.stash]
-        answer = self.parent.ask(Collected([item.stash[RESULT] for item in items]))
-        assert isinstance(answer, Measure)
         by_key = {item.stash[RESULT].key: item for item in items}
+        files = {key: str(item.path) for key, item in by_key.items()}
+        answer = self.parent.ask(Collected([item.stash[RESULT] for item in items], files))
+        assert isinstance(answer, Measure)
         session.items[:] = [by_key[key] for key in answer.keys if key in by_key]
         try:
             return (yield)

@@ -13,7 +13,8 @@ from warpmeter.reports.compare.finding import State
 from warpmeter.reports.compare.fleet import judge_fleet, judge_identical
 from warpmeter.reports.compare.functions import judge_function
 from warpmeter.reports.compare.history.judge import judge_runs
-from warpmeter.reports.compare.paired import PairedSamples, judge_pairs
+from warpmeter.reports.compare.paired.judge import BothSettings, judge_pairs
+from warpmeter.reports.compare.paired.samples import PairedSamples
 from warpmeter.reports.compare.runs import judge_result
 from warpmeter.reports.compare.settings import Settings
 
@@ -33,7 +34,7 @@ def by_pull_request(now, baselines):
     for base in baselines:
         rounds = zip(base.samples_s, now.samples_s, strict=True)
         samples.add([[(base_s, 0), (head_s, 0)] for base_s, head_s in rounds])
-    (finding,) = judge_pairs([samples], Settings()).findings
+    (finding,) = judge_pairs([samples], BothSettings(Settings(), Settings())).findings
     return finding
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 LIGHT = ("cupy", "numba.cuda", "numba_cuda", "cuda.core")
 SHORT, LONG, TINY = SECONDS.values()
 # Whichever bindings are installed stand in for those of CUDA 12.
-OLD_BINDINGS = "setattr(warpmeter.hardware.machine.metadata, 'version', lambda name: '12.9')"
+OLD_BINDINGS = "setattr(__import__('importlib.metadata').metadata, 'version', lambda name: '12.9')"
 SCRIPT = """
 import itertools, json, time, warpmeter
 from tests.mock_driver.framework import *

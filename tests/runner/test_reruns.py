@@ -1,6 +1,7 @@
 """No edit of a benchmark hides a slowdown from `compare`, and an innocent one passes."""
 
 import json
+import re
 
 import pytest
 
@@ -96,7 +97,7 @@ def test_a_removal_fails_where_the_bases_version_shows_nothing(project):
     write(project, {"pyproject.toml": '[tool.warpmeter.gate]\n"*" = { fail = false }'})
     done = compare()
     assert done.status == 0
-    assert "This pull request waives 3 removals" in done.said
+    assert re.search("This pull request waives [^.]*3 removals", done.said)
 
 
 def test_a_conftest_of_the_base_that_no_longer_loads_leaves_each_side_its_own_files(project):

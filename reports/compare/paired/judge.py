@@ -132,7 +132,7 @@ def _with_ratio(samples: PairedSamples, comparison: PairedSamples, limits: Limit
     """The finding that one of a benchmark's comparisons would give it."""
     reading = ratio.read(comparison, limits)
     verdict = reading.verdict
-    state = State.UNCHECKED if reading.may_hide_much else _STATES.get(verdict)
+    state = State.UNCHECKED if reading.is_unchecked else _STATES.get(verdict)
     notes = [reading.note, *ratio.notes_on(comparison), *_notes_on_edit(samples, comparison)]
     if comparison.has_left_the_gpu:
         verdict = "failed"

@@ -37,10 +37,7 @@ class Reading(NamedTuple):
     judged: Change  # the same, less any more work that the head declares
     base_s: float
     note: str = ""
-
-    @property
-    def may_hide_much(self) -> bool:
-        return self.verdict == "unclear" and self.judged.ratio.high > self.judged.threshold * LARGE
+    is_unchecked: bool = False  # whether it is unclear, and may well hide a large regression
 
 
 def _change(log_ratio: TrimmedMean, limits: Limits, risk: float) -> Change:
@@ -73,13 +70,18 @@ def _reading(ratios: Ratios, samples: PairedSamples, limits: Limits, risk: float
     return Reading(_verdict_of(judged), change, judged, statistics.median(ratios.base_s), note)
 
 
+def _reaches_far(change: Change) -> bool:
+    return change.ratio.high > change.threshold * LARGE
+
+
 def _first_ratios(samples: PairedSamples) -> Ratios:
     return samples.whole if samples.is_mostly_on_host else samples.on_device
 
 
 def _first_reading(samples: PairedSamples, limits: Limits) -> Reading:
     """The median call, which is the steadiest figure."""
-    return _reading(_first_ratios(samples), samples, limits, FALSE_ALARMS)
+    reading = _reading(_first_ratios(samples), samples, limits, FALSE_ALARMS)
+    return reading._replace(is_unchecked=reading.verdict == "unclear" and _reaches_far(reading.judged))
 
 
 def _second_readings(samples: PairedSamples, limits: Limits) -> Iterator[Reading]:
@@ -90,12 +92,6 @@ def _second_readings(samples: PairedSamples, limits: Limits) -> Iterator[Reading
     yield _reading(samples.total, samples, limits, SECOND_FALSE_ALARMS, note)
 
 
-def _is_suspect(change: Change) -> bool:
-    """Whether a change that is not proven is still too likely, or too large, to pass over."""
-    ratio = change.ratio
-    return ratio.value > change.threshold and (ratio.low > 1 or ratio.value > change.threshold * LARGE)
-
-
 def read(samples: PairedSamples, limits: Limits) -> Reading:
     """Give the reading that decides a comparison: the median's, unless another is worse."""
     first = _first_reading(samples, limits)
@@ -103,9 +99,14 @@ def read(samples: PairedSamples, limits: Limits) -> Reading:
     for reading in (first, *seconds):
         if reading.verdict == "regressed":
             return reading
-    suspects = [reading for reading in seconds if _is_suspect(reading.judged)]
-    if suspects and not first.may_hide_much:
-        return suspects[0]
+    if first.is_unchecked:
+        return first
+    for reading in seconds:
+        ratio = reading.judged.ratio
+        is_likely = ratio.value > limits.threshold and ratio.low > 1
+        is_large = ratio.value > limits.threshold * LARGE
+        if is_likely or is_large:
+            return reading._replace(is_unchecked=is_likely and is_large)
     return first
 
 
@@ -131,8 +132,11 @@ def is_settled(samples: PairedSamples, limits: Limits) -> bool:
     if deciding.verdict == "regressed":
         return deciding.judged.ratio.low > limits.threshold
     for reading in _second_readings(samples, limits):
-        if reading.judged.ratio.value > limits.threshold or reading.may_hide_much:
+        if reading.judged.ratio.value > limits.threshold or _reaches_far(reading.judged):
             return False
+    # Trimming would drop a lone pair that met a rare slow call.
+    if statistics.fmean(samples.total.logs) - max(samples.log_work_ratio, 0) > math.log(limits.threshold):
+        return False
     return _first_is_settled(samples, limits)
 
 

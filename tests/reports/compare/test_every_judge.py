@@ -69,6 +69,8 @@ def measured(id_, generator, factor=1, changed=0):
     ],
 )
 def test_every_judge_goes_by_the_median_sample(judge, id_, factor, changed, ratio, direction, state):
+    if judge == "pull request gate" and (factor, changed) == (2, 5):  # it alone judges the total time too
+        ratio, direction, state = 35 / 30, Direction.SLOWER, State.FAILED
     generator = random.Random(0)
     baselines = [measured(id_, generator) for _ in range(BASELINES)]
     finding = JUDGES[judge](measured(id_, generator, factor, changed), baselines)

@@ -329,19 +329,21 @@ def test_the_launch_counts_where_it_sets_the_pace_and_leaving_the_gpu_fails(case
 def with_rare_calls(random, base_cost, head_cost):
     """A job of one function of 100 us, of which a random call in 1,000 costs that many more."""
     samples = PairedSamples(OK, OK)
-    rule = EnoughCalls(seconds=0, calls=50)
     while samples.pairs < 30 and (not samples.pairs or unsettled([samples], both())):
+        # Once the job's other benchmarks have left, this one gets their time.
+        rule = EnoughCalls(seconds=0.12 if samples.pairs < 5 else 1, calls=50)
         rounds = []
-        while not rule.is_done(rounds, elapsed_s=0):
+        while not rule.is_done(rounds, elapsed_s=0.01 * len(rounds)):
             calls = 50 * random.normal(1, 0.02, 2) + random.binomial(50, 0.001, 2) * (base_cost, head_cost)
             rounds.append([CallTime(1e-4 * count / 50, 0) for count in calls])
         samples.add(rounds)
     return judge_pairs([samples], both())
 
 
+@pytest.mark.slow
 def test_one_slow_call_in_a_thousand_fails_unless_the_base_has_it_too():
     random = np.random.default_rng(0)
-    assert sum(with_rare_calls(random, 0, 1000).status == 1 for _ in range(30)) >= 27
+    assert sum(with_rare_calls(random, 0, 1000).status == 1 for _ in range(30)) == 30
     assert sum(with_rare_calls(random, 200, 200).status != 0 for _ in range(30)) == 0
 
 

@@ -12,6 +12,7 @@ TOKEN = "hf_MADEUP0123456789abcdefghij"
 @pytest.fixture(autouse=True)
 def variables(monkeypatch):
     monkeypatch.setenv("HOME", "/srv/people/Some User")
+    monkeypatch.setenv("USER", "ada")
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     monkeypatch.setenv("PGPASSWORD", "hunter2")
     monkeypatch.setenv("signing_key", "first-line-of-it\nsecond-line-of-it")
@@ -38,6 +39,8 @@ def variables(monkeypatch):
         ("cannot open file:///home/someuser/x.bin", "cannot open x.bin"),
         ("cannot write to /home/someuser", "cannot write to ~"),
         ("cannot write to /srv/people/Some User", "cannot write to ~"),
+        ("nvcc -I/home/bob/inc -L/opt/x/lib", "nvcc -Iinc -Llib"),
+        ("no /tmp/pytest-of-ada, nor /scratch/ada", "no pytest-of-***, nor ***"),
         ("PATH is /usr/bin:/home/someuser/bin", "PATH is bin"),
         (r"no 'C:\\Users\\Some User\\x.bin'", "no 'x.bin'"),
         (r"no C:\Users\Some User\x.bin", "no x.bin"),

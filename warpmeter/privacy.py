@@ -13,13 +13,13 @@ MIN_PART = 8
 
 _SECRET_NAME = re.compile(
     r"(TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE|KEY|CREDENTIAL|COOKIE|AUTHORIZATION)S?\d*(_|$)"
-    r"|(^|_)(PASS|AUTH|PAT|JWT|DSN|WEBHOOK|CONNECTION_STRING)(_|$)|_PWD$",
+    r"|(^|_)(PASS|PW|AUTH|PAT|JWT|DSN|(WEB)?HOOK_URL|WEBHOOK|CONNECTION_STRING)(_|$)|_PWD$",
     re.IGNORECASE,
 )
 _SWITCH = re.compile(r"true|false|none|null|auto|\d{1,5}", re.IGNORECASE)
 _URL_LOGIN = re.compile(r"(?<=://)[^\s/]+(?=@)")
 _ENVIRONMENT = re.compile(r"environ\(\{.*?(\}\)|$)")
-_PATH_START = r"(?:file://|(?<![\w/\\.~])(?!//))(?:[A-Za-z]:)?"
+_PATH_START = r"(?:file://|(?<=-[A-Za-z])|(?<![\w/\\.~])(?!//))(?:[A-Za-z]:)?"
 # A user's name may have a space in it.
 _HOME = re.compile(
     _PATH_START + r"""[/\\]+(?:home|Users)[/\\]+(?:[^\s/\\'"]+ [^\s/\\'":]+(?=[/\\])|[^\s/\\'"]+)"""
@@ -58,13 +58,21 @@ def _without_home(text: str) -> str:
     home = Path(os.path.expanduser("~"))  # noqa: PTH111  (`Path.home` raises for a user who has none)
     if home.name:
         text = re.sub(rf"{_PATH_START}{re.escape(str(home))}(?![\w-])", "~", text)
-    return _HOME.sub("~", text)
+    text = _HOME.sub("~", text)
+    user = os.environ.get("USER") or os.environ.get("USERNAME") or home.name
+    if user:  # as in /scratch/ada, or /tmp/pytest-of-ada
+        text = re.sub(rf"(?<!\w)(/(?:\S*[/_-])?){re.escape(user)}(?![\w.])", rf"\1{MASK}", text)
+    return text
+
+
+def masked(text: str) -> str:
+    """Mask the secrets and home folders in a text."""
+    return _without_home(_URL_LOGIN.sub(MASK, _without_secrets(text)))
 
 
 def scrub(message: str) -> str:
     """Put a message on one line, mask its secrets, and cut each absolute path to its last part."""
     text = " ".join(message.split())[:MAX_CHARACTERS]
     text = _ENVIRONMENT.sub("environ(...)", text)
-    text = _URL_LOGIN.sub(MASK, _without_secrets(text))
-    text = _QUOTED_FOLDERS.sub("", _without_home(text))
+    text = _QUOTED_FOLDERS.sub("", masked(text))
     return _FOLDERS.sub("", text)

@@ -26,6 +26,7 @@ ROOT = "/usr/my project"
         ((1, [f"{ROOT}/a"], {"in": Path(ROOT, "b")}), "(1, ('a'), {'in': b})"),
         (f"--in={ROOT}/a --root={ROOT}", "'--in=a --root=.'"),
         (f"{ROOT}/a:{ROOT}/b", "'a:b'"),
+        (f"-I{ROOT}/include n2_{ROOT}/a -L/usr/local/lib", "'-Iinclude n2_a -Llocal/lib'"),
         (f"file://{ROOT}/a", "'a'"),
         (f"{ROOT}/a".encode(), "b'a'"),
         ("/usr/share/models/small/weights.bin", "'small/weights.bin'"),

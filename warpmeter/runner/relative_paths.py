@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-_PATH_START = r"(?:file://|(?<=:///)|(?<![\w/\\.~]))"
+_PATH_START = r"(?:file://|(?<=:///)|(?<=-[A-Za-z])|(?<![\w/\\.~]))"
 _PATH_IN_TEXT = re.compile(
     _PATH_START + r"""((?:[A-Za-z]:\\|[A-Za-z]:/(?!/)|/)[^\s'",;:()\[\]{}/][^\s'",;:()\[\]{}]*)"""
 )
@@ -51,7 +51,10 @@ class RelativePaths:
         for folder in (*self._roots, self._home):
             spellings = {str(folder), folder.as_posix(), ascii(str(folder))[1:-1]}
             if folder.name:
-                pattern = rf"{_PATH_START}(?:{'|'.join(map(re.escape, spellings))})"
+                start = (
+                    "(?:file://)?" if folder.parent.name else _PATH_START
+                )  # "/app" may be part of any text
+                pattern = rf"{start}(?:{'|'.join(map(re.escape, spellings))})"
                 text = re.sub(rf"{pattern}[/\\]+(?=[^/\\])", "", text)
                 text = re.sub(rf"{pattern}/?(?![\w.-])", ".", text)
         return _PATH_IN_TEXT.sub(self._of_match, text)

@@ -349,10 +349,10 @@ def test_theirs(measure): assert measure == 3 and "warpmeter.measure.sampler" no
 
 def test_measure_works_under_plain_pytest_and_leaves_a_fixture_of_that_name_alone(tmp_path):
     (tmp_path / "test_a.py").write_text(THEIRS)
-    (tmp_path / "test_b.py").write_text(PLAIN)
-    done = python(tmp_path, "pytest", "--strict-markers", "-Werror")
+    (tmp_path / "bench_b.py").write_text(PLAIN)
+    done = python(tmp_path, "pytest", "--strict-markers", "-Werror", "test_a.py", "bench_b.py")
     assert "1 failed, 3 passed" in done.stdout, done.stdout + done.stderr
-    assert "test_b.py::bench_good: Timing(" in done.stdout
+    assert "bench_b.py::bench_good: Timing(" in done.stdout
     assert "bench_wrong: Timing(" not in done.stdout
 
 

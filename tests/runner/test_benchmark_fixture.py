@@ -62,11 +62,16 @@ SUITE = """
             benchmark.group = f"size {n}"
             benchmark.extra_info["device"] = "mine"
             benchmark(list)
-            benchmark.extra_info.update(rows=np.int64(n), kind=np.dtype("f2"))
+            benchmark.extra_info.update(rows=np.int64(n), kind=np.dtype("f2"), files=["/home/ada/a"])
 
     def test_unused(benchmark): pass
     def test_wrong(benchmark): assert benchmark(list) == [1]
     def test_twice(benchmark): benchmark(list), benchmark(list)
+    def test_once(benchmark, tmp_path): benchmark.pedantic((tmp_path / "a").mkdir, rounds=1)
+    @pytest.mark.parametrize("measure", ["l2"])
+    def time_by_the_projects_pattern(benchmark, measure): benchmark(measure.upper)
+    @pytest.mark.parametrize("measure", ["l2"])
+    def test_another_measure(measure): raise SystemError
     def test_no_benchmark(): raise SystemError
 """
 CONFTEST = """
@@ -82,7 +87,7 @@ CONFTEST = """
 @pytest.mark.parametrize("autoload", [True, False])
 def test_every_form_of_the_fixture_gets_our_timer(tmp_path, autoload):
     write(tmp_path, {"t/test_a.py": SUITE, "t/conftest.py": CONFTEST})
-    write(tmp_path, {"pytest.ini": "[pytest]\naddopts = --benchmark-disable"})
+    write(tmp_path, {"pytest.ini": "[pytest]\naddopts = --benchmark-disable\npython_functions = time_*"})
     if not autoload:
         write(
             tmp_path,
@@ -92,13 +97,15 @@ def test_every_form_of_the_fixture_gets_our_timer(tmp_path, autoload):
     assert done.returncode == 1, done.stderr
     results = {result.name: result for result in read_run(tmp_path / "out").results}
     problems = {name: result.status for name, result in results.items() if result.status != "ok"}
-    assert problems == {"unused": "skipped", "wrong": "failed", "twice": "failed"}
-    assert len(results) == 11
+    assert problems == {"unused": "skipped", "wrong": "failed", "twice": "failed", "once": "failed"}
+    assert len(results) == 13
+    assert "whatever rounds=" in results["once"].reason
     assert results["mark"].group == "marked"
     rows = json.loads((tmp_path / "out/run.json").read_text())["benchmarks"]
     (row,) = (row for row in rows if row["group"] == "size 4")
     notes = row["extra_info"]
     assert (notes["rows"], notes["kind"], notes["device"]) == (4, "float16", "cpu")
+    assert notes["files"] == ["~/a"]
     assert notes["evidence"]["extra_info"]["device"] == "mine"
     assert not (tmp_path / ".benchmarks").exists()
 

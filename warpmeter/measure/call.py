@@ -121,7 +121,7 @@ class Call:
     start: Function  # does the host's part
     wait: Callable[[Any], None] | None  # if the result is lazy: takes what `start` gave
     setup: Function | None
-    show_progress: Callable[[], None]
+    show_progress: Callable[[], None] = lambda: None
 
     def prepare(self) -> None:
         """Do what comes between timed calls: show progress, and run any setup to its end."""

@@ -16,12 +16,14 @@ from pytest_benchmark import plugin
 from pytest_benchmark.fixture import BenchmarkFixture
 from pytest_benchmark.stats import Metadata
 
+from warpmeter.privacy import masked
 from warpmeter.record import Json
 from warpmeter.runner.fixture import MEASURE
-from warpmeter.runner.plugin import RESULT
+from warpmeter.runner.plugin import RESULT, uses_fixture
 
 Target = Callable[..., object]
 _FIXTURE = pytest.StashKey[Any]()
+_IS_PEDANTIC = pytest.StashKey[bool]()
 
 
 class Rounds:
@@ -101,6 +103,7 @@ class OurTimer:
         **counts: int,
     ) -> object:
         """`benchmark.pedantic`. Our sampler chooses the `counts` of rounds and iterations itself."""
+        self._request.node.stash[_IS_PEDANTIC] = True
         if not setup and not teardown:
             return self.plain(target, *args, **(kwargs or {}))
         rounds = Rounds(target, args, kwargs or {}, setup, teardown)
@@ -123,12 +126,21 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 def pytest_fixture_setup(request: pytest.FixtureRequest) -> Generator[None, object, object]:
     """Take over the fixture, unless the test measures with ours."""
     value: Any = yield
-    if isinstance(value, BenchmarkFixture) and "measure" not in request.fixturenames:
+    if isinstance(value, BenchmarkFixture) and not uses_fixture(request.node, "measure"):
         timer = OurTimer(request, value)
         value._raw = timer.plain
         value._raw_pedantic = timer.pedantic
         request.node.stash[_FIXTURE] = value
     return value
+
+
+def _masked(value: Any) -> Any:
+    """A JSON value without the secrets and home folders in its strings."""
+    if isinstance(value, dict):
+        return {masked(key): _masked(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each) for each in value]
+    return masked(value) if isinstance(value, str) else value
 
 
 def _as_json(extra_info: Mapping[object, object]) -> Json:
@@ -138,13 +150,18 @@ def _as_json(extra_info: Mapping[object, object]) -> Json:
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
     by_name = {str(name): value for name, value in extra_info.items()}
-    return dict(json.loads(json.dumps(by_name, default=plain, skipkeys=True)))
+    return dict(_masked(json.loads(json.dumps(by_name, default=plain, skipkeys=True))))
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Add the group and `extra_info` to the result. A test may set both after it has measured."""
-    yield
+    try:
+        yield
+    except Exception as error:
+        if _IS_PEDANTIC in item.stash:
+            error.add_note("(warpmeter calls it many times, whatever rounds= and iterations= say)")
+        raise
     benchmark = item.stash.get(_FIXTURE, None)
     if benchmark is None:
         return
@@ -152,4 +169,6 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     evidence = dict(result.evidence)
     if benchmark.extra_info:
         evidence["extra_info"] = _as_json(benchmark.extra_info)
-    item.stash[RESULT] = replace(result, group=str(benchmark.group or result.group), evidence=evidence)
+    item.stash[RESULT] = replace(
+        result, group=masked(str(benchmark.group or result.group)), evidence=evidence
+    )

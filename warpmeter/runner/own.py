@@ -43,6 +43,14 @@ def pytest_load_initial_conftests() -> None:
         restore_row_stack()
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    """Collect by our patterns, and by the project's own."""
+    for pattern in ("bench_*.py", "test_*.py", "*_test.py"):
+        config.addinivalue_line("python_files", pattern)
+    for pattern in ("bench_*", "test*"):
+        config.addinivalue_line("python_functions", pattern)
+
+
 def _short_path(collector: pytest.Collector) -> str:
     """The collector's path below the folder that the user chose, or else its last part."""
     path = collector.path

@@ -35,12 +35,24 @@ def devices_of(config: pytest.Config) -> Devices:
     return config.stash[DEVICES]
 
 
+def uses_fixture(item: pytest.Item, name: str) -> bool:
+    """Whether a test gets our `measure` or pytest-benchmark's `benchmark`, and not its own of that name."""
+    if not isinstance(item, pytest.Function):
+        return False
+    for definition in reversed(item._fixtureinfo.name2fixturedefs.get(name, ())):
+        if definition.func.__module__ in (fixture.__name__, "pytest_benchmark.plugin"):
+            return True
+        if name not in definition.argnames:  # as it is in an override that wraps the original
+            break
+    return False
+
+
 def benchmarks_among(
     items: list[pytest.Item], fixtures: Sequence[str] = ("measure",)
 ) -> list[pytest.Function]:
     """The tests that use any of these fixtures."""
     functions = [item for item in items if isinstance(item, pytest.Function)]
-    return [item for item in functions if any(name in item.fixturenames for name in fixtures)]
+    return [item for item in functions if any(uses_fixture(item, name) for name in fixtures)]
 
 
 def require_unmeasured(item: pytest.Item) -> None:
@@ -55,7 +67,10 @@ def as_reason(message: str) -> str:
 
 def failed(result: Result, error: BaseException) -> Result:
     """The result of a benchmark that raised. It has no samples, even if the error came after the timing."""
-    reason = as_reason(f"{type(error).__name__}: {error}")
+    message = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+    if isinstance(error, pytest.FixtureLookupError):
+        message = f"the fixture {error.argname!r} was not found"
+    reason = as_reason(message)
     result = replace(result, samples_s=(), clocks_mhz=(), status="failed", reason=reason)
     if isinstance(error, WrongOutput):
         result = replace(result, flags=(*result.flags, WRONG_OUTPUT))
@@ -91,9 +106,9 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         pytest.skip(f"too little free memory: {reason}")
     if item.stash[RESULT].samples_s:
         return
-    if "measure" in getattr(item, "fixturenames", ()):
+    if uses_fixture(item, "measure"):
         pytest.fail("the test never called measure()")
-    pytest.skip("the test never called benchmark()")  # at which pytest-benchmark only warns
+    pytest.skip("the test measured nothing with benchmark()")  # at which pytest-benchmark only warns
 
 
 @pytest.fixture

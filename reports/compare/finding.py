@@ -120,6 +120,7 @@ class Outcome:
     obstacle: str = ""  # why the job as a whole shows nothing, if so
     subject: str = ""  # a sentence on what was set against what
     notes: Sequence[str] = ()
+    waiver_lines: Sequence[str] = ()  # for the settings, one for each benchmark that only a waiver lets pass
 
     def with_state(self, state: State) -> list[Finding]:
         return [finding for finding in self.findings if finding.state is state]

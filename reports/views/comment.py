@@ -48,7 +48,8 @@ def markdown(outcome: Outcome) -> str:
     """The verdict and the news on one screen, with everything else folded."""
     news = [finding for finding in outcome.findings if view.is_news(finding)]
     others = [finding for finding in outcome.findings if not view.is_news(finding)]
-    notes = [_text(note) for note in outcome.notes]
+    how_to_waive = [view.HOW_TO_WAIVE, *outcome.waiver_lines] if outcome.waiver_lines else []
+    notes = [_text(note) for note in (*how_to_waive, *outcome.notes)]
     if len(notes) > MOST_NOTES:
         notes[MOST_NOTES:] = [f"And {len(notes) - MOST_NOTES:,} more: the job's log has them all."]
     blocks = [

@@ -13,6 +13,7 @@ from warpmeter.reports.format import capitalised, counted, listed, printable, qu
 MOST_ROWS = 40  # of one table; the JSON has them all
 NOTE_COLUMNS = 80
 TABLE_COLUMNS = 1000  # so that no id is broken over lines, where it could not be copied or searched for
+HOW_TO_WAIVE = "If that is intended, add to [tool.warpmeter.gate] in pyproject.toml:"
 
 _CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
 _IN_DOUBT = ("unclear", "inconclusive")
@@ -182,4 +183,6 @@ def terminal(outcome: Outcome) -> str:
         blocks.append(plain([terminal_table(*table(shown))], TABLE_COLUMNS))
     blocks.append(left_out(others))
     blocks.append("\n".join(_wrapped(note) for note in outcome.notes))
+    if outcome.waiver_lines:  # which are not wrapped, so that they can be copied
+        blocks.append("\n".join([HOW_TO_WAIVE, *map(printable, outcome.waiver_lines)]))
     return "\n\n".join(filter(None, blocks))

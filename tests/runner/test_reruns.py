@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest.mock import patch
 
 import pytest
 
@@ -14,6 +15,11 @@ pytestmark = pytest.mark.slow
 LIBRARY = "import time\ndef work(n): time.sleep(n * {})"
 FAST = LIBRARY.format(0.0002)
 SLOW = LIBRARY.format(0.002)
+
+
+def compare_until_settled():
+    with patch("warpmeter.runner.paired.PAIRS_WHATEVER_THE_BUDGET", 8):
+        return compare()
 
 
 def rows_of(done):
@@ -52,11 +58,10 @@ EDITS = {
 }
 
 
-def test_no_edit_hides_a_slowdown(project, monkeypatch):
-    monkeypatch.setattr("warpmeter.runner.paired.PAIRS_WHATEVER_THE_BUDGET", 8)
+def test_no_edit_hides_a_slowdown(project):
     commit(project, BASE | {"lib.py": FAST})
     write(project, EDITS | {"lib.py": SLOW})
-    done = compare()
+    done = compare_until_settled()
     assert slower(done) == {"renamed", "resized/n=10", "shrunk", "deleted", "by_fixture", "by_data"}
     assert done.status == 1
 
@@ -107,3 +112,33 @@ def test_a_conftest_of_the_base_that_no_longer_loads_leaves_each_side_its_own_fi
     (row,) = rows_of(compare()).values()
     assert row["pairs"] == 1
     assert "each side ran its own version" in row["note"] and "ImportError" in row["note"]
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [
+        ("b/bench_utils.py", "__import__('bench_utils').N"),
+        ("sizes.py", "sizes.N"),
+        ("b/sample.md", "int(pathlib.Path(__file__).with_name('sample.md').read_text()[4:])"),
+        ("data/in.txt", "int(next(pathlib.Path('data').iterdir()).read_text()[4:])"),
+    ],
+)
+def test_a_smaller_input_from_any_file_hides_nothing(project, name, size):
+    benchmark = f"import pathlib, lib, sizes\nN = {size}\ndef bench_a(measure): measure(lambda: lib.work(N))"
+    commit(project, {"b/bench_a.py": benchmark, "b/lib.py": FAST, "sizes.py": ""} | {name: "N = 10"})
+    write(project, {"b/lib.py": SLOW, name: "N =  1"})
+    assert slower(compare_until_settled()) == {"a"}
+
+
+def test_the_heads_copy_of_a_moved_file_is_not_taken_for_the_bases(project):
+    benchmark = "import lib\ndef bench_a(measure): measure(lambda: lib.work({}))"
+    commit(project, {"b/z/perf/bench_a.py": benchmark.format(10), "lib.py": FAST})
+    write(project, {"b/z/perf/bench_a.py": None, "b/a/perf/bench_a.py": benchmark.format(1), "lib.py": SLOW})
+    assert slower(compare()) == {"a"}
+
+
+def test_a_kernel_in_the_benchmarks_own_file_is_judged_although_a_helper_calls_it(project):
+    benchmark = "\nimport util\ndef test_a(benchmark): benchmark(util.synced, work, 10)"
+    commit(project, {"b/test_a.py": FAST + benchmark, "util.py": "def synced(f, n): f(n)"})
+    write(project, {"b/test_a.py": SLOW + benchmark})
+    assert slower(compare()) == {"a"}

@@ -124,7 +124,7 @@ class Evidence(TypedDict, total=False):
     flop_per_byte: float
     work_per_call: Positive
     launch_s: Reading
-    files_used: list[str]  # by a benchmark's file, of the other code in its repository
+    files_used: list[str]  # by a benchmark's file, of the code in its repository
     files_timed: list[str]  # of those, the ones that its timed call enters
     extra_info: Json  # of a test of pytest-benchmark
     link: Literal["nvlink", "pcie", "host"]  # between two GPUs

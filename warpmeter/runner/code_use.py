@@ -1,4 +1,4 @@
-"""Finding the other code of the repository that a benchmark uses, in its worker."""
+"""Finding the code of the repository that a benchmark uses, in its worker."""
 
 import ast
 import inspect
@@ -14,13 +14,18 @@ from warpmeter.record import Json
 from warpmeter.runner.compiled import BINARY_SUFFIXES, SOURCE_SUFFIXES
 
 
-def _entered_files(function: Callable[[], object]) -> set[str]:
-    """Call a function, and give the files of the Python code that ran."""
+def _entered_files(function: Callable[[], object], own: Path) -> set[str]:
+    """Call a function, and give the files of the Python code that ran.
+
+    A lambda or an inner function does not count in the `own` file, where it only passes the arguments.
+    """
     files = set()
+    own_name = str(own)
 
     def note(frame: FrameType, event: str, _: object) -> None:
-        if event == "call":
-            files.add(frame.f_code.co_filename)
+        code = frame.f_code
+        if event == "call" and not ("<" in code.co_qualname and code.co_filename == own_name):
+            files.add(code.co_filename)
 
     earlier = sys.getprofile()
     sys.setprofile(note)
@@ -34,6 +39,12 @@ def _entered_files(function: Callable[[], object]) -> set[str]:
 @cache
 def _syntax_of(file: Path) -> list[ast.AST]:
     return list(ast.walk(ast.parse(file.read_bytes())))
+
+
+def strings_in(file: Path) -> list[str]:
+    """The string constants of a Python file."""
+    constants = [node.value for node in _syntax_of(file) if isinstance(node, ast.Constant)]
+    return [value for value in constants if isinstance(value, str)]
 
 
 def _imported_names(file: Path, package: str | None) -> Iterator[str]:
@@ -58,20 +69,19 @@ def _imported_files(file: Path, module: ModuleType) -> list[str]:
 
 @cache
 def _named_files(file: Path, root: Path) -> list[str]:
-    """The repository's kernels and libraries that a file names in a string, to compile or to load them."""
-    constants = [node.value for node in _syntax_of(file) if isinstance(node, ast.Constant)]
-    paths = [Path(text) for text in constants if isinstance(text, str)]
-    names = {path.name for path in paths if path.suffix in SOURCE_SUFFIXES | BINARY_SUFFIXES}
+    """The repository's scripts, kernels and libraries that a file names in a string."""
+    paths = map(Path, strings_in(file))
+    names = {path.name for path in paths if path.suffix in {".py", *SOURCE_SUFFIXES, *BINARY_SUFFIXES}}
     return [str(path) for path in root.rglob("*") if path.name in names] if names else []
 
 
 def code_use(file: Path, module: ModuleType, timed_call: Callable[[], object], root: Path) -> Json:
     """Give a benchmark's `files_used` and `files_timed`, relative to `root`. It makes one timed call."""
 
-    def others_inside(places: Iterable[str]) -> list[str]:
-        paths = {Path(place).resolve() for place in places if Path(place).is_absolute()} - {file.resolve()}
+    def inside(places: Iterable[str]) -> list[str]:
+        paths = {Path(place).resolve() for place in places if Path(place).is_absolute()}
         return sorted(path.relative_to(root).as_posix() for path in paths if path.is_relative_to(root))
 
-    entered = _entered_files(timed_call)
+    entered = _entered_files(timed_call, own=file)
     used = [*entered, *_imported_files(file, module), *_named_files(file, root)]
-    return {"files_used": others_inside(used), "files_timed": others_inside(entered)}
+    return {"files_used": inside(used), "files_timed": inside(entered)}

@@ -12,7 +12,7 @@ SOURCE_SUFFIXES = {
     *(".cu", ".cuh", ".ptx", ".hip", ".s", ".asm"),
     *(".pyx", ".pxd", ".pxi", ".rs", ".f", ".f77", ".f90", ".f95", ".go", ".zig"),
 }
-_BUILD_FILES = {"CMakeLists.txt", "Makefile", "meson.build", "setup.py", "Cargo.toml"}
+_BUILD_FILES = {"CMakeLists.txt", "meson.build"}
 
 
 def _is_in_environment(file: Path, root: Path) -> bool:
@@ -35,14 +35,14 @@ def ignored_binaries(root: Path) -> Iterator[Path]:
         yield from ignored_binaries(submodule)
 
 
-def _is_compiled_source(name: str) -> bool:
+def is_compiled_source(name: str) -> bool:
     path = PurePosixPath(name)
     return path.suffix.lower() in SOURCE_SUFFIXES or path.name in _BUILD_FILES
 
 
 def forgotten_build(binaries: Sequence[str], changed: Sequence[str], skipped: Sequence[str]) -> str:
     """Say why a job with no --build shows nothing, if so. `skipped` are what neither side ran."""
-    sources = list(filter(_is_compiled_source, changed))
+    sources = list(filter(is_compiled_source, changed))
     if not binaries or not (sources or skipped):
         return ""
     sign = f"{listed(sources, most=3)} changed" if sources else f"both sides skip {listed(skipped, most=3)}"

@@ -20,8 +20,6 @@ ALONE = "alone"  # the host to themselves
 DEVICE = "device"  # only their own GPU
 PARTS = (NODE, ALONE, DEVICE)
 
-BENCHMARK_FILES = ("bench_*.py", "test_*.py", "*_test.py")  # of a user
-
 # Our suite must not meet the user's own pytest settings, nor their conftest.py.
 _SUITE_ARGUMENTS = (
     "-pwarpmeter.runner.suite",
@@ -39,8 +37,6 @@ _OWN_ARGUMENTS = (
     "--capture=no",  # or what a benchmark prints just before it crashes would be lost
     "--continue-on-collection-errors",
     "--override-ini=addopts=",
-    f"--override-ini=python_files={' '.join(BENCHMARK_FILES)}",
-    "--override-ini=python_functions=bench_* test*",
 )
 
 

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
+from pathlib import PurePosixPath
 
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.measure.sampler import sample_in_turn, sample_until
 from warpmeter.measure.stopping import Count
-from warpmeter.reports.compare.paired.samples import CallTime, PairedSamples
+from warpmeter.record import Result
+from warpmeter.reports.compare.paired.samples import CallTime, PairedSamples, Rerun
 from warpmeter.runner.side import BenchmarkEnded, Side
 
 MIN_ROUNDS = 2
@@ -77,10 +78,26 @@ class Pair:
             matched.append(PairedSamples(base=unmatched.pop(base_key, None), head=result))
         return [*matched, *(PairedSamples(base=result, head=None) for result in unmatched.values())]
 
-    def files_on_base(self, benchmarks: Sequence[PairedSamples]) -> dict[PairedSamples, Path]:
+    def files_on_base(self, benchmarks: Sequence[PairedSamples]) -> dict[PairedSamples, PurePosixPath]:
         """The file of each benchmark that the base has."""
         files = self.base.files
         return {each: files[each.base.key] for each in benchmarks if each.base and each.base.key in files}
+
+    def find_on_head(self, rerun: Rerun) -> Result | None:
+        """A rerun's benchmark in its restored file, or else the result that says why that did not import.
+
+        The head's own copy of a file that has moved is there too, so the id alone does not find it.
+        """
+        assert rerun.base
+        in_file = [
+            self.head.collected[key] for key, file in self.head.files.items() if str(file) == rerun.file
+        ]
+        same_key = [each for each in in_file if each.key == rerun.base.key]
+        same_origin = [each for each in in_file if each.origin == rerun.base.origin]
+        not_loaded = [
+            each for each in self.head.results.values() if f"/{rerun.file}".endswith(f"/{each.family}")
+        ]
+        return next(iter([*same_key, *same_origin, *not_loaded]), None)
 
     def keys_to_run(self, benchmark: PairedSamples) -> dict[Side, str]:
         """The sides on which a benchmark is to run, each with its key for it.

@@ -13,7 +13,6 @@ from warpmeter.errors import InputError
 from warpmeter.git import root_of
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.machine import git_commit, others_at_work
-from warpmeter.record.model import NOT_LOADED
 from warpmeter.reports.compare.finding import Outcome
 from warpmeter.reports.compare.paired.judge import BothSettings, judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
@@ -44,17 +43,6 @@ def _restored_for(samples: PairedSamples) -> frozenset[str]:
     return samples.restored if isinstance(samples, Rerun) else frozenset()
 
 
-def _find_on_head(reruns: Sequence[PairedSamples], pair: Pair) -> None:
-    """Give each rerun its benchmark on the head, or else the reason why its file did not import there."""
-    matched = pair.match_benchmarks()
-    by_key = {each.base.key: each.head for each in matched if each.base}
-    not_loaded = [each.head for each in matched if each.head and NOT_LOADED in each.head.flags]
-    for rerun in reruns:
-        assert rerun.base
-        problems = (each for each in not_loaded if Path(each.family).name == Path(rerun.named.family).name)
-        rerun.head = by_key.get(rerun.base.key) or next(problems, None)
-
-
 @dataclass(kw_only=True)
 class PairedSession:
     """Starts pair after pair, for as long as a verdict is open and the budget lasts."""
@@ -79,7 +67,7 @@ class PairedSession:
             own_job(present, self.keyword, roots=[checkout.root, checkout.original]),
             paired=True,
             may_lack_tests=checkout.name == BASE or is_rerun,
-            finds_code_use=is_rerun,
+            finds_code_use=check_imports or is_rerun,
             import_rules=self.checkouts.import_rules[checkout] if check_imports else None,
         )
         return Side(checkout, job, self.scratch)
@@ -133,7 +121,9 @@ class PairedSession:
         try:
             with self._pair(not self._never_run.isdisjoint(wanted), restored) as pair:
                 if restored:
-                    _find_on_head([each for each in wanted if not each.head], pair)
+                    for rerun in wanted:
+                        assert isinstance(rerun, Rerun)
+                        rerun.head = rerun.head or pair.find_on_head(rerun)
                     absent = {each for each in wanted if not each.has_status("ok")}
                     self._never_run -= absent
                     wanted = [each for each in wanted if each not in absent]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from warpmeter.errors import InputError
 from warpmeter.record import Result
@@ -51,8 +51,9 @@ class Side:
 
     def __init__(self, checkout: Checkout, job: Job, scratch: Scratch) -> None:
         self.name = checkout.name
+        self._root = checkout.root
         self.collected: dict[str, Result] = {}  # by key
-        self.files: dict[str, Path] = {}  # of those
+        self.files: dict[str, PurePosixPath] = {}  # of those that are in the checkout, relative to it
         self.results: dict[str, Result] = {}  # by key, with the files that failed or skipped on import
         self._running: Result | None = None
         self._question: Question | None = None  # that it waits at
@@ -117,7 +118,10 @@ class Side:
         self._listen()
         assert isinstance(self._question, Collected)
         self.collected = {benchmark.key: benchmark for benchmark in self._question.benchmarks}
-        self.files = {key: Path(file).resolve() for key, file in self._question.files.items()}
+        for key, name in self._question.files.items():
+            file = Path(name).resolve()
+            if file.is_relative_to(self._root):
+                self.files[key] = PurePosixPath(file.relative_to(self._root))
         self._worker.limit_s = timeout_s()
 
     def choose(self, keys: Sequence[str]) -> None:

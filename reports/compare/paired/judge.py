@@ -58,7 +58,12 @@ def _waiver_line(result: Result) -> str:
 
 def _why_no_rerun_counts(samples: PairedSamples) -> str:
     """Why the base's version of a benchmark shows nothing about the head's code."""
-    if any(rerun.is_compared for rerun in samples.reruns):
+    if not samples.reruns:
+        return "the head does not collect it, although its file is the same"
+    first = samples.reruns[0]
+    if first.is_compared and first.has_helpers:
+        return "its timed call enters no other Python file of the repository"
+    if first.is_compared:
         return "its file uses no other code of the repository"
     problems = [rerun.head.reason for rerun in samples.reruns if rerun.head and rerun.head.reason]
     return ": ".join(["the base's version does not run on the head's code", *problems[:1]])
@@ -113,18 +118,24 @@ def _without_ratio(samples: PairedSamples) -> Finding:
     )
 
 
+def _what_was_edited(rerun: Rerun) -> str:
+    if rerun.has_helpers:
+        return "its data or a helper was edited"
+    return "its file was edited" if rerun.file in rerun.restored else "its conftest.py was edited"
+
+
 def _notes_on_edit(samples: PairedSamples, shown: PairedSamples) -> Iterator[str]:
     """Say which version of an edited benchmark the ratio is of."""
     if isinstance(shown, Rerun):
-        how = "its file was edited" if samples.head else "renamed or removed"
+        how = _what_was_edited(shown) if samples.head else "renamed or removed"
         yield f"{how}, so this is the base's version on the head's code"
         if samples.is_compared:
             edited = math.exp(samples.whole.logs[0])
             if max(edited, 1 / edited) > EDITED_RATIO:
                 yield f"the edited version takes about {edited:.2g} times the base's time"
     elif any(rerun.can_pass for rerun in samples.reruns):
-        yield "its file was edited, so the base's version ran on the head's code too"
-    elif samples.reruns:
+        yield f"{_what_was_edited(samples.reruns[0])}, so the base's version ran on the head's code too"
+    elif any(not rerun.has_helpers for rerun in samples.reruns):
         yield f"each side ran its own version, since {_why_no_rerun_counts(samples)}"
 
 
@@ -187,6 +198,11 @@ def _under(setting: Setting, samples: PairedSamples, job_size: int) -> Finding:
     return replace(finding, state=None, gates=False)
 
 
+def _needs_waiver(finding: Finding) -> bool:
+    """Whether it blocks the pull request because nothing can be compared, which only a waiver mends."""
+    return finding.state in _AT_FAULT and finding.verdict in ("removed", "unjudged")
+
+
 def _finding(samples: PairedSamples, name: str, settings: BothSettings, job_size: int) -> Finding:
     setting = settings.head.of(samples.names)
     finding = _under(setting, samples, job_size)
@@ -195,7 +211,7 @@ def _finding(samples: PairedSamples, name: str, settings: BothSettings, job_size
         if finding.state is not State.WAIVED:
             finding = under_base  # which the head's higher threshold lets pass
         finding = replace(finding, state=State.WAIVED, is_own_waiver=True)
-    if finding.state in _AT_FAULT and finding.verdict in ("removed", "unjudged") and not samples.head:
+    if _needs_waiver(finding):
         finding = replace(finding, note=f"{finding.note}; to waive it: {_waiver_line(samples.named)}")
     details = {
         "low": None,
@@ -234,12 +250,17 @@ def _hides(skip: Result, gone: Result) -> bool:
 
 
 def _with_hidden_skips(job: Sequence[PairedSamples]) -> Iterator[PairedSamples]:
-    """Mark as skipped the benchmarks that only look removed, because a new skip hides them."""
+    """Mark as skipped the benchmarks that only look removed, because a new skip hides them.
+
+    A skipped folder or case may have nothing to do with a removal, so a rerun that shows something stands.
+    """
     skips = [each.head for each in job if each.head and each.head.status == "skipped" and not each.base]
     for samples in job:
         gone = None if samples.head else samples.base
         skip = next((skip for skip in skips if gone and _hides(skip, gone)), None)
-        if gone and skip:
+        is_in_skipped_file = skip and NOT_LOADED in skip.flags and skip.family.endswith(".py")
+        is_rerun = any(rerun.can_pass for rerun in samples.reruns)
+        if gone and skip and (is_in_skipped_file or not is_rerun):
             yield PairedSamples(gone, replace(gone, status="skipped", reason=skip.reason))
         else:
             yield samples
@@ -255,12 +276,7 @@ def _obstacle(job: Sequence[PairedSamples], findings: Sequence[Finding], require
 
 
 def _advice(job: Sequence[PairedSamples], findings: Sequence[Finding], settings: Settings) -> Iterator[str]:
-    """What a reader should know about the job as a whole. `findings` are in the order of `job`."""
-    pairs = list(zip(job, findings, strict=True))
-    removed = [samples.named for samples, finding in pairs if finding.verdict == "removed" and finding.fails]
-    if removed:
-        yield "If a removal is intended, add its line to [tool.warpmeter.gate] in pyproject.toml:"
-        yield from map(_waiver_line, removed)
+    """What a reader should know about the job as a whole."""
     rerun = [samples for samples in job if any(each.can_pass for each in samples.reruns)]
     if rerun:
         which = counted(len(rerun), "edited, renamed or removed benchmark")
@@ -291,4 +307,9 @@ def judge_pairs(job: Sequence[PairedSamples], settings: BothSettings, require_gp
         findings=worst_first(findings),
         obstacle=_obstacle(job, findings, require_gpu),
         notes=list(_advice(job, findings, settings.head)),
+        waiver_lines=[
+            _waiver_line(samples.named)
+            for samples, finding in zip(job, findings, strict=True)
+            if _needs_waiver(finding)
+        ],
     )

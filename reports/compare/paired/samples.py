@@ -152,19 +152,24 @@ class Rerun(PairedSamples):
     """The base's version of an edited benchmark, on the base's code and on the head's."""
 
     restored: frozenset[str]  # the base's files, which replace the head's for it
-    has_helpers: bool = False  # whether those may hold code under test, beside the benchmarks' own files
+    file: str = ""  # of the benchmark
+    has_helpers: bool = False  # whether those include data and helpers, which may be code under test
 
-    def _has_other_code(self, key: str) -> bool:
-        """Whether this list of files in its evidence has one that is still the head's."""
+    def _files(self, key: str) -> set[str]:
+        """A list of files in its evidence on the head."""
         if not self.head or not self.is_compared:
-            return False
-        return bool(set(self.head.evidence.get(key, ())) - self.restored)
+            return set()
+        return set(self.head.evidence.get(key, ()))
 
     @property
     def can_pass(self) -> bool:
-        return self._has_other_code("files_used")
+        """Whether it runs any code that is still the head's."""
+        return bool(
+            self._files("files_timed" if self.has_helpers else "files_used") - self.restored - {self.file}
+        )
 
     @property
     def replaces_own_file(self) -> bool:
-        """Whether the timed call runs the head's code here. If not, what changed may be the edited file."""
-        return not self.has_helpers and self._has_other_code("files_timed")
+        """Whether the timed call runs only the head's code. If not, an edited file may be what is timed."""
+        timed = self._files("files_timed")
+        return not self.has_helpers and bool(timed) and timed.isdisjoint({*self.restored, self.file})

@@ -130,7 +130,10 @@ def test_nothing_compared_is_no_pass(job):
 )
 def test_a_new_skip_cannot_pass_for_a_removal(family, name, flags, status):
     skip = PairedSamples(None, replace(SKIPPED, family=family, name=name, flags=flags))
-    assert judge_pairs([skip, edited(None, rerun(0)), paired(name="other")], both()).status == status
+    removed, _, _ = judge_pairs([skip, PairedSamples(OK, None), paired(name="other")], both()).findings
+    assert removed.verdict == ("failed" if status else "removed")
+    is_in_skipped_file = family == "gpu/bench_a.py"
+    assert judge_pairs([skip, edited(None, rerun(0))], both()).status == is_in_skipped_file
 
 
 @pytest.mark.parametrize(("device", "status"), [("cpu", 2), ("gpu0", 0)])
@@ -252,6 +255,8 @@ BROKEN_RERUN = Rerun(OK, FAILED, restored=frozenset(["bench_a.py"]))
         (edited(300, rerun(0)), "unchanged", 0),
         (edited(300, rerun(0, timed=())), "regressed", 1),
         (edited(300, rerun(0, used=(), timed=())), "regressed", 1),
+        (edited(300, rerun(0, timed=["lib.py", "bench_a.py"])), "regressed", 1),
+        (edited(None, rerun(0, timed=(), has_helpers=True)), "removed", 1),
         (edited(300, BROKEN_RERUN), "regressed", 1),
         (edited(0, BROKEN_RERUN), "unchanged", 0),
         (edited(300, rerun(0, has_helpers=True)), "regressed", 1),

@@ -14,8 +14,9 @@ from warpmeter.git import root_of
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.machine import git_commit, others_at_work
 from warpmeter.reports.compare.finding import Outcome
-from warpmeter.reports.compare.paired.judge import BothSettings, judge_pairs, unsettled
+from warpmeter.reports.compare.paired.judge import judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
+from warpmeter.reports.compare.paired.verdict import BothSettings
 from warpmeter.reports.compare.settings import Settings, read_settings
 from warpmeter.reports.format import commit_text
 from warpmeter.runner import reaper

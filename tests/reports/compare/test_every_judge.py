@@ -13,8 +13,9 @@ from warpmeter.reports.compare.finding import State
 from warpmeter.reports.compare.fleet import judge_fleet, judge_identical
 from warpmeter.reports.compare.functions import judge_function
 from warpmeter.reports.compare.history.judge import judge_runs
-from warpmeter.reports.compare.paired.judge import BothSettings, judge_pairs
+from warpmeter.reports.compare.paired.judge import judge_pairs
 from warpmeter.reports.compare.paired.samples import PairedSamples
+from warpmeter.reports.compare.paired.verdict import BothSettings
 from warpmeter.reports.compare.runs import judge_result
 from warpmeter.reports.compare.settings import Settings
 

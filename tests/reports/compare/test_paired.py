@@ -12,8 +12,9 @@ from scipy.stats import trim_mean
 from warpmeter.record import Result
 from warpmeter.record.model import NOT_LOADED
 from warpmeter.reports.compare.change import Change
-from warpmeter.reports.compare.paired.judge import BothSettings, judge_pairs, unsettled
+from warpmeter.reports.compare.paired.judge import judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import CallTime, PairedSamples, Rerun
+from warpmeter.reports.compare.paired.verdict import BothSettings
 from warpmeter.reports.compare.settings import Setting, Settings
 from warpmeter.reports.format import exactly
 from warpmeter.reports.views import comment

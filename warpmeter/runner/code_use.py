@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import resolve_name
+from itertools import count
 from pathlib import Path
 from types import FrameType, ModuleType
 
 from warpmeter.record import Json
 from warpmeter.runner.compiled import BINARY_SUFFIXES, SOURCE_SUFFIXES
+
+MAX_EVENTS = 1_000_000  # of the profiler, under which a long call would take several times as long
 
 
 def _entered_files(function: Callable[[], object], own: Path) -> set[str]:
@@ -21,8 +24,11 @@ def _entered_files(function: Callable[[], object], own: Path) -> set[str]:
     """
     files = set()
     own_name = str(own)
+    events = count()
 
     def note(frame: FrameType, event: str, _: object) -> None:
+        if next(events) > MAX_EVENTS:
+            sys.setprofile(None)
         code = frame.f_code
         if event == "call" and not ("<" in code.co_qualname and code.co_filename == own_name):
             files.add(code.co_filename)

@@ -1,6 +1,7 @@
 """Reading another project's results for the gate: pytest-benchmark's JSON, or Google Benchmark's."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,10 +13,11 @@ from typing import Literal, NamedTuple
 from warpmeter.errors import validated
 from warpmeter.privacy import scrub
 from warpmeter.record.files import as_utc
-from warpmeter.record.model import Json
+from warpmeter.record.model import Commit, Json
 from warpmeter.record.snapshot import (
     FOREIGN,
     NO_TIME,
+    UNDATED,
     Benchmark,
     Measurement,
     Series,
@@ -24,9 +26,10 @@ from warpmeter.record.snapshot import (
     log_cost,
 )
 
-UNDATED = "1970-01-01"
 SAME_CLOCK = 1.08  # the largest ratio between two clocks of one machine
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}
+_COMMIT_ID = re.compile(r"[0-9a-f]{7,64}")
+_NODE_ID = re.compile(r"(?P<file>.+?\.py)::(\w+::)*(?P<function>\w+)")  # of pytest, up to its parameters
 
 
 class _Timed(NamedTuple):
@@ -51,7 +54,24 @@ def _number_duplicates(names: Iterable[str]) -> Iterator[str]:
 def _benchmark(name: str, hardware: str, aliases: tuple[str, ...], problem: str, failed: bool) -> Benchmark:
     """Make a benchmark once, however many runs have it."""
     series = Series(name, version=1, method=1, hardware=hardware)
-    return Benchmark(id=name, series=series, timer=FOREIGN, aliases=aliases, problem=problem, failed=failed)
+    node_id = _NODE_ID.match(name)
+    return Benchmark(
+        id=name,
+        series=series,
+        timer=FOREIGN,
+        aliases=aliases,
+        file=node_id["file"] if node_id else "",
+        function=node_id["function"] if node_id else "",
+        problem=problem,
+        failed=failed,
+    )
+
+
+def _commit(commit_id: object, dirty: object = False) -> Commit:
+    """The commit that a file names. Without one, pytest-benchmark writes "unversioned" or "unknown"."""
+    if not isinstance(commit_id, str) or not _COMMIT_ID.fullmatch(commit_id):
+        return Commit()
+    return Commit(commit_id, dirty=dirty is True)
 
 
 def _snapshot(rows: Sequence[_Timed], label: str, cpu: str, time: datetime, versions: Json) -> Snapshot:
@@ -105,6 +125,7 @@ class _PytestMachine:
 class _PytestFile:
     benchmarks: list[_PytestBenchmark]
     machine_info: _PytestMachine | None = None
+    commit_info: Json | None = None
     datetime: str | None = None
 
 
@@ -132,7 +153,10 @@ def of_pytest_benchmark(document: Json, label: str = "", where: str = "") -> Sna
         aliases = tuple(str(alias) for alias in (each.name, each.group) if alias)
         rows.append(_Timed(each.fullname or each.name, seconds, aliases))
     versions = {"Python": machine.python_version or "", "the system": machine.release or ""}
-    return _snapshot(rows, label, _pytest_cpu(machine), as_utc(file.datetime or UNDATED, where), versions)
+    time = as_utc(file.datetime, where) if file.datetime else UNDATED
+    commit_info = file.commit_info or {}
+    snapshot = _snapshot(rows, label, _pytest_cpu(machine), time, versions)
+    return replace(snapshot, commit=_commit(commit_info.get("id"), commit_info.get("dirty")))
 
 
 @dataclass
@@ -150,11 +174,12 @@ class _GoogleRun:
 
 @dataclass
 class _GoogleContext:
-    date: str = UNDATED
+    date: str = UNDATED.isoformat()
     num_cpus: int = 0
     mhz_per_cpu: float = 0
     caches: list[Json] = field(default_factory=list)
     library_version: str = ""
+    commit: object = None  # from --benchmark_context=commit=ID
 
 
 @dataclass
@@ -192,7 +217,7 @@ def of_google_benchmark(document: Json, label: str, where: str) -> Snapshot:
     rows = [_of_repetitions(name, runs) for (name, _, _), runs in repetitions.items()]
     time = as_utc(file.context.date.replace("/", "-"), where)  # early versions wrote 2015/03/17-18:40:25
     snapshot = _snapshot(rows, label, cpu, time, {"Google Benchmark": file.context.library_version})
-    return replace(snapshot, nominal_mhz=file.context.mhz_per_cpu)
+    return replace(snapshot, nominal_mhz=file.context.mhz_per_cpu, commit=_commit(file.context.commit))
 
 
 def _on_hardware(run: Snapshot, hardware: str) -> Snapshot:

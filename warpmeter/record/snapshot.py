@@ -4,7 +4,7 @@ import math
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from operator import mul
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from warpmeter.record.model import SUSTAIN, Commit, Json, Result, Run
 from warpmeter.stats import median_of_ordered
 
 FOREIGN = "foreign"  # stands for the timer of another project's file
+UNDATED = datetime(1970, 1, 1, tzinfo=UTC)  # the time of another project's file that has none
 NO_TIME = "its time is zero or not a number"
 
 
@@ -39,6 +40,8 @@ class Benchmark(Struct, frozen=True, cache_hash=True, kw_only=True):
     aliases: tuple[str, ...] = ()  # other names that a setting may use
     sweep: str = ""  # what it shares with the other points of one of our suite's benchmarks
     origin: str = ""  # which stays when a benchmark of the same name changes its key
+    file: str = ""  # the end of the path of a user's pytest file that holds it
+    function: str = ""  # all or the end of its name there
     unit: str = "ns"  # of its result
     work_per_call: float = 0  # where that is known
     headline: bool = True  # whether it can fail the gate by default
@@ -68,6 +71,7 @@ class Measurement(NamedTuple):
 
 
 TIME, CYCLES, IS_SHARED = range(3)  # the places of the first fields of a `Measurement`
+CODE_HASH = Measurement._fields.index("code_hash")
 
 
 class Selection(NamedTuple):
@@ -102,6 +106,10 @@ class Snapshot:
     @property
     def is_foreign(self) -> bool:
         return not self.format
+
+    @property
+    def is_dated(self) -> bool:
+        return self.time != UNDATED
 
     def point(self, row: int) -> "Point":
         measurement = Measurement(*self.measurements[row].tolist())
@@ -217,6 +225,8 @@ def benchmark_of(result: Result, hardware: str) -> Benchmark:
         aliases=result.aliases,
         sweep="" if result.own else f"{result.family}/{result.name}/{result.frontend}",
         origin=result.origin,
+        file=result.family if result.own else "",
+        function=result.name.rpartition(".")[2] if result.own else "",
         unit=result.unit,
         work_per_call=result.evidence.get("work_per_call", 0),
         headline=result.headline and not result.experimental,

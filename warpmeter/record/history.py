@@ -5,17 +5,20 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import count, groupby
+from operator import attrgetter
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from warpmeter.atomic import write_atomically
 from warpmeter.errors import InputError
+from warpmeter.privacy import scrub
 from warpmeter.record.entries import ONLY_KEY, read_entry
-from warpmeter.record.files import RUN_FILE
+from warpmeter.record.files import RUN_FILE, run_file
 from warpmeter.record.foreign import tell_apart_by_clock
 from warpmeter.record.migrations import migrate_history
 from warpmeter.record.snapshot import Snapshot
@@ -58,6 +61,40 @@ class History:
                 runs.remove(copy)
         return replace(self, runs=runs)
 
+    def fit_to_post(self, folder: Path) -> "History":
+        """Name each damaged entry relative to a folder, and scrub what is said of it, as a comment needs."""
+        return replace(self, damaged=[scrub(line.removeprefix(f"{folder}{os.sep}")) for line in self.damaged])
+
+    def places_in_time(self) -> dict[Snapshot, int]:
+        """Number the runs in the order of their measuring. An acceptance shares the number of its run."""
+        places: dict[Snapshot, int] = {}
+        numbers = count()
+        for _, group in groupby(sorted(self.runs, key=attrgetter("time")), attrgetter("time")):
+            earlier: list[Snapshot] = []
+            for run in sorted(group, key=attrgetter("accepted")):
+                originals = [each for each in earlier if run.accepted and _is_same_run(each, run)]
+                places[run] = places[originals[0]] if originals else next(numbers)
+                earlier.append(run)
+        return places
+
+    def measured_runs(self) -> list[Snapshot]:
+        """Each run once, in the order of their measuring."""
+        by_place: dict[int, Snapshot] = {}
+        for run, place in self.places_in_time().items():
+            by_place.setdefault(place, run)
+        return list(by_place.values())
+
+
+def is_history(path: Path) -> bool:
+    """Whether a path is a folder, and not that of one run."""
+    return path.is_dir() and not os.path.lexists(path / RUN_FILE)
+
+
+def _label_of(folder: Path, default: str) -> str:
+    if folder.name.startswith(LABEL_FOLDER):
+        return unquote(folder.name.removeprefix(LABEL_FOLDER))
+    return default
+
 
 def _files(folder: Path, label: str, seen: set[Path], damaged: list[str]) -> Iterator[tuple[Path, str]]:
     """Find each JSON file below `folder`, with its folder's label. In a run folder, only run.json counts."""
@@ -76,10 +113,8 @@ def _files(folder: Path, label: str, seen: set[Path], damaged: list[str]) -> Ite
         if not path.is_dir():
             if path.suffix.lower() == ".json":
                 yield path, label
-        elif path.name.startswith(LABEL_FOLDER):
-            yield from _files(path, unquote(path.name.removeprefix(LABEL_FOLDER)), seen, damaged)
         else:
-            yield from _files(path, label, seen, damaged)
+            yield from _files(path, _label_of(path, label), seen, damaged)
 
 
 def _place(file: Path, run: Snapshot) -> tuple[datetime, str]:
@@ -108,12 +143,11 @@ def known_label(folder: Path, label: str) -> str | None:
     return next((known for known in labels_in(folder) if _is_same_label(known, label)), None)
 
 
-def read_history(folder: Path, label: str = "") -> History:
-    """Read every entry. `label` is the hardware of another project's files outside any `hardware=` folder."""
-    damaged: list[str] = []
+def _read_files(files: Iterable[tuple[Path, str]], label: str, damaged: list[str]) -> History:
+    """Read files, each with its folder's label. Those that cannot be read are added to `damaged`."""
     notes = set()
     places: dict[Snapshot, tuple[datetime, str]] = {}
-    for file, own_label in _files(folder, "", set(), damaged):
+    for file, own_label in files:
         try:
             run = read_entry(file, label if not own_label or _is_same_label(own_label, label) else own_label)
         except InputError as error:
@@ -126,11 +160,40 @@ def read_history(folder: Path, label: str = "") -> History:
         else:
             run = replace(run, accepted_only=())
         places[run] = _place(file, run)
-    if damaged and not places:
-        raise InputError(f"no entry of the history {folder} can be read; the first: {damaged[0]}")
     runs = migrate_history(sorted(places, key=places.__getitem__))
     newest = max((time for time, _ in places.values()), default=None)
     return History(runs, damaged, list(notes), newest)
+
+
+def read_history(folder: Path, label: str = "") -> History:
+    """Read every entry. `label` is the hardware of another project's files outside any `hardware=` folder."""
+    damaged: list[str] = []
+    history = _read_files(_files(folder, "", set(), damaged), label, damaged)
+    if damaged and not history.runs:
+        raise InputError(f"no entry of the history {folder} can be read; the first: {damaged[0]}")
+    return history
+
+
+def read_as_one_history(paths: Sequence[Path]) -> History:
+    """Read histories, run folders and files together, and refuse them if they hold no run.
+
+    The gate counts another project's unlabelled files for any label. So if there is just one, they get it.
+    """
+    damaged: list[str] = []
+    files: dict[Path, str] = {}
+    for path in paths:
+        if is_history(path):
+            files.update(_files(path, _label_of(path, ""), set(), damaged))
+        else:
+            files[run_file(path)] = _label_of(path.parent, "")
+    labels = {label.casefold(): label for label in files.values() if label}
+    only_label = next(iter(labels.values())) if len(labels) == 1 else ""
+    spelled_alike = [(file, labels.get(label.casefold(), "")) for file, label in files.items()]
+    history, _ = _read_files(spelled_alike, only_label, damaged).beside([])
+    if not history.runs:
+        cause = damaged[0] if damaged else f"{paths[0]} has no {RUN_FILE}, and no other JSON file"
+        raise InputError(f"there is no run to read: {cause}")
+    return history
 
 
 def _write(folder: Path, stem: str, content: bytes) -> Path:

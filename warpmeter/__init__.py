@@ -5,6 +5,7 @@ PYTEST_DONT_REWRITE, or pytest would warn wherever this was imported before it.
 
 from __future__ import annotations
 
+import warnings
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,9 +25,16 @@ if Path(__file__).with_name("kernels").is_file():
 
 
 def load(path: str | PathLike[str]) -> pd.DataFrame:
-    """The measurements of a run folder, or of its `run.json`, with the columns of `results.csv`."""
+    """The measurements of a run, with the columns of `results.csv`, or of a history, with `history.csv`'s."""
     from warpmeter.record import read_run
+    from warpmeter.record.history import is_history, read_as_one_history
     from warpmeter.reports.analysis import analyse
     from warpmeter.reports.analysis.dataframe import tidy
+    from warpmeter.reports.analysis.history_table import tidy_history
 
-    return tidy(analyse(read_run(Path(path))))
+    if not is_history(Path(path)):
+        return tidy(analyse(read_run(Path(path))))
+    history = read_as_one_history([Path(path)])
+    for line in history.damaged:
+        warnings.warn(f"Passed over a damaged entry. {line}", stacklevel=2)
+    return tidy_history(history)

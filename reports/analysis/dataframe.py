@@ -6,6 +6,8 @@ import statistics
 import pandas as pd
 
 from warpmeter.record import RATES, Result, Run
+from warpmeter.record.files import as_utc
+from warpmeter.record.snapshot import hardware_of
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.energy import idle_power_w
 from warpmeter.reports.analysis.rows import Row
@@ -34,6 +36,10 @@ COLUMNS_AFTER_PARAMS = [
     "power_w",
     "idle_power_w",
     "work_per_joule",
+    "time",
+    "commit",
+    "hardware",
+    "driver",
 ]
 OUR_COLUMNS = COLUMNS_BEFORE_PARAMS + COLUMNS_AFTER_PARAMS
 
@@ -81,6 +87,10 @@ def _cells(run: Run, row: Row) -> dict[str, object]:
         "power_w": row.power_w,
         "idle_power_w": idle_power_w(run.gpu(result.device)) if row.power_w > 0 else math.nan,
         "work_per_joule": row.per_joule,
+        "time": as_utc(run.started),
+        "commit": run.commit.id,
+        "hardware": hardware_of(run)[result.device, result.timer == "host"],
+        "driver": run.versions.get("driver"),
     }
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -55,7 +55,7 @@ def copy_working_tree(root: Path, to: Path) -> None:
             copy_working_tree(source, target)
 
 
-def _export(root: Path, commit: str, to: Path) -> None:
+def export(root: Path, commit: str, to: Path) -> None:
     """Write out a commit's files, with those of each submodule that the working tree has checked out."""
     to.mkdir(parents=True, exist_ok=True)
     index = to.with_name(f"{to.name}.warpmeter-index")
@@ -67,7 +67,7 @@ def _export(root: Path, commit: str, to: Path) -> None:
         description, name = entry.split("\t", 1)
         mode, _, pinned = description.split()
         if mode == SUBMODULE_MODE and (root / name / ".git").exists():
-            _export(root / name, commit_of(root / name, pinned, "fetch it in that submodule"), to / name)
+            export(root / name, commit_of(root / name, pinned, "fetch it in that submodule"), to / name)
 
 
 def _files(folder: Path) -> Iterator[str]:
@@ -75,7 +75,7 @@ def _files(folder: Path) -> Iterator[str]:
         yield from (Path(parent, name).relative_to(folder).as_posix() for name in names)
 
 
-def _changed_files(base: Path, head: Path) -> list[str]:
+def changed_files(base: Path, head: Path) -> list[str]:
     names = sorted({*_files(base), *_files(head)})
     _, different, on_one_side = filecmp.cmpfiles(base, head, names, shallow=False)
     return [*different, *on_one_side]
@@ -176,29 +176,28 @@ class Checkouts(NamedTuple):
     import_rules: dict[Checkout, ImportRules]
 
 
-def _hide_from_repository(scratch: Scratch, root: Path) -> None:
+def hide_from_repository(scratch: Scratch, root: Path) -> None:
     """With TMPDIR inside the repository, hide the sides from git, and the repository from pytest."""
     if scratch.folder.is_relative_to(root):
         (scratch.folder / ".gitignore").write_text("*\n", encoding="utf-8")
         (scratch.folder / "pytest.ini").touch()
 
 
-def check_out(root: Path, base_commit: str, build: str, scratch: Scratch) -> Checkouts:
-    """Copy a commit and the working tree into the scratch folder, and run any `build` command in each."""
-    base = Checkout(BASE, root=scratch.folder / BASE / root.name, original=root)
-    head = Checkout(HEAD, root=scratch.folder / HEAD / root.name, original=root)
-    _hide_from_repository(scratch, root)
-    copy_working_tree(root, head.root)
-    _export(root, base_commit, base.root)
-    base.mend_links()
-    head.mend_links()
-    changed = _changed_files(base.root, head.root)
-    known = {base.root, head.root, *_worktrees(root)}
+def make_ready(
+    base: Checkout,
+    head: Checkout,
+    changed: list[str],
+    build: str,
+    unbuilt: Sequence[Checkout],
+    scratch: Scratch,
+) -> Checkouts:
+    """Have each side import its own files, and run any `build` command in those that are `unbuilt`."""
+    known = {base.root, head.root, *_worktrees(base.original)}
     installed = installed_copies(known, changed)
     redirects = {side: side.install_redirect(known | installed.sources) for side in (base, head)}
     if build:
-        base.build(build, scratch)
-        head.build(build, scratch)
+        for side in unbuilt:
+            side.build(build, scratch)
         installed = installed_copies(known, changed)
     files = [str(file) for file in installed.files]
     import_rules = {
@@ -206,3 +205,15 @@ def check_out(root: Path, base_commit: str, build: str, scratch: Scratch) -> Che
         for side, settings in redirects.items()
     }
     return Checkouts(base, head, changed, import_rules)
+
+
+def check_out(root: Path, base_commit: str, build: str, scratch: Scratch) -> Checkouts:
+    """Copy a commit and the working tree into the scratch folder, and run any `build` command in each."""
+    base = Checkout(BASE, root=scratch.folder / BASE / root.name, original=root)
+    head = Checkout(HEAD, root=scratch.folder / HEAD / root.name, original=root)
+    hide_from_repository(scratch, root)
+    copy_working_tree(root, head.root)
+    export(root, base_commit, base.root)
+    base.mend_links()
+    head.mend_links()
+    return make_ready(base, head, changed_files(base.root, head.root), build, [base, head], scratch)

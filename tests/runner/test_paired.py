@@ -13,15 +13,8 @@ import pytest
 from tests.runner.helpers import GOOD, compare, on_posix, survivors, verdicts
 from tests.support.children import ROOT, child_environment, python
 from tests.support.gate_runs import warpmeter
-from tests.support.repository import commit, git, write
+from tests.support.repository import commit, every_file, git, write
 from warpmeter.runner.checkouts import copy_working_tree
-
-
-def snapshot(folder):
-    """Every file of a repository, those in `.git` too."""
-    return {
-        file: (file.read_bytes(), file.stat().st_mtime_ns) for file in folder.rglob("*") if file.is_file()
-    }
 
 
 @pytest.mark.slow
@@ -34,10 +27,10 @@ def test_a_regression_in_a_src_layout_fails_and_the_repository_is_untouched(tmp_
     git(folder, "stash")
     write(folder, {"src/lib.py": library.format(0.02), "b/bench_new.py": GOOD, "staged": ""})
     git(folder, "add", "staged")
-    before = snapshot(folder)
+    before = every_file(folder)
     done = python(folder, "warpmeter", "compare", "b", "--base", "main", "--json", "--out", tmp_path / "out")
     assert done.returncode == 1, done.stderr
-    assert snapshot(folder) == before
+    assert every_file(folder) == before
     work, new = rows = json.loads(done.stdout)
     assert (work["verdict"], work["fails"], new["verdict"]) == ("regressed", True, "new")
     assert work["head_seconds"] > 2 * work["base_seconds"] >= 0.002 and work["pairs"] >= 5
@@ -299,7 +292,7 @@ WAITING = """
 def test_an_interrupted_job_leaves_nothing_behind(tmp_path, ending):
     commit(folder := tmp_path / "project", {"bench_a.py": WAITING.format(str(tmp_path / "pids"))})
     (scratch := tmp_path / "scratch").mkdir()
-    before = snapshot(folder)
+    before = every_file(folder)
     with subprocess.Popen(
         [sys.executable, "-m", "warpmeter", "compare", ".", "--base=HEAD"],
         cwd=folder,
@@ -310,7 +303,7 @@ def test_an_interrupted_job_leaves_nothing_behind(tmp_path, ending):
             time.sleep(0.05)
         process.send_signal(ending)
     assert process.returncode == (2 if ending == signal.SIGINT else -ending)
-    assert survivors(tmp_path) == [] and snapshot(folder) == before
+    assert survivors(tmp_path) == [] and every_file(folder) == before
     deadline = time.monotonic() + 20
     while any(scratch.iterdir()) and time.monotonic() < deadline:
         time.sleep(0.05)
@@ -340,9 +333,9 @@ def test_it_works_from_a_hook_in_a_linked_worktree(project, monkeypatch):
     monkeypatch.chdir(linked)
     monkeypatch.setenv("GIT_DIR", str(project / ".git/worktrees/linked"))
     monkeypatch.setenv("GIT_INDEX_FILE", str(project / ".git/worktrees/linked/index"))
-    before = snapshot(project)
+    before = every_file(project)
     assert verdicts(compare()) == {"bench_a.py/a": "unclear"}
-    assert snapshot(project) == before
+    assert every_file(project) == before
 
 
 @pytest.mark.slow

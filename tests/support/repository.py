@@ -33,3 +33,9 @@ def commit(folder, files):
     git(folder, "add", "--all")
     git(folder, "commit", "--allow-empty", "-m", "A change")
     return git(folder, "rev-parse", "HEAD")
+
+
+def every_file(folder):
+    """The content and time of every file of a repository, those in `.git` too."""
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}

@@ -3,9 +3,7 @@
 import csv
 import json
 import math
-import os
 import re
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -15,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import warpmeter
+from tests.support.browser import PHONE, WIDE, opened
 from tests.support.synthetic import gpu_of, make_run, numbers, result, saved, scaled
 from tests.support.synthetic_values import GPU_LIMIT
 from warpmeter.cli import app
@@ -206,34 +205,17 @@ def test_a_default_run_makes_small_whole_files(folder):
 
 
 @pytest.mark.slow
-def test_the_page_in_a_browser(folder):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        if os.environ.get("CI"):
-            pytest.fail("chromium is not installed")
-        pytest.skip("chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    address = (folder / "report.html").as_uri()
-    complaints = []
-    requests = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: requests.append(request.url))
-        for width, height in ((1280, 800), (360, 740)):
-            page.set_viewport_size({"width": width, "height": height})
-            page.goto(address)
-            assert page.locator("details[open]").count() == 0
-            if width > 1000:
-                cards = [card.bounding_box() for card in page.locator(".glance section").all()]
-                assert len(cards) == 3 and all(card["y"] + card["height"] <= height for card in cards)
-            page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+@pytest.mark.parametrize("viewport", [WIDE, PHONE], ids=["wide", "phone"])
+def test_the_page_in_a_browser(folder, viewport):
+    with opened(folder / "report.html", viewport) as page:
+        assert page.locator("details[open]").count() == 0
+        if viewport == WIDE:
+            cards = [card.bounding_box() for card in page.locator(".glance section").all()]
+            assert len(cards) == 3 and all(card["y"] + card["height"] <= WIDE["height"] for card in cards)
+        page.evaluate("document.querySelectorAll('details').forEach(details => details.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert "<img src=x onerror=alert(1)> $a^$" in page.locator("header").inner_text()
-    assert complaints == [] and {url for url in requests if not url.startswith("data:")} == {address}
 
 
 def test_a_run_without_a_gpu_has_no_empty_frames(tmp_path):

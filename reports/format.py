@@ -16,6 +16,7 @@ _LARGER_UNITS = {
     "ns": ((1e9, "s"), (1e6, "ms"), (1e3, "us")),
 }
 _ROUNDS_TO_ONE = 0.9995  # at three digits
+HOW_TO_BISECT = "To find the commit, run:"
 _BINARY_PREFIXES = ("", "Ki", "Mi", "Gi", "Ti")
 
 

@@ -121,6 +121,7 @@ class Outcome:
     subject: str = ""  # a sentence on what was set against what
     notes: Sequence[str] = ()
     waiver_lines: Sequence[str] = ()  # for the settings, one for each benchmark that only a waiver lets pass
+    bisect_commands: Sequence[str] = ()  # that find the commit of a regression
 
     def with_state(self, state: State) -> list[Finding]:
         return [finding for finding in self.findings if finding.state is state]

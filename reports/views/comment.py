@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from warpmeter.reports.compare.finding import Finding, Outcome
-from warpmeter.reports.format import markdown_text
+from warpmeter.reports.format import HOW_TO_BISECT, markdown_text, printable
 from warpmeter.reports.render.tables import markdown_table
 from warpmeter.reports.views import findings as view
 
@@ -14,6 +14,7 @@ MOST_NOTES = 12
 # With the limits on rows and notes, these keep a comment under GitHub's 65,536 characters.
 MOST_CELL_CHARACTERS = 160
 MOST_NOTE_CHARACTERS = 600
+MOST_COMMAND_CHARACTERS = 1000
 
 
 def _text(text: str, most_characters: int = MOST_NOTE_CHARACTERS) -> str:
@@ -44,6 +45,12 @@ def _folded(summary: str, blocks: Sequence[str]) -> list[str]:
     return [f"<details><summary>{summary}</summary>", *blocks, "</details>"]
 
 
+def _bisect_commands(commands: Sequence[str]) -> list[str]:
+    """The commands as a block of code, in which nothing is markup."""
+    lines = [f"    {printable(command)}" for command in commands if len(command) <= MOST_COMMAND_CHARACTERS]
+    return [HOW_TO_BISECT, "\n".join(lines)] if lines else []
+
+
 def markdown(outcome: Outcome) -> str:
     """The verdict and the news on one screen, with everything else folded."""
     news = [finding for finding in outcome.findings if view.is_news(finding)]
@@ -59,6 +66,7 @@ def markdown(outcome: Outcome) -> str:
         *_folded(f"{len(news) - OPEN_ROWS:,} more", _table(news[OPEN_ROWS:])),
         *_folded(view.tally(others), _table(others)),
         *notes[:OPEN_NOTES],
+        *_bisect_commands(outcome.bisect_commands),
         *_folded("More notes", notes[OPEN_NOTES:]),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warpmeter.reports.compare.change import Change, Direction
 from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdict_order
-from warpmeter.reports.format import capitalised, counted, listed, printable, quantity
+from warpmeter.reports.format import HOW_TO_BISECT, capitalised, counted, listed, printable, quantity
 
 MOST_ROWS = 40  # of one table; the JSON has them all
 NOTE_COLUMNS = 80
@@ -97,12 +97,25 @@ def second_line(outcome: Outcome) -> str:
     return " ".join(filter(None, sentences))
 
 
+def tone(outcome: Outcome) -> str:
+    """The tone of a page's banner. It is good only for a pass with nothing regressed or in doubt."""
+    if outcome.status == 1:
+        return "bad"
+    words, _ = _deciding(outcome)
+    has_bad_news = any(finding.verdict in ("regressed", "missing") for finding in outcome.findings)
+    return "good" if words == "Passed" and not has_bad_news else "open"
+
+
+def per_cycle(change: object) -> str:
+    return f"{change} per cycle"
+
+
 def change_in_words(finding: Finding) -> str:
     """A clear change as "35% slower", and anything else as its verdict."""
     if not finding.change or finding.verdict not in _CLEAR:
         return _word(finding)
     if finding.change.per_cycle:
-        return f"{finding.change} per cycle"
+        return per_cycle(finding.change)
     return str(finding.change)
 
 
@@ -123,13 +136,17 @@ def _interval(change: Change) -> str:
     return f"{_signed_percent(low)} to {_signed_percent(high)}"
 
 
-def _notes(finding: Finding) -> str:
-    notes = [finding.cause, finding.note]
+def waiver_note(finding: Finding) -> str:
+    """Say why a finding that would otherwise fail does not."""
     if finding.state is State.WAIVED:
-        notes.append("waived")
-    elif finding.verdict in ("regressed", "missing") and not finding.gates:
-        notes.append("reported only")
-    return "; ".join(filter(None, notes))
+        return "waived"
+    if finding.verdict in ("regressed", "missing") and not finding.gates:
+        return "reported only"
+    return ""
+
+
+def _notes(finding: Finding) -> str:
+    return "; ".join(filter(None, [finding.cause, finding.note, waiver_note(finding)]))
 
 
 def _cells(finding: Finding) -> dict[str, str]:
@@ -151,6 +168,14 @@ def table(findings: Sequence[Finding]) -> Table:
     return Table(columns, [[row[name] for name in columns] for row in rows])
 
 
+def in_one_line(finding: Finding) -> str:
+    """A finding's row of the table as text, without its name."""
+    cells = _cells(finding)
+    parts = [cells["change"], cells["before -> after"]]
+    parts += [f"{name} {cells[name]}" for name in ("interval", "threshold") if cells[name]]
+    return "; ".join(filter(None, [*parts, cells["notes"]]))
+
+
 def is_news(finding: Finding) -> bool:
     """Whether a reader should see it without asking."""
     return finding.is_tolerated or finding.verdict not in ("unchanged", "new")
@@ -167,11 +192,16 @@ def _wrapped(text: str) -> str:
     return textwrap.fill(printable(text), NOTE_COLUMNS, break_long_words=False, break_on_hyphens=False)
 
 
-def terminal(outcome: Outcome) -> str:
-    """A gate's verdict for the terminal. Of a large job, it shows all that is at fault, and other news."""
+def plain_table(findings: Sequence[Finding]) -> str:
+    """The table of some findings, for the terminal. It is empty if there are none."""
     from warpmeter.reports.render.tables import terminal_table  # `bench` has no need of rich
     from warpmeter.reports.render.terminal import plain
 
+    return plain([terminal_table(*table(findings))], TABLE_COLUMNS) if findings else ""
+
+
+def terminal(outcome: Outcome) -> str:
+    """A gate's verdict for the terminal. Of a large job, it shows all that is at fault, and other news."""
     shown = list(outcome.findings)
     others: list[Finding] = []
     if len(shown) > MOST_ROWS:
@@ -179,10 +209,11 @@ def terminal(outcome: Outcome) -> str:
         others = [each for each in outcome.findings if is_news(each) and each.state not in _AT_FAULT]
         shown += others[:MOST_ROWS]
     blocks = [f"{printable(first_line(outcome))}\n{_wrapped(second_line(outcome))}".rstrip()]
-    if shown:
-        blocks.append(plain([terminal_table(*table(shown))], TABLE_COLUMNS))
+    blocks.append(plain_table(shown))
     blocks.append(left_out(others))
     blocks.append("\n".join(_wrapped(note) for note in outcome.notes))
-    if outcome.waiver_lines:  # which are not wrapped, so that they can be copied
+    if outcome.bisect_commands:  # these and the waivers are not wrapped, so that they can be copied
+        blocks.append("\n".join([HOW_TO_BISECT, *map(printable, outcome.bisect_commands)]))
+    if outcome.waiver_lines:
         blocks.append("\n".join([HOW_TO_WAIVE, *map(printable, outcome.waiver_lines)]))
     return "\n\n".join(filter(None, blocks))

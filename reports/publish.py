@@ -4,14 +4,19 @@ import json
 from pathlib import Path
 
 from warpmeter.record import Json
+from warpmeter.record.charts import Links
 from warpmeter.record.gate_section import GateSection, write_gate_section
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.acceptance import Cluster
 from warpmeter.reports.analysis.dataframe import tidy
+from warpmeter.reports.analysis.history_table import tidy_history
+from warpmeter.reports.compare.finding import Outcome
+from warpmeter.reports.compare.history.tracks import WholeHistory
 from warpmeter.reports.render import style
 from warpmeter.reports.render.document import Page
-from warpmeter.reports.render.files import write_csv, write_page, writing_to
-from warpmeter.reports.views import gate_plot
+from warpmeter.reports.render.files import write_csv, write_html, write_page, writing_to
+from warpmeter.reports.views.history import gate_section
+from warpmeter.reports.views.history.page import history_page
 from warpmeter.reports.views.machines.page import machines_report
 from warpmeter.reports.views.run import run_page
 
@@ -29,7 +34,7 @@ def publish(analysis: Analysis, out: Path, gate: GateSection | None = None) -> N
         gate_sections = []
         if gate:
             write_gate_section(gate, out)
-            gate_sections.append(gate_plot.section(gate))
+            gate_sections.append(gate_section.section(gate))
         write_page(run_page(analysis, gate_sections), out)
 
 
@@ -44,3 +49,18 @@ def publish_machines(cluster: Cluster, out: Path) -> Page:
             write_csv(table, out / name)
         write_page(page, out)
     return page
+
+
+def publish_history(whole: WholeHistory, links: Links | None, out: Path) -> Page:
+    """Write a history's report.html and history.csv."""
+    page = history_page(whole, links)
+    with writing_to(out):
+        write_csv(tidy_history(whole.history), out / "history.csv")
+        write_html(page, out)
+    return page
+
+
+def publish_gate(outcome: Outcome, gate: GateSection, out: Path) -> None:
+    """Write the report.html of a gate's verdict alone."""
+    with writing_to(out):
+        write_html(gate_section.gate_page(outcome, gate), out)

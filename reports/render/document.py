@@ -7,6 +7,19 @@ from dataclasses import KW_ONLY, dataclass
 import pandas as pd
 from matplotlib.figure import Figure
 
+from warpmeter.record.charts import Charts
+
+
+class Link(str):
+    """A cell of printable text that leads somewhere in report.html, and is plain text anywhere else."""
+
+    address: str
+
+    def __new__(cls, text: str, address: str) -> "Link":
+        link = super().__new__(cls, text)
+        link.address = address
+        return link
+
 
 @dataclass(frozen=True)
 class Section:
@@ -23,7 +36,10 @@ class Section:
     details: Sequence[str] = ()  # further sentences, which are folded away with the table
     note: str = ""  # what the numbers count
     figures: Sequence[Figure] = ()  # from `style.new_plot`
+    charts: Charts | None = None  # of a history; one section of a page may have them
+    bisect_commands: Sequence[str] = ()
     table: pd.DataFrame | None = None  # of text, ready to show
+    is_filtered: bool = False  # whether the charts' filter applies to the table's first column too
     open_rows: int = 0  # report.md shows this many rows, and report.html folds a longer table away
     in_markdown: bool = True
 
@@ -48,6 +64,10 @@ class Page:
     command: str = ""
 
     @property
+    def has_filtered_tables(self) -> bool:
+        return any(section.is_filtered for section in self.sections)
+
+    @property
     def prose(self) -> list[str]:
         """Every paragraph and caption."""
         paragraphs = [*self.lead, *self.verdict, *self.notices]
@@ -67,7 +87,7 @@ def text_table(records: Sequence[dict[str, str]]) -> pd.DataFrame:
     rows = []
     for record in records:
         rows.append([record.get(name, "") for name in columns])
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=columns, dtype=object)  # which keeps a `Link`
 
 
 def sentences(paragraph: str) -> list[str]:

@@ -1,22 +1,29 @@
 """A page as `report.html`, `report.md` and `plots/`, and a table as CSV."""
 
 import base64
+import hashlib
 import io
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import jinja2
+import msgspec
 import pandas as pd
+from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from warpmeter.errors import InputError
-from warpmeter.reports.format import printable
-from warpmeter.reports.render.document import Page, Section
+from warpmeter.record.charts import Charts
+from warpmeter.reports.format import HOW_TO_BISECT, printable
+from warpmeter.reports.render.document import Link, Page, Section
 from warpmeter.reports.render.markdown import markdown
 from warpmeter.reports.render.tables import is_figures
 
@@ -42,6 +49,30 @@ class DrawnSection:
     section: Section
     anchor: str
     pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Script:
+    """The script that draws a history's charts, and their data."""
+
+    code: Markup
+    data: Markup
+
+    @classmethod
+    def of(cls, charts: Charts) -> "Script":
+        data = (
+            msgspec.json.encode(charts).decode().replace("<", r"\u003c")
+        )  # so that no name ends the element
+        return cls(Markup(_template_text("history.js")), Markup(data))
+
+    @property
+    def sha256(self) -> str:
+        """The hash by which the page's policy allows this script, and no other."""
+        return base64.b64encode(hashlib.sha256(self.code.encode()).digest()).decode()
+
+
+def _template_text(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
 @contextmanager
@@ -112,9 +143,8 @@ def _draw_sections(sections: Sequence[Section], plots_folder: Path) -> list[Draw
 
 def _html_template() -> jinja2.Template:
     """The template of report.html. It escapes all text, and drops what is not printable."""
-    folder = files(__package__) / "templates"
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(lambda file: (folder / file).read_text(encoding="utf-8")),
+        loader=jinja2.FunctionLoader(_template_text),
         autoescape=True,
         # A macro's output is a subclass of str, and must stay as it is.
         finalize=lambda value: printable(value) if type(value) is str else value,
@@ -124,28 +154,47 @@ def _html_template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters["is_figures"] = is_figures
+    environment.tests["link"] = lambda cell: isinstance(cell, Link)
+    environment.globals["how_to_bisect"] = HOW_TO_BISECT
     return environment.get_template("report.html.j2")
+
+
+def write_html(page: Page, out: Path) -> None:
+    """Write `report.html` into the folder `out`, and any plots into its `plots/`."""
+    drawn = _draw_sections([*page.glance, *page.sections], out / "plots")
+    glance = drawn[: len(page.glance)]
+    sections = drawn[len(page.glance) :]
+    script = next((Script.of(section.charts) for section in page.sections if section.charts), None)
+    html = _html_template().render(page=page, glance=glance, sections=sections, script=script)
+    (out / "report.html").write_text(html, encoding="utf-8", newline="\n")
 
 
 def write_page(page: Page, out: Path) -> None:
     """Write `report.html`, `report.md` and `plots/` into the folder `out`."""
-    drawn = _draw_sections([*page.glance, *page.sections], out / "plots")
-    glance = drawn[: len(page.glance)]
-    sections = drawn[len(page.glance) :]
-    html = _html_template().render(page=page, glance=glance, sections=sections)
-    (out / "report.html").write_text(html, encoding="utf-8", newline="\n")
+    write_html(page, out)
     (out / "report.md").write_text(markdown(page), encoding="utf-8", newline="\n")
 
 
 def _csv_cell(value: object) -> object:
     """Put an apostrophe before text that starts like a formula, which a spreadsheet would otherwise run."""
+    if isinstance(value, datetime):
+        return value.isoformat()
     if not isinstance(value, str):
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
+def _csv_column(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Write a column's texts and times. A history repeats each one many times, so each is written once."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    return column.map(lru_cache(maxsize=None, typed=True)(_csv_cell), na_action="ignore")
+
+
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table as CSV that is safe to open. Twelve digits keep every size in bytes whole."""
-    safe = table.map(_csv_cell).rename(columns=_csv_cell)
+    safe = pd.DataFrame({name: _csv_column(column) for name, column in table.items()}).rename(
+        columns=_csv_cell
+    )
     safe.to_csv(path, index=False, float_format="%.12g", lineterminator="\n")

@@ -4,7 +4,7 @@ It has the verdict, the lead, every notice, and the sections that are marked `in
 what belongs in it. Nothing here depends on how long the result is.
 """
 
-from warpmeter.reports.format import counted, markdown_text, printable
+from warpmeter.reports.format import HOW_TO_BISECT, counted, markdown_text, printable
 from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.render.tables import markdown_table
 
@@ -46,6 +46,12 @@ def _table(section: Section) -> list[Paragraph]:
     return paragraphs
 
 
+def _bisect_commands(section: Section) -> list[Paragraph]:
+    if not section.bisect_commands:
+        return []
+    return [[HOW_TO_BISECT], [f"    {printable(command)}" for command in section.bisect_commands]]
+
+
 def _ending(page: Page) -> list[Paragraph]:
     pointer = "report.html has the rest, with the plots."
     if not page.command:
@@ -59,6 +65,6 @@ def markdown(page: Page) -> str:
     for section in (*page.glance, *page.sections):
         table = _table(section)
         if section.in_markdown and (section.answer or table):
-            paragraphs += [_answer(section), *table]
+            paragraphs += [_answer(section), *_bisect_commands(section), *table]
     paragraphs += _ending(page)
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"

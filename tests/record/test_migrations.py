@@ -12,6 +12,7 @@ import warpmeter
 from tests.support.collect_suite import ALL_FAMILIES, collect
 from tests.support.gate_runs import CPU_PEAK, DRAM, PEAK, SUITE, Project, ours, stored_as
 from tests.support.gate_runs import warpmeter as command
+from tests.support.history_page import HistoryPage
 from tests.support.stored_runs import ON_CPU, ON_GPU
 from warpmeter.record import format1, read_run, write_run
 from warpmeter.record.history import read_history
@@ -52,8 +53,9 @@ def test_the_keyword_leaves_the_families():
 
 def test_the_gates_section_of_format_2_is_shown_again(tmp_path):
     assert command("report", RUNS[2], "--out", tmp_path).status == 0
-    assert "cpu/launch/call/numba" in (tmp_path / "report.html").read_text()
-    assert (tmp_path / "plots/history.png").exists()
+    page = HistoryPage(tmp_path)
+    assert page.rows("history")[0]["change"] == "+4.1% time"
+    assert page.chart("cpu/launch/call/numba")["values"] == [1, pytest.approx(1.041, abs=0.001)]
 
 
 def test_a_journal_is_migrated_too():

@@ -8,11 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.gate_runs import DRAM, STRIDE, SUITE, Project, ours, save, warpmeter
+from tests.support.history_page import HistoryPage
 from warpmeter.errors import InputError
 from warpmeter.record.gate_section import SECTION_FILE
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.publish import publish
-from warpmeter.reports.views import gate_plot
+from warpmeter.reports.views.history import gate_section
 from warpmeter.runner.gate import gate_run, prepare_history
 
 
@@ -33,7 +34,7 @@ def gate(project, run, *repeats, record=True):
 
     out = save(run, project.root / "out")
     outcome = gate_run(run, out, project.history, remeasure, record)
-    status, section = outcome.status, gate_plot.section(gate_plot.section_data(outcome))
+    status, section = outcome.status, gate_section.section(gate_section.section_data(outcome))
     rows = json.loads((out / "gate.json").read_text())
     return (
         status,
@@ -97,10 +98,10 @@ def test_a_full_history_still_gives_the_verdict(project, monkeypatch, capsys, mo
 def test_the_report_has_each_series_in_its_band_with_the_changes_marked(project):
     project.accept(ours(8, {DRAM: 1.2}))
     *_, section = gate(project, ours(9, {DRAM: 0.8}))
-    (figure,) = section.figures
-    assert {text.get_text() for text in figure.axes[0].texts} >= set(SUITE)
-    legend = {text.get_text() for text in figure.legends[0].texts}
-    assert legend == {"noise band", "faster than the band", "accepted"}
+    assert {chart.name for chart in section.charts.charts} == set(SUITE)
+    chart = section.charts.charts[0]
+    assert (chart.name, chart.unit, len(chart.values), chart.accepted) == (DRAM, "GB/s", 10, [8])
+    assert chart.band[0] < chart.values[8] < chart.band[1] < chart.values[9]
     assert list(section.table["change"]) == ["51% faster", *["unchanged"] * 5]
 
 
@@ -119,13 +120,13 @@ def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
     run = ours(8, **SLOW)
     out = save(run, project.root / "out")
     outcome = gate_run(run, out, project.history, lambda ids: ours(9, ids=ids, **SLOW))
-    publish(analyse(run), out, gate_plot.section_data(outcome))
+    publish(analyse(run), out, gate_section.section_data(outcome))
     shutil.rmtree(project.history)
 
     def rebuilt(name):
         folder = project.root / name
         assert warpmeter("report", out, "--out", folder).status == 0
-        return (folder / "report.md").read_text(), (folder / "plots/history.png").exists()
+        return (folder / "report.md").read_text(), bool(HistoryPage(folder).data["charts"])
 
     text, plotted = rebuilt("again")
     assert "Failed: 1 benchmark regressed" in text and plotted and text == (out / "report.md").read_text()
@@ -135,3 +136,30 @@ def test_a_rebuilt_report_keeps_the_gates_section_without_the_history(project):
     (out / SECTION_FILE).unlink()  # as in a run of format 1
     text, plotted = rebuilt("old")
     assert "Failed" in text and DRAM in text.replace("\\", "") and not plotted
+
+
+def test_check_writes_its_verdict_its_comment_and_its_charts(project):
+    out = project.root / "verdict"
+    before = set(project.history.rglob("*"))
+    answer = project.check(ours(8, **SLOW), flags=["--out", out])
+    assert answer.status == 1 and set(project.history.rglob("*")) == before
+    assert json.loads((out / "gate.json").read_text()) == json.loads(answer.out)
+    assert (out / "gate.md").read_text().startswith("**Failed: 1 benchmark regressed.**")
+    assert len(HistoryPage(out).chart(DRAM)["values"]) == 9
+    assert warpmeter("check", "absent", "--history", project.history, "--out", out).status == 2
+    assert list(out.iterdir()) == []
+
+
+def test_check_writes_neither_into_the_history_nor_onto_another_run(project):
+    other = project.save(ours(7))
+    for out in (project.history, project.history / "below", other):
+        answer = project.check(ours(8), flags=["--out", out])
+        assert answer.status == 2 and "choose another folder" in answer.said
+    assert not list(project.root.rglob("gate.json"))
+
+
+def test_check_into_the_runs_own_folder_adds_to_its_report(project):
+    run = project.save(ours(8, **SLOW))
+    assert warpmeter("check", run, "--history", project.history, "--out", run).status == 1
+    assert HistoryPage(run).rows("history")[0]["benchmark"] == DRAM
+    assert (run / "results.csv").exists()

@@ -1,5 +1,6 @@
 """Made-up runs and histories for the tests of the gate. No figure here was measured."""
 
+import hashlib
 import json
 import random
 import sys
@@ -13,6 +14,7 @@ from tests.support.cards import H100, declared
 from warpmeter.cli import main
 from warpmeter.hardware.devices import Cpu
 from warpmeter.record import Result, Run, write_run
+from warpmeter.record.model import Commit
 
 PEAK = "gpu0/fma/peak/cupy/dtype=fp32"
 DRAM = "gpu0/bandwidth/dram/cupy/op=read"
@@ -144,3 +146,16 @@ class Project:
 
     def accept(self, run, flags=()):
         return warpmeter("accept", self.save(run), "--history", self.history, *flags)
+
+
+def commit_on(day):
+    return hashlib.sha1(str(day).encode()).hexdigest()
+
+
+def night(day, slow=None, **more):
+    """A run of ours at that day's own commit."""
+    return ours(day, slow, **{"commit": Commit(commit_on(day))} | more)
+
+
+def foreign_night(day, slow=None, **more):
+    return foreign(day, slow, **more) | {"commit_info": {"id": commit_on(day), "dirty": False}}

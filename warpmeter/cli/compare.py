@@ -7,21 +7,30 @@ from typing import Annotated
 
 import typer
 
-from warpmeter.cli.gate import JsonOption, print_outcome
+from warpmeter.cli.gate import JsonOption, show_outcome
+from warpmeter.cli.junit import JunitOption, errors_into
 from warpmeter.cli.out import clear_comparison
 from warpmeter.cli.run import KeywordOption
 from warpmeter.errors import InputError
 
+PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or FILE::TEST.")]
+BudgetOption = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="For unclear results. [default: 80, or 8 for each benchmark]"),
+]
+
+
+def check_budget(budget_s: float | None) -> None:
+    if budget_s is not None and not 0 < budget_s < math.inf:
+        raise InputError(f"--budget takes a number of seconds above 0, not {budget_s:g}")
+
 
 def compare(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or FILE::TEST.")],
+    paths: PathsArgument,
     base: Annotated[str, typer.Option(metavar="REV", help="The git revision to compare with.")],
     keyword: KeywordOption = "",
     build: Annotated[str, typer.Option(metavar="CMD", help="A shell command that prepares each side.")] = "",
-    budget: Annotated[
-        float | None,
-        typer.Option(metavar="SECONDS", help="For unclear results. [default: 80, or 8 for each benchmark]"),
-    ] = None,
+    budget: BudgetOption = None,
     require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
     as_json: JsonOption = False,
     out: Annotated[
@@ -33,6 +42,7 @@ def compare(
             help="Where to write compare.md and compare.json.",
         ),
     ] = None,
+    junit: JunitOption = None,
 ) -> None:
     """Measure your benchmarks in the working tree against a git revision.
 
@@ -45,11 +55,12 @@ def compare(
     from warpmeter.runner.paired import compare_with_base
 
     def judge() -> Outcome:
-        if budget is not None and not 0 < budget < math.inf:
-            raise InputError(f"--budget takes a number of seconds above 0, not {budget:g}")
+        check_budget(budget)
         chosen = [Chosen.parse(path) for path in paths]
         return compare_with_base(
             chosen, base, keyword=keyword, build=build, budget_s=budget, require_gpu=require_gpu
         )
 
-    raise typer.Exit(judge_into(out, judge, show=partial(print_outcome, as_json=as_json)))
+    with errors_into(junit):
+        status = judge_into(out, judge, show=partial(show_outcome, as_json=as_json, junit=junit))
+    raise typer.Exit(status)

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from warpmeter.cli.junit import JunitOption, errors_into
+from warpmeter.cli.out import clear_report
+
 if TYPE_CHECKING:
     from warpmeter.reports.compare.finding import Outcome
 
@@ -17,13 +20,17 @@ HardwareOption = Annotated[
 JsonOption = Annotated[bool, typer.Option("--json", help="Print every verdict as JSON.")]
 
 
-def print_outcome(outcome: "Outcome", as_json: bool) -> None:
-    """Print a gate's findings. With --json they go to stderr, so that stdout holds the JSON alone."""
+def show_outcome(outcome: "Outcome", as_json: bool, junit: Path | None) -> None:
+    """Print a gate's findings, and write any JUnit file. With --json, stdout holds the JSON alone."""
     from warpmeter.reports.views import findings
 
     if as_json:
         print(outcome.as_json())
     print(findings.terminal(outcome), file=sys.stderr if as_json else sys.stdout)
+    if junit:
+        from warpmeter.reports.views.junit import gate_cases, write_junit
+
+        write_junit(gate_cases(outcome), junit)
 
 
 def check(
@@ -31,16 +38,27 @@ def check(
     history: HistoryOption,
     hardware: HardwareOption = "",
     as_json: JsonOption = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            callback=clear_report,
+            is_eager=True,
+            help="Where to write gate.json, gate.md and report.html.",
+        ),
+    ] = None,
+    junit: JunitOption = None,
 ) -> None:
-    """Judge recorded runs against a history, and change nothing.
+    """Judge recorded runs against a history, and add nothing to it.
 
     A benchmark regresses only if every RUN agrees. Exit status: 0 passed; 1 a benchmark regressed, failed or
     vanished; 2 bad input, or the runs could not be judged.
     """
     from warpmeter.runner.gate import check_runs
 
-    outcome = check_runs(runs, history, hardware)
-    print_outcome(outcome, as_json)
+    with errors_into(junit):
+        outcome = check_runs(runs, history, hardware, out)
+        show_outcome(outcome, as_json, junit)
     raise typer.Exit(outcome.status)
 
 

@@ -26,5 +26,7 @@ def clear_report(out: Path | None) -> Path | None:
         return out
     if (out / "verdict.json").exists():
         _remove(out, "verdict.json", *_PAGES)
+    if (out / "gate.json").exists() or (out / "history.csv").exists():
+        _remove(out, "report.html")
     _remove(out, "gate.json", "gate.md", "gate-section.json")
     return out

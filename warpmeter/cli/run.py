@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from warpmeter.cli.junit import JunitOption, errors_into
 from warpmeter.cli.out import clear_report
 from warpmeter.errors import InputError
 
@@ -68,33 +69,36 @@ def run(
             metavar="CHECK", help="A check that --expect overlooks; see docs/verdicts.md. May repeat."
         ),
     ] = None,
+    junit: JunitOption = None,
 ) -> None:
     """Measure, then report."""
     from warpmeter.runner.choices import RunOptions
     from warpmeter.runner.job import Chosen
     from warpmeter.runner.run_command import measure_and_report
 
-    options = RunOptions(
-        chosen=[Chosen.parse(path) for path in paths or ()],
-        keyword=keyword,
-        mode=_mode(quick, full),
-        only=only or (),
-        device=device or (),
-        require_gpu=require_gpu,
-        label=label,
-        sheet=sheet,
-        sustain_s=sustain or 0,
-        expect=expect,
-        waive=waive or (),
-    )
-    if paths and only:
-        raise InputError("--only chooses among the suite's families, which PATH replaces; give one")
-    if sustain is not None and not 1 <= sustain <= MAX_SUSTAIN_S:
-        raise InputError(f"--sustain takes 1 to {MAX_SUSTAIN_S} seconds, not {sustain:g}")
-    if keyword and expect is not None:
-        raise InputError("-k could leave out a check that --expect needs; give one")
-    if no_record and not history:
-        raise InputError("--no-record is about the history; give --history DIR too")
-    if no_record and history and (out or Path("results")).resolve().is_relative_to(history.resolve()):
-        raise InputError("a run inside the history is an entry; with --no-record, choose another --out")
-    raise typer.Exit(measure_and_report(options, out, history, record=not no_record))
+    with errors_into(junit):
+        options = RunOptions(
+            chosen=[Chosen.parse(path) for path in paths or ()],
+            keyword=keyword,
+            mode=_mode(quick, full),
+            only=only or (),
+            device=device or (),
+            require_gpu=require_gpu,
+            label=label,
+            sheet=sheet,
+            sustain_s=sustain or 0,
+            expect=expect,
+            waive=waive or (),
+        )
+        if paths and only:
+            raise InputError("--only chooses among the suite's families, which PATH replaces; give one")
+        if sustain is not None and not 1 <= sustain <= MAX_SUSTAIN_S:
+            raise InputError(f"--sustain takes 1 to {MAX_SUSTAIN_S} seconds, not {sustain:g}")
+        if keyword and expect is not None:
+            raise InputError("-k could leave out a check that --expect needs; give one")
+        if no_record and not history:
+            raise InputError("--no-record is about the history; give --history DIR too")
+        if no_record and history and (out or Path("results")).resolve().is_relative_to(history.resolve()):
+            raise InputError("a run inside the history is an entry; with --no-record, choose another --out")
+        status = measure_and_report(options, out, history, record=not no_record, junit=junit)
+    raise typer.Exit(status)

@@ -1,6 +1,5 @@
 """The history gate's jobs: checking recorded runs, accepting one, and gating a run that has just ended."""
 
-import os
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
@@ -9,10 +8,10 @@ from pathlib import Path
 
 from warpmeter.errors import InputError
 from warpmeter.privacy import scrub
-from warpmeter.record import Run, write_run
+from warpmeter.record import Run, read_run, write_run
 from warpmeter.record.entries import read_snapshot
 from warpmeter.record.files import RUN_FILE, run_file
-from warpmeter.record.gate_section import VERDICTS_FILE
+from warpmeter.record.gate_section import COMMENT_FILE, VERDICTS_FILE
 from warpmeter.record.history import (
     History,
     add_acceptance,
@@ -23,14 +22,13 @@ from warpmeter.record.history import (
     require_writable,
 )
 from warpmeter.record.snapshot import Snapshot, snapshot_of
+from warpmeter.reports.compare.bisect_command import commands_for
 from warpmeter.reports.compare.history.judge import HistoryOutcome, judge_runs, judge_with_repeats
 from warpmeter.reports.compare.history.missing import expected
 from warpmeter.reports.compare.history.past import covers
 from warpmeter.reports.compare.settings import read_settings
 from warpmeter.reports.format import counted, listed, printable
 from warpmeter.reports.views import comment, findings
-
-COMMENT_FILE = "gate.md"
 
 
 def _read_run(path: Path, hardware: str) -> Snapshot:
@@ -55,16 +53,57 @@ def _label_notes(history: Path, hardware: str) -> Iterator[str]:
         yield f"The history has {lacking}entries for {listed(map(repr, labels))}."
 
 
-def check_runs(paths: Sequence[Path], history: Path, hardware: str) -> HistoryOutcome:
-    """Judge recorded runs against a history, and change nothing."""
+def _with_commands(outcome: HistoryOutcome) -> HistoryOutcome:
+    """Add the commands that find the commits of the regressions that fail the gate."""
+    failing = [outcome.regressions.get(finding.id, []) for finding in outcome.findings if finding.fails]
+    return replace(outcome, bisect_commands=commands_for(failing))
+
+
+def _write_verdict(outcome: HistoryOutcome, out: Path) -> None:
+    (out / VERDICTS_FILE).write_text(f"{outcome.as_json()}\n", encoding="utf-8")
+    (out / COMMENT_FILE).write_text(comment.markdown(outcome), encoding="utf-8")
+
+
+def _refuse_wrong_out(out: Path, paths: Sequence[Path], history: Path) -> None:
+    """Refuse a folder for the verdict that is another run's, or in which it would count as an entry."""
+    if (out / RUN_FILE).exists():
+        if (out / RUN_FILE).resolve() not in [run_file(path).resolve() for path in paths]:
+            raise InputError(f"{out}: holds a run that is not being judged; choose another folder with --out")
+    elif out.resolve().is_relative_to(history.resolve()):
+        raise InputError(f"{out} is inside the history, which is only read; choose another folder with --out")
+
+
+def _publish_check(outcome: HistoryOutcome, out: Path) -> None:
+    """Write the verdict and its page. In a run's own folder, that is the run's report."""
+    from warpmeter.reports.analysis import analyse  # these are slow to import
+    from warpmeter.reports.links import find_links
+    from warpmeter.reports.publish import publish, publish_gate
+    from warpmeter.reports.views.history.gate_section import section_data
+
+    section = section_data(outcome, find_links([Path()]))
+    if (out / RUN_FILE).exists():
+        publish(analyse(read_run(out)), out, section)
+    else:
+        publish_gate(outcome, section, out)
+    _write_verdict(outcome, out)
+
+
+def check_runs(
+    paths: Sequence[Path], history: Path, hardware: str, out: Path | None = None
+) -> HistoryOutcome:
+    """Judge recorded runs against a history, which stays as it is. Any `out` gets the verdict."""
     settings = read_settings(Path.cwd())
     hardware = known_label(history, hardware) or hardware
     runs = [_read_run(path, hardware) for path in paths]
     _require_folder(history)
-    earlier, runs = read_history(history, hardware).beside(runs)
-    outcome = judge_runs(runs, earlier.without(runs), settings)
+    if out:
+        _refuse_wrong_out(out, paths, history)
+    earlier, runs = read_history(history, hardware).fit_to_post(history).beside(runs)
+    outcome = _with_commands(judge_runs(runs, earlier.without(runs), settings))
     if any(run.is_foreign for run in runs):
-        return replace(outcome, notes=[*outcome.notes, *_label_notes(history, hardware)])
+        outcome = replace(outcome, notes=[*outcome.notes, *_label_notes(history, hardware)])
+    if out:
+        _publish_check(outcome, out)
     return outcome
 
 
@@ -117,11 +156,7 @@ def gate_run(
 ) -> HistoryOutcome:
     """Judge the run in `out` and confirm its suspects. With `record`, add it to the history first."""
     snapshot = snapshot_of(run)
-    earlier = read_history(history).without([snapshot])
-    # What is said of a damaged entry goes into the comment.
-    earlier = replace(
-        earlier, damaged=[scrub(line.removeprefix(f"{history}{os.sep}")) for line in earlier.damaged]
-    )
+    earlier = read_history(history).without([snapshot]).fit_to_post(history)
     is_entry_already = out.resolve().is_relative_to(history.resolve())
     if record and not is_entry_already:
         try:
@@ -137,8 +172,7 @@ def gate_run(
         write_run(repeat, out / f"again-{next(numbers)}.json")
         return snapshot_of(repeat)
 
-    outcome = judge_with_repeats(snapshot, earlier, read_settings(Path.cwd()), measure_again)
+    outcome = _with_commands(judge_with_repeats(snapshot, earlier, read_settings(Path.cwd()), measure_again))
     print(findings.terminal(outcome))
-    (out / VERDICTS_FILE).write_text(f"{outcome.as_json()}\n", encoding="utf-8")
-    (out / COMMENT_FILE).write_text(comment.markdown(outcome), encoding="utf-8")
+    _write_verdict(outcome, out)
     return outcome

@@ -1,5 +1,6 @@
 """`warpmeter compare`: sampling two checkouts in turn, in fresh pairs of workers, until each is judged."""
 
+import os
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,8 @@ from warpmeter.errors import InputError
 from warpmeter.git import root_of
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.machine import git_commit, others_at_work
-from warpmeter.reports.compare.finding import Outcome
+from warpmeter.reports.compare.bisect_command import bisect_command
+from warpmeter.reports.compare.finding import Outcome, State
 from warpmeter.reports.compare.paired.judge import judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
 from warpmeter.reports.compare.paired.verdict import BothSettings
@@ -54,6 +56,7 @@ class PairedSession:
     settings: BothSettings
     budget_s: float | None
     scratch: reaper.Scratch
+    is_wanted: Callable[[PairedSamples], bool] = lambda _: True
     _never_run: set[PairedSamples] = field(default_factory=set)
     _loads: list[bool] = field(default_factory=list)  # whether the host was loaded, after each step
 
@@ -105,7 +108,7 @@ class PairedSession:
         """Find every benchmark that either side has, measure each once, and plan the reruns."""
         began = time.monotonic()
         with self._pair(check_imports=True) as pair:
-            benchmarks = pair.match_benchmarks()
+            benchmarks = list(filter(self.is_wanted, pair.match_benchmarks()))
             if not benchmarks:
                 raise InputError("nothing to measure: no chosen test uses `measure` or `benchmark`")
             wanted = [each for each in benchmarks if pair.keys_to_run(each)]
@@ -163,7 +166,7 @@ class PairedSession:
                 self._take_pair([each for each in wanted if _restored_for(each) == restored], restored)
 
 
-def _repository_of(chosen: Sequence[Chosen]) -> Path:
+def repository_of(chosen: Sequence[Chosen]) -> Path:
     root = root_of(chosen[0].folder)
     for path, _ in chosen:
         if not path.resolve().is_relative_to(root):
@@ -178,10 +181,13 @@ def _settings_of_base(base: Checkout) -> Settings:
         return Settings()
 
 
-def _skipped_on_both_sides(benchmarks: Sequence[PairedSamples], settings: Settings) -> list[str]:
-    """The keys of the benchmarks that neither side ran, unless the settings waive them."""
+def unbuilt_obstacle(session: PairedSession, benchmarks: Sequence[PairedSamples]) -> str:
+    """Say why a session with no --build shows nothing, if so."""
+    root = session.checkouts.head.original
+    binaries = [file.relative_to(root).as_posix() for file in ignored_binaries(root)]
     skipped = [each for each in benchmarks if each.has_status("skipped")]
-    return [each.named.key for each in skipped if settings.of(each.names).fail is not False]
+    keys = [each.named.key for each in skipped if session.settings.head.of(each.names).fail is not False]
+    return forgotten_build(binaries, session.checkouts.changed, keys)
 
 
 def compare_with_base(
@@ -196,10 +202,9 @@ def compare_with_base(
     """Measure the chosen benchmarks in the working tree and at a git revision, and judge them."""
     timeout_s()  # a wrong one is refused before any work
     settings = read_settings(Path.cwd())
-    root = _repository_of(chosen)
+    root = repository_of(chosen)
     base_commit = commit_of(root, revision, "in a shallow clone, fetch it first")
     head = git_commit(root)
-    unbuilt = [] if build else [file.relative_to(root).as_posix() for file in ignored_binaries(root)]
     with reaper.scratch() as scratch:
         checkouts = check_out(root, base_commit, build, scratch)
         session = PairedSession(
@@ -213,11 +218,19 @@ def compare_with_base(
         with Console(stderr=True).status("measuring", spinner="line", refresh_per_second=1) as status:
             benchmarks = session.run(status.update)
     outcome = judge_pairs(benchmarks, session.settings, require_gpu)
-    obstacle = forgotten_build(unbuilt, checkouts.changed, _skipped_on_both_sides(benchmarks, settings))
+    obstacle = "" if build else unbuilt_obstacle(session, benchmarks)
     notes = list(outcome.notes)
     if session.was_loaded:
         notes.insert(0, LOADED)
     if not checkouts.changed:
         notes.append("The two sides have the same files.")
     subject = f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
-    return replace(outcome, obstacle=obstacle or outcome.obstacle, subject=subject, notes=notes)
+    commands = []
+    has_regressed = any(finding.verdict == "regressed" for finding in outcome.with_state(State.FAILED))
+    if has_regressed and head.id != base_commit:
+        paths = [os.path.relpath(path) + test for path, test in chosen]
+        # With no --bad, since a merge that CI made for a pull request is in nobody's clone.
+        commands.append(bisect_command(paths, good=base_commit, keyword=keyword, build=build))
+    return replace(
+        outcome, obstacle=obstacle or outcome.obstacle, subject=subject, notes=notes, bisect_commands=commands
+    )

@@ -29,7 +29,9 @@ def _exit_status(run: Run, analysis: "Analysis", gate_status: int, require_gpu: 
     return max(gate_status, 1) if rejections else gate_status
 
 
-def measure_and_report(options: RunOptions, out: Path | None, history: Path | None, *, record: bool) -> int:
+def measure_and_report(
+    options: RunOptions, out: Path | None, history: Path | None, *, record: bool, junit: Path | None = None
+) -> int:
     """Make a run and its report, and give the exit status. With `record`, the run joins the `history`."""
     # The reports are slow to import, so they come after each step that can refuse a mistake.
     plan = survey(options)
@@ -41,9 +43,11 @@ def measure_and_report(options: RunOptions, out: Path | None, history: Path | No
     run = measure(plan, folder)
 
     from warpmeter.reports.analysis import analyse
+    from warpmeter.reports.links import find_links
     from warpmeter.reports.publish import publish
     from warpmeter.reports.render.terminal import show
-    from warpmeter.reports.views.gate_plot import section_data
+    from warpmeter.reports.views.history.gate_section import section_data
+    from warpmeter.reports.views.junit import run_cases, write_junit
     from warpmeter.reports.views.summary import summary
     from warpmeter.runner.gate import gate_run
 
@@ -54,6 +58,8 @@ def measure_and_report(options: RunOptions, out: Path | None, history: Path | No
         if history and run.complete:
             outcome = gate_run(run, folder, history, partial(remeasure, plan, run), record)
     finally:
-        publish(analysis, folder, section_data(outcome) if outcome else None)
+        publish(analysis, folder, section_data(outcome, find_links([Path()])) if outcome else None)
         print(f"Report: {folder / 'report.html'}")
+    if junit:
+        write_junit(run_cases(run, outcome, analysis.verdict.checks), junit)
     return _exit_status(run, analysis, outcome.status if outcome else 0, options.require_gpu)

@@ -1,14 +1,17 @@
-"""The likely cause of a change: what else differs from the runs of the baseline."""
+"""The likely cause of a step: what else changed between its two sides."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
 from warpmeter.record.snapshot import TIME, Point
-from warpmeter.reports.compare.history.trend import Trend
+from warpmeter.reports.compare.history.steps import STEP_RUNS
+from warpmeter.reports.compare.history.timeline import Step
 
+NEW_CARD = "another card"
+NEW_CODE = "different machine code"
 _CLOCKS = {"clock_mhz": "clock", "memory_clock_mhz": "memory clock"}
-_HASHES = {"code_hash": "different machine code", "launch_hash": "a different launch configuration"}
+_HASHES = {"code_hash": NEW_CODE, "launch_hash": "a different launch configuration"}
 
 
 def _known(points: Sequence[Point], field: str) -> list[float]:
@@ -17,42 +20,53 @@ def _known(points: Sequence[Point], field: str) -> list[float]:
     return [value for value in values if value > 0]
 
 
-def _clock_changes(trend: Trend) -> Iterator[str]:
+def _clock_changes(step: Step) -> Iterator[str]:
     """Name a new throttle, and each clock that moved the right way and far enough for half of the change."""
     for field, name in _CLOCKS.items():
-        before = _known(trend.usual, field)
-        now = _known(trend.now, field)
-        if not before or not now:
+        before = _known(step.before, field)
+        after = _known(step.after, field)
+        if not before or not after:
             continue
-        slowdown = math.log(median(before) / median(now))
-        if slowdown * trend.log_ratio > trend.log_ratio**2 / 2:
-            yield f"{name} {median(before):.0f} to {median(now):.0f} MHz"
-    if trend.log_ratio > 0 and trend.is_newly("is_throttled"):
+        slowdown = math.log(median(before) / median(after))
+        if slowdown * step.log_ratio > step.log_ratio**2 / 2:
+            yield f"{name} {median(before):.0f} to {median(after):.0f} MHz"
+    was_throttled = len(_known(step.before, "is_throttled")) >= len(step.before) / 2
+    is_throttled = len(_known(step.after, "is_throttled")) == len(step.after)
+    if step.log_ratio > 0 and is_throttled and not was_throttled:
         yield "throttled"
 
 
-def _version_changes(trend: Trend) -> Iterator[str]:
-    """Name each version that differs from the baseline's last run, or after a drift from its first."""
-    earlier = trend.usual[-1]
-    if abs(trend.shift(earlier)) > abs(trend.log_ratio) / 2:
-        earlier = trend.past[trend.baseline.runs[0]]
-    for name, new in trend.now[0].run.versions.items():
-        old = earlier.run.versions.get(name)
-        if old and new and old != new:
-            yield f"{name} {old} to {new}"
+def version_changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """Name each version that two runs both know, and that differs, as "driver 570 to 580"."""
+    known = [name for name in new if new[name] and old.get(name)]
+    return [f"{name} {old[name]} to {new[name]}" for name in known if old[name] != new[name]]
 
 
-def likely_cause(trend: Trend) -> str:
-    """Say what else changed with the benchmark, or "unexplained"."""
+def _is_on_another_card(step: Step) -> bool:
+    """Whether the card changed. Where each run gets another one, that explains nothing."""
+    cards = {point.card for point in step.before[-STEP_RUNS:]}
+    return len(cards) == 1 and all(cards) and step.first_bad.card not in {"", *cards}
+
+
+def other_changes(step: Step) -> list[str]:
+    """Say what else changed at a step, besides the commit."""
     causes = []
-    clocks = list(_clock_changes(trend))
-    if clocks and trend.cost == TIME:
+    clocks = list(_clock_changes(step))
+    if clocks and step.cost == TIME:
         causes.append(f"the clock or a throttle ({', '.join(clocks)})")
     for field, words in _HASHES.items():
-        before = set(_known(trend.usual, field))
-        if before and not before.issuperset(_known(trend.now[:1], field)):
+        before = set(_known(step.before, field))
+        if before and not before.issuperset(_known([step.first_bad], field)):
             causes.append(words)
-    versions = list(_version_changes(trend))
+    versions = version_changes(step.last_good.run.versions, step.first_bad.run.versions)
     if versions:
         causes.append(f"a new driver or library ({', '.join(versions)})")
+    if _is_on_another_card(step):
+        causes.append(NEW_CARD)
+    return causes
+
+
+def likely_cause(steps: Sequence[Step]) -> str:
+    """Say what else changed at the first of a change's steps, or "unexplained"."""
+    causes = other_changes(steps[0]) if steps else []
     return "; ".join(causes) or "unexplained"

@@ -17,7 +17,7 @@ MAX_NEW_CARD_CHANGE = math.log(1.15)  # the most that another card of the same m
 MIN_BROAD_COUNT = 3
 MIN_BROAD_SHARE = 1 / 3
 
-Refit = Callable[[Sequence[Point], Past], Trend | None]  # sets measurements against another past
+Refit = Callable[[Sequence[Point], Past], list[Trend]]  # sets measurements against another past
 
 
 def is_excused_as_busy(trend: Trend, past: Past) -> bool:
@@ -41,7 +41,7 @@ def _is_the_cards_own(trend: Trend, direction: Direction, refit: Refit) -> bool:
         return False
     own_past = trend.past.where(is_own)
     alone = refit(trend.now, own_past)
-    return alone is None or (trend.direction(own_past[0]) is direction and alone.directions != {direction})
+    return not alone or (trend.direction(own_past[0]) is direction and alone[0].directions != {direction})
 
 
 def _is_broad(direction: Direction, on_card: Sequence[Trend]) -> bool:

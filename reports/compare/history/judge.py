@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from warpmeter.record import RATES
 from warpmeter.record.history import History
 from warpmeter.record.snapshot import CYCLES, NO_TIME, Benchmark, Point, Series, Snapshot
 from warpmeter.reports.compare.change import Direction, from_log
@@ -13,7 +13,10 @@ from warpmeter.reports.compare.history.cause import likely_cause
 from warpmeter.reports.compare.history.excuses import Refit, excused_by_new_card, is_excused_as_busy
 from warpmeter.reports.compare.history.missing import identity, vanished
 from warpmeter.reports.compare.history.past import Past, find_pasts
-from warpmeter.reports.compare.history.trend import SHORT_HISTORY, Trend, find_trend
+from warpmeter.reports.compare.history.since import since_keys, since_sentences
+from warpmeter.reports.compare.history.timeline import Step, Timeline
+from warpmeter.reports.compare.history.trend import SHORT_HISTORY, Trend, find_trends
+from warpmeter.reports.compare.history.units import as_people_know_it
 from warpmeter.reports.compare.settings import Settings
 from warpmeter.reports.format import commit_text, counted, listed
 
@@ -24,9 +27,12 @@ _DIRECTIONS = {"regressed": Direction.SLOWER, "improved": Direction.FASTER}
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryOutcome(Outcome):
-    """An outcome with the trends behind it, for the report's plots."""
+    """An outcome with what is behind it, for the report's charts."""
 
-    trends: Mapping[str, Trend] = field(default_factory=dict)  # by id
+    runs: Sequence[Snapshot]  # that were judged
+    history: History  # without those
+    trends: Mapping[str, Sequence[Trend]]  # by id; the first decides
+    regressions: Mapping[str, Sequence[Step]]  # by id: the steps that each is made of, the earliest first
 
 
 @dataclass(kw_only=True)
@@ -37,7 +43,19 @@ class _Item:
     verdict: str
     note: str = ""
     gates_by_default: bool
-    trend: Trend | None = None
+    trends: Sequence[Trend] = ()
+
+    @property
+    def trend(self) -> Trend | None:
+        """The trend that decides."""
+        return self.trends[0] if self.trends else None
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The steps that make up its change, the earliest first."""
+        if not self.trend or self.verdict == "unchanged":
+            return []
+        return Timeline(self.trend).steps_of_change()
 
 
 def _verdict(trend: Trend, past: Past, is_in_every_run: bool) -> tuple[str, str]:
@@ -65,6 +83,11 @@ def _gates(benchmark: Benchmark, by_default: bool, settings: Settings) -> bool:
     return by_default if fail is None else fail
 
 
+def job_size_of(points: Sequence[Point], settings: Settings) -> int:
+    """How many of these points' benchmarks can fail the job."""
+    return sum(_gates(point.benchmark, point.benchmark.headline, settings) for point in points)
+
+
 def _measured(
     runs: Sequence[Snapshot], repeats: Sequence[Snapshot], history: History, settings: Settings
 ) -> list[_Item]:
@@ -76,33 +99,33 @@ def _measured(
         if not point.benchmark.problem and point.benchmark.id not in failed:
             by_series[point.benchmark.id, point.benchmark.series].append(point)
     firsts = [now[0] for now in by_series.values()]
-    job_size = sum(_gates(point.benchmark, point.benchmark.headline, settings) for point in firsts)
+    job_size = job_size_of(firsts, settings)
 
-    def trend_of(now: Sequence[Point], past: Past) -> Trend | None:
-        return find_trend(now, past, settings.of(now[0].benchmark.names), job_size)
+    def trends_of(now: Sequence[Point], past: Past) -> list[Trend]:
+        return find_trends(now, past, settings.of(now[0].benchmark.names), job_size)
 
     items = []
     for now, past in zip(by_series.values(), find_pasts(history.runs, firsts), strict=True):
         benchmark = now[0].benchmark
         item = _Item(benchmark=benchmark, verdict="new", gates_by_default=benchmark.headline)
-        item.trend = trend_of(now, past)
+        item.trends = trends_of(now, past)
         if item.trend:
             # A run that was asked for other benchmarks cannot agree. One that lost this one is no excuse.
             is_in_every_run = {run.selection for run in runs} <= {point.run.selection for point in now}
             item.verdict, item.note = _verdict(item.trend, past, is_in_every_run)
         items.append(item)
-    _excuse_new_cards(items, trend_of)
+    _excuse_new_cards(items, trends_of)
     return items
 
 
-def _excuse_new_cards(items: Sequence[_Item], trend_of: Refit) -> None:
+def _excuse_new_cards(items: Sequence[_Item], trends_of: Refit) -> None:
     trends = [item.trend for item in items if item.trend]
     changed = [
         (item.trend, _DIRECTIONS[item.verdict])
         for item in items
         if item.trend and item.verdict in _DIRECTIONS
     ]
-    excused = set(excused_by_new_card(trends, changed, trend_of))
+    excused = set(excused_by_new_card(trends, changed, trends_of))
     for item in items:
         if item.trend in excused:
             item.verdict = "inconclusive"
@@ -177,26 +200,13 @@ def _state(item: _Item, gates: bool, is_in_doubt: bool) -> State | None:
     return None
 
 
-def _in_own_unit(benchmark: Benchmark, trend: Trend, log_cost: float) -> tuple[float, str]:
-    """A cost as people know it: a call's time for a user's function, and otherwise the result's value."""
-    cost = from_log(log_cost)
-    is_rate = benchmark.unit in RATES
-    if trend.cost == CYCLES:
-        if is_rate:
-            return 1e9 / cost, benchmark.unit.removeprefix("G").replace("/s", "/cycle")
-        return cost, "cycles"
-    if not is_rate:
-        return cost * 1e9, "ns"
-    if benchmark.work_per_call:
-        return cost * benchmark.work_per_call, "ns"
-    return 1 / cost, benchmark.unit
-
-
 def _finding(item: _Item, settings: Settings, is_in_doubt: bool) -> Finding:
     benchmark = item.benchmark
     trend = item.trend
     gates = benchmark.failed or _gates(benchmark, item.gates_by_default, settings)
-    cause = likely_cause(trend) if trend and item.verdict != "unchanged" else ""
+    cause = ""
+    if trend and item.verdict != "unchanged":
+        cause = likely_cause(item.steps)
     finding = Finding(
         id=benchmark.id,
         name=benchmark.id,
@@ -210,12 +220,13 @@ def _finding(item: _Item, settings: Settings, is_in_doubt: bool) -> Finding:
             "per_cycle": bool(trend and trend.cost == CYCLES),
             "cause": cause or None,
             "hardware": benchmark.series.hardware,
+            **since_keys(item.steps if item.verdict == "regressed" else []),
         },
     )
     if not trend:
         return finding
-    before, unit = _in_own_unit(benchmark, trend, trend.baseline.level)
-    after, _ = _in_own_unit(benchmark, trend, trend.baseline.level + trend.log_ratio)
+    before, unit = as_people_know_it(benchmark, trend.cost, trend.baseline.level)
+    after, _ = as_people_know_it(benchmark, trend.cost, trend.baseline.level + trend.log_ratio)
     return replace(finding, change=trend.change, before=before, after=after, unit=unit)
 
 
@@ -263,19 +274,23 @@ def judge_runs(
     for item in items:
         is_in_doubt = bool(obstacle or (cut_short and item.verdict == "missing"))
         findings.append(_finding(item, settings, is_in_doubt))
+    regressions = {item.benchmark.id: item.steps for item in items if item.verdict == "regressed"}
     notes = list(history.notes)
     pairs = zip(items, findings, strict=True)
     if obstacle == NO_MATCH or any(finding.fails and not item.benchmark.failed for item, finding in pairs):
         notes.append("If that is intended: warpmeter accept RUN --history DIR [--only PATTERN]")
     notes += _advice(items, findings, settings)
     notes += [f"Passed over a damaged entry. {line}" for line in history.damaged]
-    trends = {item.benchmark.id: item.trend for item in items if item.trend}
+    findings = worst_first(findings)
     return HistoryOutcome(
-        findings=worst_first(findings),
+        findings=findings,
         obstacle=obstacle or cut_short,
-        subject=_subject(list(trends.values())),
-        notes=notes,
-        trends=trends,
+        subject=_subject([item.trend for item in items if item.trend]),
+        notes=[*since_sentences([regressions.get(finding.id, []) for finding in findings]), *notes],
+        runs=runs,
+        history=history,
+        trends={item.benchmark.id: item.trends for item in items if item.trends},
+        regressions=regressions,
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from warpmeter.record.snapshot import IS_SHARED, TIME, Benchmark, Point, Series, Snapshot
+from warpmeter.record.snapshot import IS_SHARED, TIME, Benchmark, Measurement, Point, Series, Snapshot
 from warpmeter.reports.compare.settings import matches
 
 # A run was disturbed if a third of its benchmarks were 10% slower than just before and just after it.
@@ -25,7 +25,7 @@ class Past:
     runs: NDArray[np.intp]  # where its run is in `history`
     rows: NDArray[np.int32]  # where it is in that run
     accepted: NDArray[np.bool_]
-    measurements: NDArray[np.float32]  # the fields of a `Measurement` up to `IS_SHARED`
+    measurements: NDArray[np.float32]  # the first fields of a `Measurement`, at least up to `IS_SHARED`
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -40,11 +40,20 @@ class Past:
             self.history, self.runs[kept], self.rows[kept], self.accepted[kept], self.measurements[kept]
         )
 
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """The run of each point."""
+        return [self.history[at] for at in self.runs.tolist()]
+
     def is_on_card(self, card: str) -> NDArray[np.bool_]:
         """Which of the points were measured on the GPU with this UUID."""
-        runs = (self.history[at] for at in self.runs.tolist())
-        cards = (run.card_of(run.benchmarks[row]) for run, row in zip(runs, self.rows.tolist(), strict=True))
-        return np.array([each == card for each in cards], bool)
+        return np.array([each == card for each in self.cards], bool)
+
+    @property
+    def cards(self) -> list[str]:
+        """The UUID of each point's GPU. It is empty on the CPU."""
+        pairs = zip(self.snapshots, self.rows.tolist(), strict=True)
+        return [run.card_of(run.benchmarks[row]) for run, row in pairs]
 
 
 def covers(patterns: Sequence[str], benchmark: Benchmark) -> bool:
@@ -53,13 +62,15 @@ def covers(patterns: Sequence[str], benchmark: Benchmark) -> bool:
 
 
 def _lookup_keys(benchmark: Benchmark, card: str) -> Iterator[tuple[Series, str | None]]:
-    """The keys by which a benchmark is found in another run, the best first. None stands for any card."""
-    yield benchmark.series, card
-    yield benchmark.series, None
+    """The keys by which a benchmark is found in another run, the best first.
+
+    Those are its own card, the card that had its device's number, and any card, for which None stands.
+    """
+    places = (card, benchmark.device, None)
+    yield from ((benchmark.series, place) for place in places)
     if benchmark.origin:
         by_origin = benchmark.series._replace(key=benchmark.origin)
-        yield by_origin, card
-        yield by_origin, None
+        yield from ((by_origin, place) for place in places)
 
 
 def _find_rows(run: Snapshot, wanted: Sequence[Point]) -> list[int]:
@@ -104,13 +115,29 @@ def _find_disturbed(rows: NDArray[np.int32], log_times: NDArray[np.float32]) -> 
     return (seen >= MIN_DISTURBED_OF) & (spikes > DISTURBED_SHARE * seen)
 
 
-def find_pasts(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past]:
-    """Give the past of each point, without the runs in which the whole machine was briefly slow."""
+def _look_up(
+    history: Sequence[Snapshot], wanted: Sequence[Point], fields: int
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Find each point's row in each run, and its measurement's first fields. Both go by point and run."""
     rows = _rows_by_run(history, wanted).T.copy()
-    measurements = np.zeros((len(wanted), len(history), IS_SHARED + 1), np.float32)
+    measurements = np.zeros((len(wanted), len(history), fields), np.float32)
     for at, run in enumerate(history):
         if run.benchmarks:
-            measurements[:, at] = run.measurements[rows[:, at], : IS_SHARED + 1]
+            measurements[:, at] = run.measurements[rows[:, at], :fields]
+    return rows, measurements
+
+
+def find_all_points(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past]:
+    """Give every point of each one's series, with every field of its measurement."""
+    rows, measurements = _look_up(history, wanted, len(Measurement._fields))
+    accepted = np.array([run.accepted for run in history], bool)
+    for own_rows, own in zip(rows, measurements, strict=True):
+        yield Past(history, np.arange(len(history)), own_rows, accepted, own).where(own_rows != ABSENT)
+
+
+def find_pasts(history: Sequence[Snapshot], wanted: Sequence[Point]) -> Iterator[Past]:
+    """Give the past of each point, without the runs in which the whole machine was briefly slow."""
+    rows, measurements = _look_up(history, wanted, IS_SHARED + 1)
     accepted = np.array([run.accepted for run in history], bool)
     is_usable = accepted | ~_find_disturbed(rows, measurements[:, :, TIME])
     for own_rows, own in zip(rows, measurements, strict=True):

@@ -42,7 +42,6 @@ class Baseline:
     level: float
     band: float  # how far from the level a run must be to count
     runs: range  # those of that level, as indices
-    trace: tuple[tuple[int, float], ...]  # where each level begins, and the baseline from there on
 
 
 def _band(costs: Sequence[float], levels: Sequence[range], rule: Rule, variance: float) -> float:
@@ -75,7 +74,8 @@ def _variance(runs: range) -> float:
     return math.pi / 2 / min(len(runs), LEVEL_RUNS)
 
 
-def _level(costs: Sequence[float], runs: range) -> float:
+def level_of(costs: Sequence[float], runs: range) -> float:
+    """The cost of a level: the median of its first runs."""
     return median(costs[runs.start : min(runs.stop, runs.start + LEVEL_RUNS)])
 
 
@@ -144,23 +144,21 @@ def fit(costs: Sequence[float], rule: Rule, accepted: Collection[int] = ()) -> B
     best = levels[0]
     is_sure = False  # a lone first run may be luck
     held = math.inf
-    trace = []
     for runs in levels:
-        level = _level(costs, runs)
+        level = level_of(costs, runs)
         is_accepted = any(index in runs for index in accepted)
-        is_lastingly_faster = len(runs) >= STEP_RUNS and level < _level(costs, best) - rule.floor
+        is_lastingly_faster = len(runs) >= STEP_RUNS and level < level_of(costs, best) - rule.floor
         if is_accepted or is_lastingly_faster or not is_sure:
             best = runs
             is_sure = is_accepted or len(runs) > 1
-        gap = level - _level(costs, best)
+        gap = level - level_of(costs, best)
         if gap <= rule.tolerated:
             held = level - min(gap, 0)
-        trace.append((runs.start, held))
     band = _band(costs, levels, rule, 1 + _variance(best)) or rule.floor
     # A regression that is beyond doubt ends only by coming half-way back, however noisy it is itself.
-    step_up = _level(costs, levels[-1]) - held
+    step_up = level_of(costs, levels[-1]) - held
     if step_up > rule.floor:
         beyond_doubt = _band(costs, levels, rule, _variance(best) + _variance(levels[-1])) or math.inf
         if step_up > beyond_doubt:
             band = min(band, max(step_up / 2, rule.floor))
-    return Baseline(level=held, band=band, runs=best, trace=tuple(trace))
+    return Baseline(level=held, band=band, runs=best)

@@ -146,8 +146,8 @@ def _strength(trend: Trend) -> tuple[bool, bool, bool, bool, bool, float]:
     )
 
 
-def find_trend(now: Sequence[Point], past: Past, setting: Setting, job_size: int) -> Trend | None:
-    """Compare a benchmark in time and in cycles, and give the trend that says more. None without a past."""
+def find_trends(now: Sequence[Point], past: Past, setting: Setting, job_size: int) -> list[Trend]:
+    """Compare a benchmark in time and in cycles. The trend that says more comes first, and decides."""
     trends = []
     for cost in (TIME, CYCLES):
         if any(math.isnan(point.measurement[cost]) for point in now):
@@ -160,4 +160,4 @@ def find_trend(now: Sequence[Point], past: Past, setting: Setting, job_size: int
         baseline = fit(known.measurements[:, cost].tolist(), rule, accepted)
         least = _least_change(now, known, setting)
         trends.append(Trend(cost=cost, rule=rule, past=known, now=now, baseline=baseline, least=least))
-    return max(trends, key=_strength, default=None)
+    return sorted(trends, key=_strength, reverse=True)

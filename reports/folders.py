@@ -57,6 +57,10 @@ def _new_folder(kind: str) -> Path:
     return Path("results", f"{kind}-{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}")
 
 
+def _is_inside(out: Path, folders: Sequence[Path]) -> bool:
+    return any(out.resolve().is_relative_to(folder.resolve()) for folder in folders)
+
+
 def _refuse_folder_of_a_run(out: Path) -> None:
     if (out / RUN_FILE).exists():
         raise InputError(
@@ -90,4 +94,17 @@ def for_acceptance(paths: Sequence[Path], out: Path | None) -> Path:
     _refuse_folder_of_a_run(out)
     if out.resolve() in [path.resolve() for path in paths]:
         raise InputError(f"{out} is among the runs, so it would count as a node; choose another --out")
+    return out
+
+
+def for_history(paths: Sequence[Path], out: Path | None) -> Path:
+    """Choose where a history's page goes: by default in a new folder, and never in the history."""
+    if out is None:
+        out = _new_folder("history")
+        holder = next((path.resolve() for path in paths if _is_inside(out, [path])), None)
+        if holder and holder.name:  # as for `warpmeter report results`
+            out = holder.with_name(f"{holder.name}-report")
+    if _is_inside(out, paths):
+        raise InputError(f"{out} is inside the history, which is only read; choose another folder with --out")
+    _refuse_folder_of_a_run(out)
     return out

@@ -10,7 +10,10 @@ from warpmeter.errors import InputError
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Run folders, or their run.json.")],
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Run folders, their run.json, or a history's folder."),
+    ],
     out: Annotated[
         Path | None,
         typer.Option(
@@ -30,7 +33,7 @@ def report(
         list[str] | None, typer.Option(metavar="CHECK", help="A check that --expect overlooks. May repeat.")
     ] = None,
 ) -> None:
-    """Rebuild one run's report, put several side by side, rank a fleet, or judge a cluster."""
+    """Rebuild a run's report, put several side by side, chart a history, rank a fleet, or judge a cluster."""
     from warpmeter.record.model import SUSTAIN
     from warpmeter.reports import command
     from warpmeter.reports.analysis.verdict import check_waivers

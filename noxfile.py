@@ -119,9 +119,22 @@ def oldest(session: nox.Session) -> None:
     """Run the commands on the oldest declared version of each dependency."""
     session.install("--resolution=lowest-direct", "--reinstall-package=warpmeter", ".")
     with TemporaryDirectory() as folder, session.chdir(folder):
-        for command in ("", "run", "report", "check", "accept", "compare", "spec", "warps", "audit"):
+        for command in (
+            "",
+            "run",
+            "report",
+            "check",
+            "accept",
+            "compare",
+            "bisect",
+            "spec",
+            "warps",
+            "audit",
+        ):
             session.run("warpmeter", *command.split(), "--help", silent=True)
         session.run("warpmeter", "run", "--quick", "--device=cpu", "--out=run", "--history=history")
+        session.run("warpmeter", "check", "run", "--history=history", "--out=check", "--junit=junit.xml")
+        session.run("warpmeter", "report", "history", "--out=page")
         session.run("warpmeter", "report", str(ROOT / "reference/nvidia-h100-80gb-hbm3"), "--out=h100")
 
 

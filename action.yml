@@ -19,7 +19,7 @@ inputs:
     description: Against the history, true takes this run as the new baseline.
     default: "false"
   history-branch:
-    description: The branch that holds the history.
+    description: The branch that holds the history, and its page for GitHub Pages.
     default: warpmeter-history
   name:
     description: Tells this job's comment from those of other jobs. Give one in a matrix.
@@ -28,7 +28,7 @@ inputs:
     description: false uses the warpmeter that the job's Python has already.
     default: "true"
   token:
-    description: For the comment, which needs `pull-requests` write access. With none, no comment is posted.
+    description: For the comment and for publishing the history's page, which need write access to `pull-requests` and to `pages`. With none, neither is done.
     default: ${{ github.token }}
 
 outputs:
@@ -68,6 +68,7 @@ runs:
       working-directory: ${{ github.action_path }}
       env:
         INPUT_FOLDER: ${{ steps.gate.outputs.folder }}
+        INPUT_HISTORY_BRANCH: ${{ inputs.history-branch }}
         INPUT_NAME: ${{ inputs.name }}
         INPUT_TOKEN: ${{ inputs.token }}
       run: python -m tools.action report

@@ -66,6 +66,11 @@ class Api(BaseHTTPRequestHandler):
                 comments.append(body := sent | {"id": len(comments), "user": {"type": "Bot"}})
             case "PATCH", ["repos", "o", "r", "issues", "comments", number], "Bearer writes":
                 (body := comments[int(number)]).update(sent)
+            case "GET", ["repos", "o", "r", "pages"], _ if self.server.pages_branch:
+                body = {"source": {"branch": self.server.pages_branch, "path": "/"}}
+            case "POST", ["repos", "o", "r", "pages", "builds"], "Bearer writes":
+                self.server.pages_builds += 1
+                status, body = 201, {"status": "queued"}
             case _:
                 status, body = 403, {}
         self.send_response(status)
@@ -142,13 +147,19 @@ class Runner:
         return status, (folder / "summary").read_text()
 
     def entries(self):
-        return git(self.origin, "ls-tree", "-r", "--name-only", "warpmeter-history").split()
+        names = git(self.origin, "ls-tree", "-r", "--name-only", "warpmeter-history").split()
+        return [name for name in names if name not in ("index.html", "report.html", ".nojekyll")]
+
+    def kept(self, name):
+        return git(self.origin, "show", f"warpmeter-history:{name}")
 
 
 @pytest.fixture
 def runner(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Api) as server:
         server.comments = []
+        server.pages_branch = None
+        server.pages_builds = 0
         server.reply = None  # in place of every real one
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         made = Runner(tmp_path, monkeypatch, server)
@@ -260,6 +271,9 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     base = runner.base[:7]
     assert f"{base} is compared with its history, whose baseline ends at {base}" in summary
 
+    assert "4 runs from" in runner.kept("index.html") and "1 benchmark regressed" in runner.kept("index.html")
+    assert f"/o/r/commit/{runner.base}" in runner.kept("index.html")
+
     assert job(accept="true")[::2] == (0, 6)
     assert job(on="issue_comment") == (0, passed, 6)
     event = runner.pull_request({"a": ""}, on_main={})
@@ -268,9 +282,50 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
 
 
 def add_an_entry(*words):
-    """Stands for `warpmeter run --history=DIR`."""
-    write(Path(words[1].removeprefix("--history=")), {f"{os.urandom(4).hex()}.json": "{}", ".a.part": ""})
+    """Stands for `warpmeter run --history=DIR`, and for `warpmeter report DIR --out=OUT`."""
+    if words[0] == "report":
+        count = len(list(Path(words[1]).glob("*.json")))
+        write(Path(words[2].removeprefix("--out=")), {"report.html": f"{count} entries"})
+    else:
+        write(Path(words[1].removeprefix("--history=")), {f"{os.urandom(4).hex()}.json": "{}", ".a.part": ""})
     return 0
+
+
+def test_the_page_is_renewed_and_an_index_of_the_users_own_stays(runner, monkeypatch):
+    monkeypatch.setattr("tools.action.job.warpmeter", add_an_entry)
+    runner.job()
+    runner.job()
+    assert [runner.kept(name) for name in ("index.html", "report.html", ".nojekyll")] == [
+        *["2 entries"] * 2,
+        "",
+    ]
+    runner.push("warpmeter-history", {"index.html": "their own"})
+    runner.job()
+    assert (runner.kept("index.html"), runner.kept("report.html")) == ("their own", "1 entries")
+
+
+def test_a_page_that_cannot_be_made_loses_no_run(runner, monkeypatch, capsys):
+    monkeypatch.setattr("tools.action.job.warpmeter", lambda *w: 2 if w[0] == "report" else add_an_entry(*w))
+    assert runner.job()[0] == 0
+    assert len(runner.entries()) == 1
+    assert "::warning::The history's page could not be made" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("served", "given", "builds", "warns"),
+    [
+        ("warpmeter-history", {}, 1, False),
+        ("warpmeter-history", {"token": "reads"}, 0, True),
+        ("warpmeter-history", {"on": "issue_comment"}, 0, False),
+        ("gh-pages", {}, 0, False),
+        (None, {}, 0, False),
+    ],
+)
+def test_pages_is_asked_to_publish_what_was_pushed(runner, monkeypatch, capsys, served, given, builds, warns):
+    monkeypatch.setattr("tools.action.job.warpmeter", add_an_entry)
+    runner.server.pages_branch = served
+    assert runner.job(**given)[0] == 0
+    assert (runner.server.pages_builds, "`pages: write`" in capsys.readouterr().out) == (builds, warns)
 
 
 @pytest.mark.parametrize("oddity", ["ignored", "sparse", "sparse index"])

@@ -6,16 +6,16 @@ import shlex
 import subprocess
 import sys
 import tempfile
-from http.client import HTTPException
 from importlib import metadata
 from pathlib import Path
 
-from tools.action import comment, history, job
+from tools.action import api, comment, history, job, pages
 from tools.action.job import CHECKOUT, Refusal, annotate, append, event, given
 from warpmeter.git import GitError, git
 
 ROOT = Path(__file__).resolve().parents[2]
 NO_VERDICT = "**Not decided: the job gave no verdict.** Its log has the cause.\n"
+PUSHED_FILE = "pushed"  # beside the output, to tell the last step that the history has grown
 NO_COMMENT = "No comment was posted ({}). The job's summary has the verdict."
 
 
@@ -86,8 +86,9 @@ def _against_history(out: Path) -> int:
     status = job.warpmeter("run", *options, *_words("ARGUMENTS"), "--", *_words("PATHS"))
     if accept and (out / "gate.json").exists():
         status = job.warpmeter("accept", str(out), f"--history={folder}")
-    if records and any(folder.iterdir()):
+    if records and any(folder.rglob("*.json")):
         history.keep(branch, folder)
+        out.with_name(PUSHED_FILE).touch()
     return status
 
 
@@ -117,8 +118,10 @@ def report() -> int:
             comment.post(given("TOKEN"), int(request["number"]), given("NAME"), verdict)
         except OSError as error:  # a fork's token cannot write, and that should not decide the job
             annotate("warning", NO_COMMENT.format(error))
-        except (ValueError, LookupError, TypeError, HTTPException):  # as from a proxy that sends a page
+        except api.ODD_REPLY:
             annotate("warning", NO_COMMENT.format("the API's reply is not GitHub's JSON"))
+    if given("TOKEN") and given("FOLDER") and Path(given("FOLDER")).with_name(PUSHED_FILE).exists():
+        pages.request_build(given("TOKEN"), given("HISTORY_BRANCH"))
     return 0
 
 

@@ -87,13 +87,17 @@ def write_work(folder: Path, slowdowns: list[Slowdown]) -> None:
     (folder / "work.py").write_text(f"WORK = {work}\nRARE = {rare}\n")
 
 
+def commit_all(folder: Path, message: str) -> None:
+    git(folder, "add", ".")
+    git(folder, "-c", "user.name=trial", "-c", "user.email=", "commit", "-m", message)
+
+
 def make_repository(folder: Path, gpu: bool) -> None:
     (folder / "bench_trial.py").write_text(GPU if gpu else CPU)
     (folder / "pyproject.toml").write_text(GPU_SETTINGS if gpu else "")
     write_work(folder, [SAME] * BENCHMARKS)
     git(folder, "init")
-    git(folder, "add", ".")
-    git(folder, "-c", "user.name=trial", "-c", "user.email=", "commit", "-m", "The base")
+    commit_all(folder, "The base")
 
 
 def plan_jobs(

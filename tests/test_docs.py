@@ -3,6 +3,7 @@
 The word after a block's language says what can be done with it. `file=NAME` is saved, or for a diff applied.
 `gpu` and `manual` need a GPU, a cluster or the reader's own files, so they are only parsed. A `console` block
 must print what it shows, where a line of `...` stands for any lines, and with `varies` figures may differ.
+`gitlab` blocks are run by `test_gitlab_jobs.py`.
 """
 
 import ast
@@ -79,6 +80,8 @@ def test_a_reader_can_follow_the_page(page, tmp_path):
                 assert before in file.read_text()
                 text = file.read_text().replace(before, after)
             file.write_text(text)
+        elif how == "gitlab":
+            continue
         elif how in ("gpu", "manual"):
             {"python": ast.parse, "sh": parse}[language](text)
         elif language == "console":

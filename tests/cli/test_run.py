@@ -99,7 +99,10 @@ def test_own_benchmarks(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [("import absent", "No module named 'absent'"), ("def test_x(): pass", "`measure` fixture")],
+    [
+        ("import absent", "No module named 'absent'"),
+        ("def test_x(): pass", "the `measure` or the `benchmark` fixture"),
+    ],
 )
 def test_a_file_without_benchmarks_is_refused_and_leaves_no_run(tmp_path, source, cause):
     (tmp_path / "bench_mine.py").write_text(source)

@@ -9,7 +9,7 @@ import typer
 
 from warpmeter.cli.gate import JsonOption, show_outcome
 from warpmeter.cli.junit import JunitOption, errors_into
-from warpmeter.cli.out import clear_comparison
+from warpmeter.cli.out import clear_comparison, out_option
 from warpmeter.cli.run import KeywordOption
 from warpmeter.errors import InputError
 
@@ -34,13 +34,7 @@ def compare(
     require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
     as_json: JsonOption = False,
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            callback=clear_comparison,
-            is_eager=True,
-            help="Where to write compare.md and compare.json.",
-        ),
+        Path | None, out_option(clear_comparison, "Where to write compare.md and compare.json.")
     ] = None,
     junit: JunitOption = None,
 ) -> None:

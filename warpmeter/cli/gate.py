@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpmeter.cli.junit import JunitOption, errors_into
-from warpmeter.cli.out import clear_report
+from warpmeter.cli.out import clear_report, out_option
 
 if TYPE_CHECKING:
     from warpmeter.reports.compare.finding import Outcome
@@ -39,13 +39,7 @@ def check(
     hardware: HardwareOption = "",
     as_json: JsonOption = False,
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            callback=clear_report,
-            is_eager=True,
-            help="Where to write gate.json, gate.md and report.html.",
-        ),
+        Path | None, out_option(clear_report, "Where to write gate.json, gate.md and report.html.")
     ] = None,
     junit: JunitOption = None,
 ) -> None:

@@ -1,11 +1,16 @@
-"""Clearing `--out` of an earlier verdict, which a command that fails would seem to have given.
+"""The option `--out`, which removes an earlier verdict that a failed command would seem to have given."""
 
-These are eager callbacks of that option, so they run before any other argument can be refused.
-"""
-
+from collections.abc import Callable
 from pathlib import Path
 
+import typer
+
 _PAGES = ("report.md", "report.html")
+
+
+def out_option(clear: Callable[[Path | None], Path | None], help_text: str) -> object:
+    """Make the option. It is eager, so it clears before any other argument can be refused."""
+    return typer.Option(metavar="DIR", callback=clear, is_eager=True, help=help_text)
 
 
 def _remove(out: Path, *names: str) -> None:

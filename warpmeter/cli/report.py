@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from warpmeter.cli.out import clear_report
+from warpmeter.cli.out import clear_report, out_option
 from warpmeter.errors import InputError
 
 
@@ -16,11 +16,8 @@ def report(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="DIR",
-            callback=clear_report,
-            is_eager=True,
-            help="Where to write. By default: one run's own folder, or a new one in results/.",
+        out_option(
+            clear_report, "Where to write. By default: one run's own folder, or a new one in results/."
         ),
     ] = None,
     expect: Annotated[

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from warpmeter.cli.junit import JunitOption, errors_into
-from warpmeter.cli.out import clear_report
+from warpmeter.cli.out import clear_report, out_option
 from warpmeter.errors import InputError
 
 MAX_SUSTAIN_S = 7 * 24 * 3600
@@ -41,13 +41,7 @@ def run(
     ] = None,
     require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
     out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR",
-            callback=clear_report,
-            is_eager=True,
-            help="The run's folder. [default: results/<UTC time>]",
-        ),
+        Path | None, out_option(clear_report, "The run's folder. [default: results/<UTC time>]")
     ] = None,
     label: Annotated[str, typer.Option(metavar="TEXT", help="A name for the run.")] = "",
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own datasheets, as CSV.")] = None,

@@ -42,7 +42,7 @@ def _change(finding: Finding) -> Change:
     return finding.change
 
 
-def _explains(step: Finding, total: Finding) -> bool:
+def explains(step: Finding, total: Finding) -> bool:
     """Whether one commit's regression is the slowdown between the ends, as far as noise lets us tell."""
     if step.verdict != "regressed":
         return False
@@ -98,7 +98,7 @@ class Search:
         confirmed = []
         for key, step in steps.items():
             totals = [self._totals[key]] if key in self._totals else renamed
-            if any(_explains(step, total) for total in totals):
+            if any(explains(step, total) for total in totals):
                 confirmed.append(step)
         return sorted(confirmed, key=lambda step: _change(step).ratio.value, reverse=True)
 

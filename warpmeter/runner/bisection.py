@@ -8,7 +8,7 @@ from pathlib import Path
 from warpmeter.errors import InputError
 from warpmeter.git import GitError, git
 from warpmeter.hardware.machine import git_commit
-from warpmeter.reports.compare.bisection import Bisection, Findings, Search
+from warpmeter.reports.compare.bisection import Bisection, Findings, Search, explains
 from warpmeter.reports.compare.settings import Setting, Settings, read_settings
 from warpmeter.reports.format import commit_text, counted, listed, printable
 from warpmeter.reports.views.findings import tally
@@ -47,6 +47,13 @@ def line_between(root: Path, good: str, bad: str) -> list[str]:
     while line[-1] != good:
         line.append(next(parent for parent in parents[line[-1]] if parent == good or parent in parents))
     return line[::-1]
+
+
+def _explains_merge(inside: Bisection, merge: Bisection) -> bool:
+    """Whether a commit of a branch accounts for the worst slowdown of the merge."""
+    worst = merge.findings[0]
+    of_the_same = [finding for finding in inside.findings if finding.id == worst.id]
+    return any(explains(finding, worst) for finding in of_the_same or inside.findings)  # or it was renamed
 
 
 @dataclass
@@ -110,10 +117,13 @@ class _Job:
                 continue
             _say(f"{commit_text(merge)} is a merge, so its branch is next.")
             inside = self.find(fork, tip)
-            if inside.first_bad:
+            if inside.first_bad and _explains_merge(inside, found):
                 notes = [*inside.notes, f"The merge {commit_text(merge)} brought it in.", *found.notes]
                 return replace(inside, notes=notes, skipped={**found.skipped, **inside.skipped})
             note = f"It is a merge, and its branch gave no one commit: {inside.obstacle}."
+            if inside.first_bad:
+                part = f"{commit_text(inside.first_bad)} is only {inside.findings[0].change}"
+                note = f"It is a merge. On its branch {part}, so the rest comes from merging."
             found = replace(found, notes=[*found.notes, note])
         return found
 
@@ -148,7 +158,7 @@ def bisect(
             f"--good is no ancestor of --bad, so the search began where they part: {commit_text(start)}."
         )
     if git_commit(root).dirty:
-        notes.append("Only commits are measured, and not your uncommitted changes.")
+        notes.append("A file that a commit has is measured as it is there, without your uncommitted changes.")
     with reaper.scratch() as scratch:
         hide_from_repository(scratch, root)
         pairs = CommitPairs(root, chosen, keyword, build, scratch)

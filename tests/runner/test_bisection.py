@@ -102,3 +102,24 @@ def test_a_slow_merge_is_followed_into_its_branch(project):
     git(project, "merge", "--no-ff", "--no-edit", "feature")
     found = bisect(good)
     assert json.loads(found.out)["first_bad"] == first_bad and "brought it in" in found.said
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("enough_pairs")
+def test_a_merge_that_is_slow_itself_is_the_answer_though_its_branch_is_a_little_slow(project):
+    good = commit(project, FAST | BENCHMARK)
+    git(project, "switch", "-c", "feature")
+    on_branch = commit(project, {"lib.py": FAST["lib.py"].replace("0.001", "0.003")})
+    git(project, "switch", "main")
+    git(project, "merge", "--no-ff", "--no-commit", "feature")
+    merge = commit(project, SLOW)
+    found = bisect(good)
+    assert json.loads(found.out)["first_bad"] == merge and f"{on_branch[:7]} is only" in found.said
+
+
+def test_a_new_file_in_a_chosen_folder_is_measured(project):
+    good = commit(project, {"b/bench_a.py": GOOD})
+    commit(project, {})
+    write(project, {"b/bench_today.py": GOOD, "elsewhere/bench_b.py": GOOD})
+    rows = json.loads(bisect(good, "--budget=0.001").out)["benchmarks"]
+    assert {row["id"].split("/")[1] for row in rows} == {"bench_a.py", "bench_today.py"}

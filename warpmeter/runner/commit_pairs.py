@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from warpmeter.errors import InputError
+from warpmeter.git import git
 from warpmeter.reports.compare.bisection import Findings
 from warpmeter.reports.compare.paired.judge import judge_pairs
 from warpmeter.reports.compare.paired.verdict import BothSettings
@@ -14,6 +15,17 @@ from warpmeter.runner.checkouts import BASE, HEAD, Checkout, Checkouts, changed_
 from warpmeter.runner.job import Chosen
 from warpmeter.runner.paired import PairedSession, unbuilt_obstacle
 from warpmeter.runner.reaper import Scratch
+
+
+def _new_files(root: Path, chosen: Sequence[Chosen]) -> list[Path]:
+    """The Python files in the chosen folders that are not committed, such as a benchmark written today."""
+    names = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py").split(
+        "\0"
+    )
+    committed = git(root, "ls-tree", "-r", "-z", "--name-only", "HEAD").split("\0")
+    folders = [path.resolve() for path, _ in chosen]
+    files = [root / name for name in sorted(set(names) - set(committed))]
+    return [file for file in files if file.is_file() and any(map(file.is_relative_to, folders))]
 
 
 class CommitPairs:
@@ -27,6 +39,7 @@ class CommitPairs:
         self._keyword = keyword
         self._build = build
         self._scratch = scratch
+        self._new_files = _new_files(root, chosen)
         self._numbers = count()
         self._base_commit = ""
         self._bases: list[Checkout] = []  # as it was built, and as it was before that
@@ -35,12 +48,12 @@ class CommitPairs:
     def _export(self, side: str, commit: str) -> Checkout:
         """Write a commit into a new folder, so that no cache of another can be taken for its own.
 
-        Where it lacks one of the chosen paths it gets the working tree's, as for a benchmark written today.
+        It gets the working tree's version of a chosen path that it lacks, and of a new file in one.
         """
         folder = self._scratch.folder / f"{next(self._numbers):04}"
         checkout = Checkout(side, root=folder / self._root.name, original=self._root)
         export(self._root, commit, checkout.root)
-        for path, _ in self._chosen:
+        for path in [*(path for path, _ in self._chosen), *self._new_files]:
             target = checkout.moved(path)
             if target.exists():
                 continue

@@ -55,11 +55,11 @@ def _report_history(history: History, paths: Sequence[Path], out: Path | None) -
 
 
 def _is_of_one_machine(runs: Sequence[Snapshot]) -> bool:
-    """Whether the runs share a GPU. Without one, nothing stored tells machines with equal CPUs apart."""
+    """Whether the runs share a GPU. Without one, only labels tell machines with equal CPUs apart."""
     cards = [set(run.cards.values()) for run in runs if run.cards]
     if cards:
         return bool(set.intersection(*cards))
-    return len({run.hardware for run in runs}) == 1
+    return len({(run.hardware, run.label) for run in runs}) == 1
 
 
 def _as_history(paths: Sequence[Path]) -> History | None:

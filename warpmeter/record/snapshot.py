@@ -94,6 +94,7 @@ class Snapshot:
     time: datetime
     hardware: frozenset[str]  # every kind that a series measured there can have
     selection: Selection = field(default_factory=Selection)
+    label: str = ""  # the user's name for the machine
     cards: dict[str, str] = field(default_factory=dict)  # each GPU's UUID, by device
     versions: dict[str, str] = field(default_factory=dict)
     commit: Commit = field(default_factory=Commit)
@@ -283,6 +284,7 @@ def snapshot_of(run: Run) -> Snapshot:
         time=as_utc(run.started),
         hardware=frozenset(hardware.values()),
         selection=_selection_of(run),
+        label=run.label,
         cards={gpu.device: gpu.uuid for gpu in run.gpus},
         versions=run.versions,
         commit=run.commit,

@@ -269,7 +269,7 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     assert (status, len(runner.entries())) == (1, 4)
     assert re.search(rf"\| {DRAM} \| [\d,]+ GB/s -> [\d,]+ GB/s \| (2x|\d+%) slower \|", summary)
     base = runner.base[:7]
-    assert f"{base} is compared with its history, whose baseline ends at {base}" in summary
+    assert f"{base} is compared with its history, which ends at {base}" in summary
 
     assert "4 runs from" in runner.kept("index.html") and "1 benchmark regressed" in runner.kept("index.html")
     assert f"/o/r/commit/{runner.base}" in runner.kept("index.html")

@@ -235,10 +235,10 @@ def _subject(trends: Sequence[Trend]) -> str:
     if not trends or not trends[0].now[0].run.commit.id:
         return ""
     now = trends[0].now[0].run.commit
-    last = trends[0].usual[-1].run.commit
+    last = max(trends[0].past.snapshots, key=lambda run: run.time).commit
     sentence = f"{commit_text(now.id, now.dirty)} is compared with its history"
     if last.id:
-        sentence += f", whose baseline ends at {commit_text(last.id, last.dirty)}"
+        sentence += f", which ends at {commit_text(last.id, last.dirty)}"
     return f"{sentence}."
 
 

@@ -72,7 +72,9 @@ class Timeline:
         times = [run.time for run in past.snapshots] + [self._judged.run.time]
         costs = [*past.measurements[:, trend.cost].tolist(), self._judged.measurement[trend.cost]]
         accepted = [*past.accepted.tolist(), False]
-        earlier = [index for index in range(len(past)) if times[index] <= times[JUDGED]]
+        earlier = list(range(len(past)))
+        if self._judged.run.is_dated:
+            earlier = [index for index in earlier if times[index] <= times[JUDGED]]
         self._indices: list[int] = []
         self._accepted: set[int] = set()
         for index in [*sorted(earlier, key=times.__getitem__), JUDGED]:

@@ -125,3 +125,9 @@ def test_a_failed_gate_prints_the_command_that_finds_the_commit(project):
     (command,) = (line for line in answer.err.splitlines() if line.startswith("warpmeter bisect"))
     good, bad = commit_on(7), commit_on(8)
     assert shlex.split(command)[2:] == ["my lib/tests/x.py", "--good", good, "--bad", bad, "-k", "test_b"]
+
+
+def test_a_judged_file_without_a_time_still_gets_its_commits(project):
+    project.add(map(foreign_night, range(8)))
+    answer = project.check(foreign_night(8, {"test_a": 2}) | {"datetime": None})
+    assert dates(answer["tests/x.py::test_a"]) == (None, commit_on(7), commit_on(8))

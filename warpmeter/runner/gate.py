@@ -96,9 +96,10 @@ def check_runs(
     hardware = known_label(history, hardware) or hardware
     runs = [_read_run(path, hardware) for path in paths]
     _require_folder(history)
+    earlier, runs = read_history(history, hardware).beside(runs)
     if out:
         _refuse_wrong_out(out, paths, history)
-    earlier, runs = read_history(history, hardware).fit_to_post(history).beside(runs)
+        earlier = earlier.fit_to_post(history)
     outcome = _with_commands(judge_runs(runs, earlier.without(runs), settings))
     if any(run.is_foreign for run in runs):
         outcome = replace(outcome, notes=[*outcome.notes, *_label_notes(history, hardware)])

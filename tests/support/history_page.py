@@ -11,6 +11,7 @@ class HistoryPage(HTMLParser):
         super().__init__()
         self.html = (folder / "report.html").read_text(encoding="utf-8")
         self.text = ""
+        self.tone = None  # of the banner
         self.links = []
         self.data = {"charts": []}
         self._tables = {}
@@ -24,6 +25,8 @@ class HistoryPage(HTMLParser):
         self._element = attributes.get("id", tag)
         if tag == "section":
             self._section = attributes.get("id")
+        elif attributes.get("class", "").startswith("box "):
+            self.tone = attributes["class"].removeprefix("box ")
         elif tag == "a":
             self.links.append(attributes["href"])
         elif tag == "tr":

@@ -1,20 +1,24 @@
 """Every series of a history, with the gate's verdict on its latest run."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 
 import numpy as np
 
 from warpmeter.record.history import History
 from warpmeter.record.snapshot import Point, Selection, Series, Snapshot
-from warpmeter.reports.compare.finding import Finding
+from warpmeter.reports.compare.finding import Finding, Outcome
 from warpmeter.reports.compare.history.judge import HistoryOutcome, job_size_of, judge_runs
 from warpmeter.reports.compare.history.past import Past, find_all_points, find_pasts
+from warpmeter.reports.compare.history.since import date_of
 from warpmeter.reports.compare.history.timeline import Step, Timeline
 from warpmeter.reports.compare.history.trend import Trend, find_trends
 from warpmeter.reports.compare.history.units import usual_cost
 from warpmeter.reports.compare.settings import Settings
+
+RETIRED_AFTER = timedelta(days=14)  # without a run, hardware or a selection no longer gets a verdict
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,19 +90,20 @@ class WholeHistory:
     history: History
     tracks: list[Track] = field(default_factory=list)  # those of the newest run first
     missing: list[Finding] = field(default_factory=list)
-    obstacle: str = ""  # why the gate cannot judge the newest run, if so
+    newest: Outcome = field(default_factory=lambda: Outcome(findings=[]))  # the verdict on that run alone
 
 
 class _Walk:
     """Goes through a history from its newest run, and gives each series a track where it first meets it.
 
-    The newest run of each selection on each hardware is judged, as `warpmeter check` would judge it.
+    The newest run of each selection on each hardware is judged as `warpmeter check` would, unless it is old.
     """
 
     def __init__(self, history: History, settings: Settings) -> None:
         self.found = WholeHistory(history)
         self._history = history
         self._settings = settings
+        self._newest = history.measured_runs()[-1]
         self._judged: set[tuple[frozenset[str], Selection]] = set()
         self._followed: set[tuple[str, Series]] = set()  # by id
         self._has_verdict: set[tuple[str, str]] = set()  # by id and hardware, so in any version
@@ -121,22 +126,28 @@ class _Walk:
             self._followed.add((track.latest.benchmark.id, track.latest.benchmark.series))
             self._is_on_track[track.points.runs, track.points.rows] = True
 
+    def _dated(self, finding: Finding, run: Snapshot) -> Finding:
+        if date_of(run) == date_of(self._newest):
+            return finding
+        return replace(finding, note=f"{finding.note}; in the run of {date_of(run)}")
+
     def _judge(self, run: Snapshot) -> None:
         """Take the gate's verdicts on a run, except where a newer run has given one."""
         outcome = judge_runs([run], self._history.without([run]), self._settings)
-        if len(self._judged) == 1:
-            self.found.obstacle = outcome.obstacle
+        if run is self._newest:
+            self.found.newest = outcome
         points = self._new_points(run)
         wanted = [p for p in points if (p.benchmark.id, p.benchmark.series.hardware) not in self._has_verdict]
         self._add(tracks_of(outcome, wanted, self._history.runs))
         for finding in outcome.findings:
             key = finding.id, finding.details["hardware"]
             if finding.verdict == "missing" and key not in self._has_verdict:
-                self.found.missing.append(finding)
+                self.found.missing.append(self._dated(finding, run))
             self._has_verdict.add(key)
 
     def visit(self, run: Snapshot) -> None:
-        if (run.hardware, run.selection) not in self._judged:
+        is_recent = self._newest.time - run.time <= RETIRED_AFTER
+        if is_recent and (run.hardware, run.selection) not in self._judged:
             self._judged.add((run.hardware, run.selection))
             self._judge(run)
         ended = self._new_points(run)

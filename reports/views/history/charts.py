@@ -14,6 +14,7 @@ from warpmeter.record.history import History
 from warpmeter.record.snapshot import CODE_HASH, CYCLES, Snapshot
 from warpmeter.reports.compare.history.cause import NEW_CARD, NEW_CODE, version_changes
 from warpmeter.reports.compare.history.past import Past
+from warpmeter.reports.compare.history.since import date_of
 from warpmeter.reports.compare.history.tracks import Track
 from warpmeter.reports.compare.history.units import in_unit, usual_cost
 from warpmeter.reports.format import printable, scale
@@ -42,7 +43,7 @@ class _Axis:
 
 def _caption(track: Track, cost: int, with_hardware: bool) -> str:
     benchmark = track.latest.benchmark
-    parts = ["no longer measured"]
+    parts = [f"not measured since {date_of(track.latest.run) or 'an earlier run'}"]
     if track.finding:
         parts = [change_in_words(track.finding)]
     if cost == CYCLES and cost != usual_cost(benchmark):

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from warpmeter.record.charts import Links
+from warpmeter.record.history import History
 from warpmeter.record.snapshot import Snapshot
 from warpmeter.reports.compare.bisect_command import commands_for
 from warpmeter.reports.compare.finding import Finding, Outcome, worst_first
@@ -157,21 +158,28 @@ def _steps_section(tracks: Sequence[Track], cells: _Cells, places: Mapping[Snaps
 def _subtitle(runs: Sequence[Snapshot], tracks: Sequence[Track]) -> str:
     dates = list(filter(None, map(date_of, runs)))
     parts = [counted(len(runs), "run")]
-    if dates:
+    if len(set(dates)) == 1:
+        parts[0] += f" on {dates[0]} (UTC)"
+    elif dates:
         parts[0] += f" from {dates[0]} to {dates[-1]} (UTC)"
     parts.append(counted(len({track.latest.benchmark.id for track in tracks}), "benchmark"))
-    parts.append(listed(dict.fromkeys(track.latest.benchmark.series.hardware for track in tracks), most=4))
+    names = dict.fromkeys(track.latest.benchmark.series.hardware for track in tracks)
+    parts_of_others = {part for name in names if " with " in name for part in name.split(" with ", 1)}
+    parts.append(listed([name for name in names if name not in parts_of_others], most=4))
     return " | ".join(filter(None, parts))
 
 
-def _notices(whole: WholeHistory) -> list[str]:
-    damaged = whole.history.damaged
-    notices = [
-        *whole.history.notes,
-        *(f"Passed over a damaged entry. {line}" for line in damaged[:MOST_DAMAGED]),
-    ]
+def _doubts(history: History) -> list[str]:
+    """Name the entries that may hide the latest run."""
+    damaged = history.damaged
+    notices = [f"Passed over a damaged entry. {line}" for line in damaged[:MOST_DAMAGED]]
     if len(damaged) > MOST_DAMAGED:
         notices.append(f"In all, {len(damaged):,} entries cannot be read.")
+    undated = sum(not run.is_dated for run in history.runs)
+    if 0 < undated < len(history.runs):
+        notices.append(
+            f"The time of {counted(undated, 'run')} is unknown. Such a run is taken to be the oldest."
+        )
     return notices
 
 
@@ -194,7 +202,14 @@ def history_page(whole: WholeHistory, links: Links | None) -> Page:
     tracks = [*regressed, *others]
     charts, chart_indices = draw(tracks, whole.history, links)
     cells = _Cells(links=links, chart_indices=chart_indices, with_hardware=needs_hardware(tracks))
-    outcome = Outcome(findings=findings, obstacle=whole.obstacle, subject=_subject(regressed))
+    outcome = Outcome(findings=findings, obstacle=whole.newest.obstacle, subject=_subject(regressed))
+    if view.tone(outcome) == "good" and view.tone(whole.newest) != "good":  # older runs earn it no pass
+        outcome = Outcome(
+            findings=whole.newest.findings, subject="This is the gate's verdict on the latest run."
+        )
+    tone = view.tone(outcome)
+    if tone == "good" and _doubts(whole.history):
+        tone = "open"
     sections = [
         _steps_section(tracks, cells, whole.history.places_in_time()),
         Section("charts", "How has each benchmark moved?", [], charts=charts),
@@ -206,7 +221,7 @@ def history_page(whole: WholeHistory, links: Links | None) -> Page:
         subtitle=_subtitle(runs, tracks),
         lead=[],
         verdict=[view.first_line(outcome), view.second_line(outcome)],
-        tone=view.tone(outcome),
-        notices=_notices(whole),
+        tone=tone,
+        notices=[*whole.history.notes, *_doubts(whole.history)],
         sections=sections,
     )

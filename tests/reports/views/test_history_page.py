@@ -8,9 +8,11 @@ import pytest
 from tests.support.browser import PHONE, WIDE, opened
 from tests.support.children import ROOT
 from tests.support.gate_runs import (
+    CPU_PEAK,
     DRAM,
     ENQUEUE,
     PEAK,
+    STRIDE,
     SUITE,
     Project,
     commit_on,
@@ -126,6 +128,36 @@ def test_each_kind_of_hardware_has_its_own_chart_and_verdict(project):
     page = report(project)
     assert [row["hardware"] for row in page.rows("now")] == ["Xeon (4 CPUs)"]
     assert len(page.data["charts"]) == 4
+
+
+def test_retired_hardware_keeps_its_steps_and_does_not_decide_the_verdict(project):
+    project.add(foreign_night(day, {"test_a": 2 if day >= 8 else 1}, cpu="Xeon") for day in range(11))
+    project.add(foreign_night(day, cpu="EPYC") for day in range(11, 27))
+    page = report(project)
+    assert (page.tone, page.rows("now"), len(page.rows("steps"))) == ("good", [], 1)
+    assert "not measured since 2026-01-11" in page.text
+
+
+def test_a_crash_in_another_selection_is_dated(project):
+    project.add(map(night, range(10)))
+    project.add([night(3.5, ids=[STRIDE + "0"], rows={STRIDE + "0": {"status": "failed"}}, keyword="stride")])
+    (row,) = report(project).rows("now")
+    assert "in the run of 2026-01-04" in row["notes"]
+
+
+@pytest.mark.parametrize("latest", [foreign_night(9, cpu="EPYC"), foreign_night(9) | {"datetime": None}, {}])
+def test_earlier_runs_do_not_make_the_page_green_for_a_run_that_was_not_compared(project, latest):
+    project.add(map(foreign_night, range(9)))
+    assert report(project).tone == "good"
+    project.add([latest])
+    assert report(project).tone == "open"
+
+
+def test_labels_tell_a_fleet_of_cpus_from_one_machine(project):
+    folders = project.add(night(day, ids=[CPU_PEAK], gpus=(), label=f"node{day}") for day in range(9))
+    assert "Benchmark history" not in report(project, *folders).text
+    folders = project.add(night(day, ids=[CPU_PEAK], gpus=(), label="mine") for day in range(9))
+    assert "Benchmark history" in report(project, *folders).text
 
 
 def test_google_benchmarks_files_get_the_page(project):

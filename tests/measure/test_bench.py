@@ -236,17 +236,6 @@ def test_setup_comes_before_every_call_and_stays_outside_the_timer(clock):
     assert timing.seconds == pytest.approx(0.002)
 
 
-@pytest.mark.parametrize(
-    "timer", [warpmeter.bench, lambda f, **options: warpmeter.compare({"f": f}, **options)]
-)
-def test_only_with_a_setup_is_the_output_verified_again(timer):
-    calls = []
-    timer(lambda: calls.append(nap()), verify=lambda: len(calls) == 1)
-    calls.clear()
-    with pytest.raises(RuntimeError, match="after the timing"):
-        timer(lambda: calls.append(nap()), verify=lambda: len(calls) == 1, setup=list)
-
-
 async def false():
     return False
 

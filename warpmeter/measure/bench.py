@@ -40,8 +40,8 @@ def bench(
             "fp32" (the default), "tf32", "fp16", "bf16", "fp8", "fp4", "int32" or "int8", or such a type of
             torch, JAX or NumPy.
         setup: Called before each call, outside the timer, to undo what the last call changed.
-        verify: Called after the first call, and with `setup` after one more call at the end. The timing
-            fails if it raises or returns false.
+        verify: Called after the first call, and after one more call at the end. It gives one boolean, or None
+            if it asserts. The timing fails if it raises or gives false.
         cold_l2: On a GPU, overwrite L2 before each call, outside the timer.
         device: "gpu" fails unless the function uses one. "cpu" takes the host's time, whatever it does.
 
@@ -51,7 +51,7 @@ def bench(
 
     Raises:
         RuntimeError: `verify` returned false, the work cannot be timed, or its rate is beyond the device.
-        ValueError, TypeError: An argument is wrong.
+        ValueError, TypeError: An argument is wrong, or `verify` gives neither a boolean nor None.
     """
     from warpmeter.measure.function import Options
     from warpmeter.measure.timings import time_alone
@@ -77,7 +77,8 @@ def compare(
 
         >>> warpmeter.compare({"torch": f, "mine": g})
 
-    The other arguments are those of `bench`, and apply to every function.
+    The other arguments are those of `bench`, and apply to every function. `verify` must not hold before a
+    function's first call, so functions that share an output need a `setup` that spoils it.
 
     Returns:
         A DataFrame indexed by name, with `seconds`, and `speedup` over the first function with its 95%

@@ -159,16 +159,15 @@ def _leaves_work(call: Call, barrier: Callable[[], list[Any]]) -> bool:
     return busy[-1]
 
 
-def first_call(
-    function: Function, setup: Function | None, verify: Function, show_progress: Callable[[], None]
-) -> Call:
-    """Call the function and verify it, and learn from that how to call it."""
-    call = Call(function, None, setup, show_progress)
+def first_call(call: Call, *, before: Function, after: Function) -> Call:
+    """Call a function once between two checks, and learn from that how to wait for it."""
+    function = call.start
     call.prepare()
+    before()
     lazy, arrays = _run_to_end(function())
     _wait(arrays)
-    show_progress()
-    verify()
+    call.show_progress()
+    after()
     if lazy:
         return replace(call, start=lambda: _run_to_end(function())[1], wait=_wait)
     barrier = _jax_barrier()

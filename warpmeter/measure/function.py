@@ -1,20 +1,17 @@
 """A user's function as a workload. `bench`, `compare` and the `measure` fixture all start here."""
 
-import inspect
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-from warpmeter.hardware import driver
 from warpmeter.hardware.cpu import describe_cpu
 from warpmeter.hardware.devices import Cpu, Gpu
 from warpmeter.hardware.machine import usable_driver
-from warpmeter.hardware.probe import NoGpu, contexts
-from warpmeter.measure import limits
-from warpmeter.measure.call import Function, first_call, run_awaitable
+from warpmeter.hardware.probe import NoGpu
+from warpmeter.measure import limits, verify
+from warpmeter.measure.call import Call, Function, first_call
 from warpmeter.measure.on_gpu import GpuCall, locate
 from warpmeter.measure.sampler import Plan, Sampler, sample_until
 from warpmeter.measure.stopping import Either, WallTime
@@ -28,7 +25,6 @@ from warpmeter.workload import (
     Unit,
     Unsupported,
     Workload,
-    WrongOutput,
     repeat,
 )
 
@@ -80,26 +76,19 @@ def _require_callable(what: str, function: object) -> None:
         raise TypeError(f"{what} is of the type {kind}; pass a function, as `lambda: f(x)`")
 
 
-def _verify(options: Options, when: str = "") -> None:
-    """Call the user's `verify`, and raise `WrongOutput` if it returns false."""
-    if not options.verify:
-        return
-    with suppress(ImportError):  # without the bindings, only the host's time can be asked for
-        for context in contexts():  # the user's check may read on another stream than the one that wrote
-            with driver.current(context):
-                driver.call("cuCtxSynchronize")
-    verdict = options.verify()
-    if inspect.isawaitable(verdict):
-        verdict = run_awaitable(verdict)
-    if verdict is not None and not verdict:
-        raise WrongOutput(f"verify() returned false{when}")
-
-
 class TimedFunction:
-    """A user's function, ready to be sampled. Making one calls it, verifies it, and finds where it runs."""
+    """A user's function, ready to be sampled. Making one calls it, verifies it, and finds where it runs.
+
+    With `has_rivals`, other functions share its `verify`, which must therefore fail until this one has run.
+    """
 
     def __init__(
-        self, function: Function, options: Options, show_progress: Callable[[], None] = lambda: None
+        self,
+        function: Function,
+        options: Options,
+        show_progress: Callable[[], None] = lambda: None,
+        *,
+        has_rivals: bool = False,
     ) -> None:
         _require_callable("what is to be timed", function)
         if options.device == "gpu":
@@ -108,7 +97,9 @@ class TimedFunction:
             except NoGpu as reason:
                 raise Unsupported(f"needs a GPU: {reason}") from None
         self.options = options
-        self.call = first_call(function, options.setup, partial(_verify, options), show_progress)
+        self._has_rivals = has_rivals
+        call = Call(function, None, options.setup, show_progress)
+        self.call = first_call(call, before=self._refuse_idle_verify, after=self._verify_first_call)
         self.on_gpu = self._find_gpu()
         self.gpu = self.on_gpu.watch.gpu if self.on_gpu else None
         self.device: Cpu | Gpu = self.gpu or _cpu()
@@ -150,11 +141,19 @@ class TimedFunction:
         self.call.prepare()
         self.call.whole()
 
+    def _refuse_idle_verify(self) -> None:
+        if self.options.verify and self._has_rivals:
+            verify.before_first_call(self.options.verify)
+
+    def _verify_first_call(self) -> None:
+        if self.options.verify:
+            verify.after_first_call(self.options.verify)
+
     def _verify_again(self) -> None:
-        """Verify one more call, if there is a setup. Without one, the timed calls may spoil the data."""
-        if self.options.setup and self.options.verify:
+        """Verify one more call, since in `compare` the last timed one may have been another function's."""
+        if self.options.verify:
             self._call_untimed()
-            _verify(self.options, " after the timing")
+            verify.after_timing(self.options.verify)
 
     def declare(self, named: Result) -> Result:
         """Add to `named` what is known of the function before it is sampled."""

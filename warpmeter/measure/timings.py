@@ -125,7 +125,7 @@ def _measure_in_turn(
     with ExitStack() as stack:
         for name, function in functions.items():
             with _naming(name):
-                timed[name] = TimedFunction(function, options)
+                timed[name] = TimedFunction(function, options, has_rivals=True)
                 warm_up_for_turns(stack.enter_context(timed[name].sampler))
         rule = Steady(
             min_samples=MIN_ROUNDS,

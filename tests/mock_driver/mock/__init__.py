@@ -168,6 +168,11 @@ def _execute_first_calls(module):
     module.first_call = executing()(module.first_call)
 
 
+def _execute_last_calls(module):
+    """The same for the call that is verified after the timing."""
+    module.TimedFunction._verify_again = executing()(module.TimedFunction._verify_again)
+
+
 def _rest_on_the_mocks_clock(module):
     """Make a rest move the mock's clock on, and take no real time."""
 
@@ -200,6 +205,7 @@ def install():
         _AfterImport("_pytest.assertion.rewrite", _skip_assertion_rewriting),
         _AfterImport("warpmeter.workload", _patch_workloads),
         _AfterImport("warpmeter.measure.call", _execute_first_calls),
+        _AfterImport("warpmeter.measure.function", _execute_last_calls),
         _AfterImport("warpmeter.measure.power", _rest_on_the_mocks_clock),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),
         _AfterImport("cupy", lambda module: patches().watch_arguments(module)),

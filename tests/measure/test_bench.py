@@ -16,7 +16,7 @@ import pytest
 import warpmeter
 from tests.support.children import ROOT, child_environment, python
 from warpmeter.measure import call, timers
-from warpmeter.measure.function import Options, TimedFunction
+from warpmeter.measure.function import Options, TimedFunction, device_name
 from warpmeter.measure.limits import dtype_name
 
 NAP_S = 0.002
@@ -236,6 +236,26 @@ def test_setup_comes_before_every_call_and_stays_outside_the_timer(clock):
     assert timing.seconds == pytest.approx(0.002)
 
 
+def test_a_rate_in_bytes_takes_any_type():
+    assert warpmeter.bench(list, bytes=8, dtype=np.complex64).unit == "GB/s"
+
+
+def test_a_device_has_one_name_however_it_is_spelled():
+    spellings = {"cuda": "gpu", "gpu": "gpu", "cuda:1": "gpu1", "gpu1": "gpu1", "cpu:0": "cpu"}
+    assert {spelling: device_name(spelling) for spelling in spellings} == spellings
+
+
+@pytest.mark.slow
+def test_jaxs_own_device_and_boolean_are_understood():
+    code = """if True:
+        import jax, warpmeter
+        x = jax.numpy.ones(8)
+        print(warpmeter.bench(x.sum, device=x.device, verify=lambda: x.sum() == 8).device)
+    """
+    environment = child_environment() | {"JAX_PLATFORMS": "cpu"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "cpu\n"
+
+
 async def false():
     return False
 
@@ -248,7 +268,9 @@ async def false():
         (list, {"verify": lambda: np.False_}, RuntimeError, "verify"),
         (list, {"verify": false}, RuntimeError, "verify"),
         (list, {"device": "gpu"}, RuntimeError, "GPU"),
-        (list, {"device": "cuda"}, ValueError, "neither"),
+        (list, {"device": "cuda"}, RuntimeError, "GPU"),
+        (list, {"device": "mps"}, ValueError, "neither"),
+        (list, {"dtype": "complex64", "flop": 1, "bytes": 1}, ValueError, "bf16"),
         (list, {"dtype": "complex64"}, ValueError, "bf16"),
         *((list, {"flop": bad}, ValueError, "flop=") for bad in (0, -1, float("nan"), "1e9")),
         (list, {"setup": 3}, TypeError, "setup"),

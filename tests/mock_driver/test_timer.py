@@ -68,6 +68,8 @@ CASES = {
     "cpu as gpu": "B(list, device='gpu')",
     "gpu as cpu": "B(lambda: launch('tiny'), device='cpu')",
     "second": "B(lambda: launch('long', device=1), flop=2.75e10, dtype='fp16')",
+    "named": "B(lambda: launch('long', device=1), device='cuda:1').device",
+    "misnamed": "B(lambda: launch('long', device=1), device='cuda:0')",
     "first again": "B(lambda: launch('long')).device, driver.instance().contexts",
     "both": "B(lambda: (launch('long'), launch('long', device=1)))",
     **{dtype: RATED.format(500, f"dtype={dtype!r}") for dtype in ("bf16", "fp8", "fp32", "fp4")},
@@ -85,6 +87,10 @@ CASES = {
 @pytest.fixture(scope="module")
 def seen(tmp_path_factory):
     return once(tmp_path_factory, "timer", lambda folder: evaluate(folder, CASES, H100, CAPPED_T4))
+
+
+def test_a_device_with_a_number_must_be_the_one_in_use(seen):
+    assert (seen["named"], seen["misnamed"]) == ("gpu1", "the function uses gpu1, but device= names gpu0")
 
 
 @pytest.mark.parametrize("name", TIMED)

@@ -23,7 +23,7 @@ def bench(
     setup: Callable[[], object] | None = None,
     verify: Callable[[], object] | None = None,
     cold_l2: bool = False,
-    device: str | None = None,
+    device: object = None,
 ) -> Timing:
     """Time a function, on the GPU that it uses or else on the CPU.
 
@@ -38,12 +38,13 @@ def bench(
             peak is that of the roofline.
         dtype: The type whose peak `flop` is compared with, on the tensor cores where they have it: "fp64",
             "fp32" (the default), "tf32", "fp16", "bf16", "fp8", "fp4", "int32" or "int8", or such a type of
-            torch, JAX or NumPy.
+            torch, JAX or NumPy. With only `bytes`, any type will do.
         setup: Called before each call, outside the timer, to undo what the last call changed.
         verify: Called after the first call, and after one more call at the end. It gives one boolean, or None
             if it asserts. The timing fails if it raises or gives false.
         cold_l2: On a GPU, overwrite L2 before each call, outside the timer.
-        device: "gpu" fails unless the function uses one. "cpu" takes the host's time, whatever it does.
+        device: "gpu" or "cuda" fails unless the function uses one, and "cuda:1" unless it uses that one.
+            "cpu" takes the host's time, whatever it does. A device of torch, JAX or cupy works too.
 
     Returns:
         A `Timing`, with `seconds` (the median of a call), its 95% interval `low` to `high`, `device` and
@@ -71,7 +72,7 @@ def compare(
     setup: Callable[[], object] | None = None,
     verify: Callable[[], object] | None = None,
     cold_l2: bool = False,
-    device: str | None = None,
+    device: object = None,
 ) -> "pd.DataFrame":
     """Time several functions in turn, so that a drifting clock or a noisy host treats them alike.
 

@@ -1,6 +1,7 @@
 """A user's function as a workload. `bench`, `compare` and the `measure` fixture all start here."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -35,6 +36,20 @@ SLOW_FUNCTION = WallTime(15, min_samples=3)  # which then gets fewer samples tha
 _cpu = cache(describe_cpu)
 
 
+def device_name(device: object) -> str:
+    """Our name for a device, as a word or as that of torch, JAX or cupy: "cpu", "gpu", or one like "gpu1"."""
+    if hasattr(device, "platform"):  # JAX's
+        text = f"{device.platform}:{getattr(device, 'local_hardware_id', 0)}"
+    elif hasattr(device, "id"):  # cupy's
+        text = f"gpu{device.id}"
+    else:
+        text = str(device)  # torch's prints as "cuda:1"
+    found = re.fullmatch(r"(cpu|gpu|cuda):?(\d*)", text)
+    if not found:
+        raise ValueError(f'device={device!r} is neither a CPU nor a GPU; give "cpu", "gpu" or "cuda:0"')
+    return "cpu" if found[1] == "cpu" else f"gpu{found[2]}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """The arguments of `warpmeter.bench`, which describes them. Wrong ones are refused."""
@@ -45,11 +60,11 @@ class Options:
     setup: Function | None = None
     verify: Function | None = None
     cold_l2: bool = False
-    device: str | None = None
+    device: object = None
 
     def __post_init__(self) -> None:
-        if self.device not in (None, "cpu", "gpu"):
-            raise ValueError(f'device={self.device!r} is neither "cpu" nor "gpu"')
+        if self.device is not None:
+            object.__setattr__(self, "device", device_name(self.device))
         for name in ("flop", "bytes"):
             amount = getattr(self, name)
             if amount is None:
@@ -60,7 +75,9 @@ class Options:
         for name in ("setup", "verify"):
             if getattr(self, name) is not None:
                 _require_callable(name, getattr(self, name))
-        object.__setattr__(self, "dtype", "fp32" if self.dtype is None else limits.dtype_name(self.dtype))
+        if self.dtype is None or self.unit == "GB/s":  # the peak of memory is the same for any type
+            object.__setattr__(self, "dtype", "fp32")
+        object.__setattr__(self, "dtype", limits.dtype_name(self.dtype))
 
     @property
     def unit(self) -> Unit:
@@ -91,7 +108,7 @@ class TimedFunction:
         has_rivals: bool = False,
     ) -> None:
         _require_callable("what is to be timed", function)
-        if options.device == "gpu":
+        if options.device not in (None, "cpu"):
             try:
                 usable_driver(suite=False)
             except NoGpu as reason:
@@ -110,8 +127,11 @@ class TimedFunction:
         if self.options.device == "cpu":
             return None
         found = locate(self.call, stopwatches(), self.options.cold_l2)
-        if self.options.device == "gpu" and not found:
+        wanted = self.options.device
+        if wanted and not found:
             raise BadTiming('nothing ran on a GPU; for CPU code, pass device="cpu"')
+        if found and wanted not in (None, "gpu", found.watch.gpu.device):
+            raise BadTiming(f"the function uses {found.watch.gpu.device}, but device= names {wanted}")
         return found
 
     def _workload(self) -> Workload:

@@ -271,7 +271,7 @@ def test_first_run_steady_runs_a_regression_and_its_acceptance(runner, monkeypat
     base = runner.base[:7]
     assert f"{base} is compared with its history, which ends at {base}" in summary
 
-    assert "4 runs from" in runner.kept("index.html") and "1 benchmark regressed" in runner.kept("index.html")
+    assert "| 4 runs " in runner.kept("index.html") and "1 benchmark regressed" in runner.kept("index.html")
     assert f"/o/r/commit/{runner.base}" in runner.kept("index.html")
 
     assert job(accept="true")[::2] == (0, 6)

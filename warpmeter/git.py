@@ -61,3 +61,9 @@ def submodules(root: Path) -> list[Path]:
     entries = git(root, "ls-files", "-z", "--stage").split("\0")
     folders = [root / entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE_MODE)]
     return [folder for folder in folders if (folder / ".git").exists()]
+
+
+def working_files(folder: Path, *patterns: str) -> list[str]:
+    """The files that git tracks or would add, relative to a folder. With patterns, only those that match."""
+    names = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+    return names.split("\0")[:-1]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from warpmeter.git import GitError, git
+from warpmeter.git import GitError, working_files
 from warpmeter.privacy import masked
 from warpmeter.reports.compare.history.since import MOST_SENTENCES, by_first_step
 from warpmeter.reports.compare.history.timeline import Step
@@ -26,10 +26,9 @@ def bisect_command(
 def _repository_files() -> list[str]:
     """The Python files of the repository that we are in, relative to the current folder."""
     try:
-        names = git(Path(), "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", ":/*.py")
+        return working_files(Path(), ":/*.py")
     except GitError:
         return []
-    return names.split("\0")[:-1]
 
 
 def _for_one_range(steps: Sequence[Step], files: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import warpmeter
 from warpmeter.errors import InputError
-from warpmeter.git import SUBMODULE_MODE, GitError, environment_outside_git, git
+from warpmeter.git import SUBMODULE_MODE, GitError, environment_outside_git, git, working_files
 from warpmeter.record import Json
 from warpmeter.runner import redirect
 from warpmeter.runner.installed import installed_copies, project_names
@@ -40,7 +40,7 @@ def _worktrees(root: Path) -> set[Path]:
 
 def copy_working_tree(root: Path, to: Path) -> None:
     """Copy what git tracks or would add. Ignored files stay behind, since the base could not have them."""
-    names = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+    names = working_files(root)
     environments = tuple(name.removesuffix("pyvenv.cfg") for name in names if name.endswith("/pyvenv.cfg"))
     to.mkdir(parents=True, exist_ok=True)
     for name in sorted(set(names)):

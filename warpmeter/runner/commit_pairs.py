@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from warpmeter.errors import InputError
-from warpmeter.git import git
+from warpmeter.git import git, working_files
 from warpmeter.reports.compare.bisection import Findings
 from warpmeter.reports.compare.paired.judge import judge_pairs
 from warpmeter.reports.compare.paired.verdict import BothSettings
@@ -19,9 +19,7 @@ from warpmeter.runner.reaper import Scratch
 
 def _new_files(root: Path, chosen: Sequence[Chosen]) -> list[Path]:
     """The Python files in the chosen folders that are not committed, such as a benchmark written today."""
-    names = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py").split(
-        "\0"
-    )
+    names = working_files(root, "*.py")
     committed = git(root, "ls-tree", "-r", "-z", "--name-only", "HEAD").split("\0")
     folders = [path.resolve() for path, _ in chosen]
     files = [root / name for name in sorted(set(names) - set(committed))]

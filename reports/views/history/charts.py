@@ -59,10 +59,6 @@ class _Drawing:
 
     def __init__(self, history: History) -> None:
         self._places = history.places_in_time()
-        self._setups: dict[Snapshot, int] = {}  # which is equal for runs with the same versions
-        numbers: dict[object, int] = {}
-        for run in history.runs:
-            self._setups[run] = numbers.setdefault(frozenset(run.versions.items()), len(numbers))
         self.changes: dict[str, int] = {}
 
     def _places_of(self, points: Past) -> list[int]:
@@ -80,7 +76,7 @@ class _Drawing:
             new_cards = set()
         for old, new in pairs:
             changes = []
-            if self._setups[runs[old]] != self._setups[runs[new]]:
+            if runs[old].versions != runs[new].versions:
                 changes += version_changes(runs[old].versions, runs[new].versions)
             if new in new_cards:
                 changes.append(NEW_CARD)

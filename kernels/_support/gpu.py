@@ -16,10 +16,11 @@ from warpmeter.kernels._cuda.timestamps import Timestamps, elapsed
 from warpmeter.workload import MIB, Counters, Unsupported, expect
 
 BLOCKING = CANARY
+HOLD = Kernel("_support", "hold", (), "u32* u64", frontends=("cupy",))
 TIMING = Kernel("_support", "timing", (), "u64* u32", frontends=("cupy",))
 FILL = Kernel("_support", "fill", (), "u32* u32 u32 u32 u32 u32 u32")
 LINK = Kernel("_support", "link_nodes", (), "u64* u64 u32* u32")
-KERNELS = (BLOCKING, TIMING, FILL, LINK)
+KERNELS = (BLOCKING, HOLD, TIMING, FILL, LINK)
 
 ONE_THREAD = Grid(1, 1)
 COMPARED_BYTES = 16 * MIB  # every SM has had a part in so much output, and reading it takes about 3 ms

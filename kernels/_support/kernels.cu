@@ -6,6 +6,14 @@ template <int = 0> __global__ void blocking(u64 ns) {
   while (read_timer() < until) {}
 }
 
+// Keep the stream busy until the host sets `flag`, which lies in its own memory. The timeout frees a host that
+// waits for work behind this kernel. Without `volatile`, the flag would be read once.
+template <int = 0> __global__ void hold(u32* flag, u64 timeout_ns) {
+  const volatile u32* is_released = flag;
+  const u64 until = read_timer() + timeout_ns;
+  while (!*is_released && read_timer() < until) {}
+}
+
 // Write a timestamp from each SM, to measure the clock around kernels that are not ours.
 template <int = 0> __global__ void timing(u64* timestamps, u32 moment) { timestamp(timestamps, Moment(moment)); }
 

@@ -17,6 +17,7 @@ from tests import emulation  # noqa: E402
 from warpmeter.kernels._cuda.backends import CUPY  # noqa: E402
 from warpmeter.kernels._cuda.build import Build, build_all  # noqa: E402
 from warpmeter.kernels._cuda.kernel import every_kernel  # noqa: E402
+from warpmeter.kernels._support.gpu import HOLD  # noqa: E402
 
 pytestmark = pytest.mark.slow
 
@@ -53,6 +54,7 @@ def assert_covered(outcome, kernels, frontend):
 @pytest.mark.parametrize("frontend", ["cupy", "numba"])
 def test_every_kernel_gives_the_reference_output_and_its_synthetic_speed(tmp_path, frontend):
     kernels = [k for k in every_kernel() if frontend in k.frontends and cards.TINY.arch in k.archs]
+    kernels = [k for k in kernels if k is not HOLD]  # which only the timer of users' functions launches
     machine = machine_for(tmp_path, cards.TINY, frontend, kernels)
     outcome = verify(machine, ROOT / "benchmarks", "-k", f"{frontend}]").ends_with(0)
     skipped = [line for line in outcome.output.splitlines() if line.startswith("SKIPPED")]

@@ -4,6 +4,7 @@ Memory, events and graphs go through the driver rather than through cupy or numb
 end can be measured when the other is broken. All work is on the default stream, which both of them use.
 """
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -130,16 +131,32 @@ class Buffer:
         }
 
 
+class HostFlag:
+    """A word of the host's memory that a running kernel can read, at `address`."""
+
+    def __init__(self) -> None:
+        on_host = call("cuMemHostAlloc", ctypes.sizeof(ctypes.c_uint32), api().CU_MEMHOSTALLOC_DEVICEMAP)
+        own(self, "cuMemFreeHost", on_host)
+        self.address = int(call("cuMemHostGetDevicePointer", on_host, 0))
+        self._word = ctypes.c_uint32.from_address(int(on_host))
+
+    def set(self) -> None:
+        self._word.value = 1
+
+    def clear(self) -> None:
+        self._word.value = 0
+
+
 class Event:
-    """A point in the default stream, timed by the device."""
+    """A point in a stream, timed by the device."""
 
     def __init__(self) -> None:
         self.handle = call("cuEventCreate", 0)
         own(self, "cuEventDestroy", self.handle)
 
-    def record(self) -> None:
+    def record(self, stream: object = 0) -> None:
         """Place the event after the work that is queued so far."""
-        call("cuEventRecord", self.handle, 0)
+        call("cuEventRecord", self.handle, stream)
 
     @property
     def reached(self) -> bool:

@@ -36,6 +36,9 @@ class Plan:
     sources: dict[str, str] = field(default_factory=dict)  # of kernels that are not the product's, by name
     opaque: dict[str, float] = field(default_factory=dict)  # seconds of kernels that never run, by name
     call_ns: float = 0  # what the host takes for each piece of work that it submits
+    event_ns: float = 0  # what the device takes for each event
+    event_tick_ns: int = 0  # the step of the events' clock, if it has one
+    wake_ns: float = 0  # how late a host that waits learns that the device has finished
     sanitize: bool = False
     traced: bool = False  # whether to log the name of every call
     declared_work_factor: float = 1  # a synthetic mistake in every workload's `work_per_iteration`

@@ -33,6 +33,8 @@ RELAXED = 2  # a CUstreamCaptureMode
 NON_BLOCKING = 1  # a stream's flag
 DEFAULT_STREAMS = (0, 1)
 CONTEXT = 0x10  # a context's handle is this plus its device
+GREEN = 0x100  # added to a primary context's handle, for a green context on its GPU
+DEVICEMAP = 2  # a flag of cuMemHostAlloc
 COPY_NS = 2500  # the fixed cost of a copy
 WORD = ctypes.c_uint64
 _ERRORS = {803: b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", 700: b"CUDA_ERROR_ILLEGAL_ADDRESS"}
@@ -171,7 +173,12 @@ class Devices:
     def cuCtxGetDevice(self, out):
         if not self.contexts:
             raise Refusal(INVALID_CONTEXT)
-        put(out, self.contexts[-1] - CONTEXT)
+        put(out, self.contexts[-1] % GREEN - CONTEXT)
+
+    def cuStreamGetGreenCtx(self, stream, out):
+        if not self.contexts:
+            raise Refusal(INVALID_CONTEXT, "no context is current")
+        put(out, self.contexts[-1] if self.contexts[-1] > GREEN else 0, WORD)
 
 
 class Driver(Devices):
@@ -184,6 +191,7 @@ class Driver(Devices):
         self.queues = {}  # each context's `Launcher`
         self.clocks = Clocks()
         self.pinned = Memory(1 << 40)
+        self.mappable = set()  # the addresses of pinned allocations
         self.passed_sizes = None  # of the next launch's arguments, where cupy has told them
         self.capturing = None  # the stream that is being captured
         self.peered = set()  # pairs of contexts
@@ -199,10 +207,11 @@ class Driver(Devices):
         """The current context's `Launcher`. Refuses the call if there is none, or if it has faulted."""
         if not self.contexts:
             raise Refusal(INVALID_CONTEXT, "no context is current")
-        context = self.contexts[-1]
+        context = self.contexts[-1] % GREEN
         if context not in self.queues:
             card = self.card(context - CONTEXT)
-            self.queues[context] = self.launches.Launcher(card, Memory(card.memory_bytes - card.used_bytes))
+            memory = Memory(card.memory_bytes - card.used_bytes)
+            self.queues[context] = self.launches.Launcher(card, memory, self.clocks.note_hold)
         if self.queues[context].sticky_status:
             raise Refusal(self.queues[context].sticky_status)
         return self.queues[context]
@@ -256,6 +265,7 @@ class Driver(Devices):
         if self.capturing and handle in DEFAULT_STREAMS:
             # Beside a non-blocking stream a GPU allows this, but the work silently stays out of the graph.
             self._spoil_capture(CAPTURE_IMPLICIT, "using the default stream")
+        self.clocks.notice_releases()
         self.clocks.host_ns += plan().call_ns
         queue.now_ns = self.clocks.start_ns(stream)
         work(EXECUTING.get())
@@ -319,10 +329,20 @@ class Driver(Devices):
     def cuMemHostAlloc(self, out, size_bytes, flags: int):
         self._check_capture_mode()
         self._require_context()
-        put(out, self.pinned.allocate(size_bytes), WORD)
+        address = self.pinned.allocate(size_bytes)
+        if flags & DEVICEMAP:
+            self.mappable.add(address)
+        put(out, address, WORD)
+
+    def cuMemHostGetDevicePointer(self, out, address, flags: int):
+        if address not in self.mappable or flags:
+            raise Refusal(INVALID_VALUE, "memory that was not allocated with CU_MEMHOSTALLOC_DEVICEMAP")
+        self.queue.memory.mapped[address] = self.pinned.find(address)
+        put(out, address, WORD)
 
     def cuMemFreeHost(self, address):
         self._check_capture_mode()
+        self.mappable.discard(address)
         self.pinned.free(address)
 
     def copy(self, to, source, size_bytes, on_device, stream=0, always=True):
@@ -412,6 +432,7 @@ class Driver(Devices):
             raise Refusal(INVALID_HANDLE, "an event of another context")
 
         def work(_):
+            self.queue.now_ns += plan().event_ns
             self._get(event).at_ns = self.queue.now_ns
 
         self.submit(stream, work)
@@ -420,6 +441,7 @@ class Driver(Devices):
         self.clocks.wait_until(self._get(event).at_ns or 0)
 
     def cuEventQuery(self, event):
+        self.clocks.notice_releases()
         if (self._get(event).at_ns or 0) > self.clocks.host_ns:
             raise Refusal(NOT_READY)
 
@@ -430,7 +452,7 @@ class Driver(Devices):
             raise Refusal(INVALID_HANDLE, "an event that was never recorded")
         if max(began, ended) > self.clocks.host_ns:
             raise Refusal(NOT_READY, "an event that nothing has waited for")
-        put(out, (ended - began) / 1e6, ctypes.c_float)
+        put(out, self.clocks.in_whole_ticks(began, ended) / 1e6, ctypes.c_float)
         if not math.isfinite(ended):  # a synthetic fault, which should spoil only this reading
             self.clocks.restart()
 
@@ -517,6 +539,8 @@ class Driver(Devices):
 
         self.submit(stream, work)
         self.clocks.make_room(self._stream(stream))
+        if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1" and not self.capturing:
+            self.cuStreamSynchronize(stream)
 
     def cuLaunchKernel(
         self, function, gx: int, gy: int, gz: int, bx: int, by: int, bz: int, shared: int, stream, pointers

@@ -32,6 +32,7 @@ ALWAYS_RUN = (
     "latency.chase_shared",
     "support.link_nodes",
     "support.blocking",
+    "support.hold",
     "hierarchy.chase_under_load",
     "hierarchy.link_apart",
 )
@@ -112,9 +113,10 @@ def _fault_of(source):
 class Launcher:
     """Runs one context's launches. `now_ns` is the clock of the stream that it is working for."""
 
-    def __init__(self, card, memory):
+    def __init__(self, card, memory, note_hold):
         self.card = card
         self.memory = memory
+        self.note_hold = note_hold  # takes the address of a hold's flag, and when it times out
         self.now_ns = 1e9
         self.ticks = 0  # of the emulation's clocks, which only count their readings
         self.sticky_status = 0  # the error that every later call gets
@@ -267,5 +269,7 @@ class Launcher:
         if math.isfinite(self.now_ns + seconds):
             self._write_timestamps(launch, block_s * 1e9, (lost_before, self.lost_cycles))
         self.now_ns += seconds * 1e9
+        if launch.name == "support.hold":
+            self.note_hold(launch.arguments.flag, self.now_ns)
         if seconds > 0:
             self.now_ns += speeds.LAUNCH_NS

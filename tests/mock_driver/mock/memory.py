@@ -63,6 +63,7 @@ class Memory:
     def __init__(self, free_bytes):
         self.free_bytes = free_bytes
         self.live = {}
+        self.mapped = {}  # the host's allocations that this GPU's kernels can reach
 
     def allocate(self, size_bytes):
         if not size_bytes:
@@ -86,7 +87,7 @@ class Memory:
     def find(self, address):
         """The allocation that holds this address, or None."""
         inside = (found for found in list(self.live.values()) if found.address <= address < found.end)
-        return self.live.get(address) or next(inside, None)
+        return self.live.get(address) or self.mapped.get(address) or next(inside, None)
 
     def require(self, address, size_bytes, status=INVALID_VALUE):
         """Return the allocation that holds all of these bytes, or refuse the call."""

@@ -106,21 +106,36 @@ def _library() -> ctypes.CDLL:
         ) from None
 
 
+def _is_green(library: ctypes.CDLL) -> bool:
+    """Whether the current context is a green one. Drivers before CUDA 12.4 have none."""
+    if not hasattr(library, "cuStreamGetGreenCtx"):
+        return False
+    green = ctypes.c_size_t()
+    _call(library, "cuStreamGetGreenCtx", None, ctypes.byref(green))
+    return bool(green.value)
+
+
 def contexts() -> set[int]:
-    """This process's live contexts. Asking does not initialise the driver, which would break a later fork."""
+    """This process's live contexts. Asking does not initialise the driver, which would break a later fork.
+
+    A green context is left out, since the events and waits of its GPU's primary context cover it.
+    """
     try:
         library = _library()
         count = _value(library, "cuDeviceGetCount")
     except NoGpu:
         return set()
-    found = {_value(library, "cuCtxGetCurrent", kind=ctypes.c_size_t)}
+    found = set()
     for device in range(count):
         flags = ctypes.c_uint()
         active = ctypes.c_int()
         _call(library, "cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
         if active.value:
             found.add(_value(library, "cuDevicePrimaryCtxRetain", device, kind=ctypes.c_size_t))
-    return found - {0}
+    current = _value(library, "cuCtxGetCurrent", kind=ctypes.c_size_t)
+    if current and current not in found and not _is_green(library):
+        found.add(current)
+    return found
 
 
 def probe() -> Driver:

@@ -313,3 +313,19 @@ def test_any_subset_of_rows_gets_an_answer_with_no_holes(family):
             assert section.answer
             assert not re.search(r"\b(nan|inf|None|unknown)\b", " ".join(section.answer))
             assert all(figure.axes[0].has_data() for figure in section.figures)
+
+
+def test_a_users_numeric_parameter_is_drawn_as_lines_and_the_rest_as_bars():
+    points = [("softmax", {"n": n, "provider": name}) for name in "ab" for n in (64, 1024, 256)]
+    points += [("sort", {"n": 1}), ("sort", {"n": 2})]
+    own = [
+        result(f"cpu/bench_a.py/{name}/python", value, "GB/s", params, own=True)
+        for value, (name, params) in enumerate(points, 1)
+    ]
+    (section,) = family_sections(analyse(replace(RUN, results=tuple(own))).rows)
+    swept, bars = (figure.axes[0] for figure in section.figures)
+    lines = {line.get_label().strip(): line for line in swept.lines}
+    assert list(lines) == ["provider=a", "provider=b"]
+    assert list(lines["provider=b"].get_xdata()) == [64, 256, 1024]
+    assert list(lines["provider=b"].get_ydata()) == pytest.approx([4, 6, 5], rel=0.01)
+    assert (swept.get_xlabel(), len(bars.patches)) == ("n", 2)

@@ -5,7 +5,16 @@ import numpy as np
 import warpmeter
 
 N = 512
-A = np.random.default_rng(0).random((N, N), np.float32)
+RNG = np.random.default_rng(0)
+A = RNG.random((N, N), np.float32)
+
+
+def matrix():
+    return RNG.random((N, N), np.float32)
+
+
+def cube(x):
+    return x**3
 
 
 def bench_product(measure):
@@ -13,10 +22,9 @@ def bench_product(measure):
 
 
 def bench_sort_in_place(measure):
-    values = np.empty(N * N, np.float32)
-    measure(values.sort, setup=lambda: np.copyto(values, A.ravel()), verify=lambda: all(np.diff(values) >= 0))
+    measure(np.ndarray.sort, inputs=matrix, reference=lambda x: np.copyto(x, np.sort(x)))
 
 
 if __name__ == "__main__":
     print(warpmeter.bench(lambda: A @ A, flop=2 * N**3))
-    print(warpmeter.compare({"power": lambda: A**3, "products": lambda: A * A * A}))
+    print(warpmeter.compare({"power": cube, "products": lambda x: x * x * x}, inputs=matrix, reference=cube))

@@ -1,11 +1,18 @@
 import torch
 
-N = 8192
+N = 4096
+
+
+def matrices():
+    return [torch.randn(N, N, device="cuda", dtype=torch.bfloat16) for _ in range(2)]
+
+
+def transposed_twice(a, b):
+    return (b.T @ a.T).T
 
 
 def bench_matmul(measure):
-    a, b = torch.randn(2, N, N, device="cuda", dtype=torch.bfloat16)
-    measure(lambda: a @ b, flop=2 * N**3, dtype=a.dtype)
+    measure(transposed_twice, inputs=matrices, reference=torch.mm, flop=2 * N**3, dtype=torch.bfloat16)
 
 
 def bench_sort_on_a_side_stream(measure):

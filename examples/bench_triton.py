@@ -12,12 +12,16 @@ def rms_norm(out, x, width: tl.constexpr):
     tl.store(out + at, row / tl.sqrt(tl.sum(row * row, axis=0) / width))
 
 
+def launch(x):
+    out = torch.empty_like(x)
+    rms_norm[(ROWS,)](out, x, WIDTH)
+    return out
+
+
 def bench_rms_norm(measure):
-    x = torch.randn(ROWS, WIDTH, device="cuda")
-    out, wanted = torch.full_like(x, torch.nan), x / x.square().mean(1, keepdim=True).sqrt()
     measure(
-        lambda: rms_norm[(ROWS,)](out, x, WIDTH),
-        bytes=2 * x.nbytes,
-        verify=lambda: torch.allclose(out, wanted, atol=1e-4),
-        cold_l2=True,
+        launch,
+        inputs=lambda: torch.randn(ROWS, WIDTH, device="cuda"),
+        reference=lambda x: x / x.square().mean(1, keepdim=True).sqrt(),
+        bytes=8 * ROWS * WIDTH,
     )

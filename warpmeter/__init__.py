@@ -10,13 +10,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warpmeter.measure.bench import bench, compare
+from warpmeter.measure.bench import bench, compare, sweep
 from warpmeter.measure.timing import Timing
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
-__all__ = ["Timing", "bench", "compare", "load"]
+__all__ = ["Timing", "bench", "compare", "load", "plot", "sweep"]
 __version__ = "0.2.0"
 
 # A clone made on Windows has plain files where the three symlinks should be.
@@ -38,3 +39,10 @@ def load(path: str | PathLike[str]) -> pd.DataFrame:
     for line in history.damaged:
         warnings.warn(f"Passed over a damaged entry. {line}", stacklevel=2)
     return tidy_history(history)
+
+
+def plot(table: pd.DataFrame) -> Figure:
+    """Draw the table of a `sweep`: a line for each function with its interval, and the device's peak."""
+    from warpmeter.reports.views.sweep import sweep_plot
+
+    return sweep_plot(table)

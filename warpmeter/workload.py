@@ -6,7 +6,7 @@ how many iterations make a sample.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -113,20 +113,12 @@ class GpuWorkload(Workload):
     block_stream: Callable[[int], None] | None = None  # holds it while that many iterations are enqueued
 
 
-class CallWithSetup(NamedTuple):
-    """One iteration, and what must be done before it, outside the timer."""
-
-    setup: Callable[[], object]
-    call: Callable[[], object]
-
-
 @dataclass(frozen=True, kw_only=True)
 class HostWorkload(Workload):
     """Calls from Python, timed by the host's clock."""
 
     call: Callable[[int], None]  # takes the iterations
     settle: Callable[[], None] | None = None  # runs after each sample, outside the timer
-    with_setup: CallWithSetup | None = None  # timed in place of `call`, one iteration at a time
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 import time
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 
 import warpmeter
@@ -42,7 +43,7 @@ def torch():
     return torch
 
 
-@pytest.mark.parametrize("options", [{}, {"cold_l2": True}, {"setup": list}])
+@pytest.mark.parametrize("options", [{}, {"cold_l2": False}, {"setup": list}, {"calls": 8}])
 def test_a_kernel_of_a_known_length(spin, options):
     timing = warpmeter.bench(spin(1e-3), **options)
     assert (timing.device, timing.seconds) == ("gpu0", pytest.approx(1e-3, rel=0.02))
@@ -92,6 +93,46 @@ def test_torch_on_the_last_gpu(torch):
     timing = warpmeter.bench(lambda: a @ a, flop=2 * n**3, dtype=a.dtype)
     assert (timing.device, torch.cuda.current_device()) == (f"gpu{last}", before)
     assert timing.share_of_peak is None or 0.2 < timing.share_of_peak < 1.02
+
+
+def test_a_short_kernel_takes_as_long_alone_as_in_a_batch(spin):
+    kernel = spin(2e-5)
+    alone = warpmeter.bench(kernel)
+    assert alone.seconds == pytest.approx(warpmeter.bench(kernel, cold_l2=False).seconds, abs=2e-6)
+    assert alone.caller_seconds > alone.device_seconds
+
+
+def test_a_cold_copy_that_would_fit_l2_stays_below_the_dram_peak(torch, gpu):
+    count = gpu.l2_bytes // 16
+    x = torch.randn(count, device="cuda")
+    assert "above peak" not in warpmeter.bench(x.sum, bytes=x.nbytes).flags
+    assert (
+        "above peak"
+        not in warpmeter.bench(torch.sum, inputs=lambda: torch.randn_like(x), bytes=x.nbytes).flags
+    )
+
+
+def test_torch_is_checked_against_a_reference_and_tf32_gets_a_flag(torch, monkeypatch):
+    def inputs():
+        return torch.randn(1024, 1024, device="cuda"), torch.randn(1024, 1024, device="cuda")
+
+    options = {"inputs": inputs, "reference": lambda a, b: (a.double() @ b.double()).float()}
+    exact = warpmeter.bench(torch.mm, **options)
+    assert (exact.device, "tf32" in exact.flags, exact.peak_memory_bytes) == ("gpu0", False, 4 << 20)
+    with pytest.raises(RuntimeError, match="where the reference has"):
+        warpmeter.bench(lambda a, b: (a.bfloat16() @ b.bfloat16()).float(), **options)
+    if torch.cuda.get_device_capability() >= (8, 0):
+        monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+        assert "tf32" in warpmeter.bench(torch.mm, **options).flags
+
+
+def test_cupy_is_checked_against_a_reference():
+    cupy = pytest.importorskip("cupy")
+    rng = np.random.default_rng(0)
+    options = {"inputs": lambda: cupy.asarray(rng.random(1 << 16, np.float32)), "reference": cupy.square}
+    assert warpmeter.bench(lambda x: x * x, **options).max_error == 0
+    with pytest.raises(RuntimeError, match="where the reference has"):
+        warpmeter.bench(lambda x: (x + x, cupy.empty_like(x))[1], **options)
 
 
 def test_a_captured_graph_of_torch(torch):

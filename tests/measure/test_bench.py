@@ -16,8 +16,9 @@ import pytest
 import warpmeter
 from tests.support.children import ROOT, child_environment, python
 from warpmeter.measure import call, timers
-from warpmeter.measure.function import Options, TimedFunction, device_name
+from warpmeter.measure.function import TimedFunction
 from warpmeter.measure.limits import dtype_name
+from warpmeter.measure.options import Options, device_name
 
 NAP_S = 0.002
 
@@ -65,6 +66,7 @@ def test_bench_compare_and_measure_take_the_same_documented_arguments():
     names = [field.name for field in fields(Options)]
     for function in (warpmeter.bench, warpmeter.compare):
         assert list(inspect.signature(function).parameters)[1:] == names
+    assert list(inspect.signature(warpmeter.sweep).parameters)[2:] == names
     assert all(f"{name}: " in warpmeter.bench.__doc__ for name in names)
 
 
@@ -159,7 +161,8 @@ def test_a_coroutine_inside_a_running_loop_is_refused_with_advice_that_works():
 
 JAX = """
 import jax
-from warpmeter.measure.function import Options, TimedFunction
+from warpmeter.measure.function import TimedFunction
+from warpmeter.measure.options import Options
 
 def is_awaited(timed):
     return timed.call.wait is not None
@@ -373,3 +376,32 @@ def test_the_examples_that_need_no_gpu():
     assert done.returncode == 0, done.stdout
     assert done.stdout.count(" on cpu") == 3
     assert "speedup" in python(ROOT, "examples.bench_numpy").stdout
+
+
+JAX_REFERENCE = """
+import jax, numpy as np, warpmeter
+rng = np.random.default_rng(0)
+
+def inputs():
+    return [{"x": jax.numpy.asarray(rng.random((64, 64), "f4"))}]
+
+def reference(tree):
+    return {"y": np.asarray(tree["x"]) @ np.asarray(tree["x"])}
+
+def product(tree):
+    return {"y": tree["x"] @ tree["x"]}
+
+def in_bf16(tree):
+    return {"y": product({"x": tree["x"].astype("bfloat16")})["y"].astype("float32")}
+
+for function in (jax.jit(product), jax.jit(product, donate_argnums=0), in_bf16):
+    try:
+        print(warpmeter.bench(function, inputs=inputs, reference=reference).max_error < 1e-6)
+    except RuntimeError as error:
+        print(str(error).startswith("the result['y'] is"), "refused")
+"""
+
+
+@pytest.mark.slow
+def test_real_jax_is_checked_against_a_reference_even_if_it_is_given_its_arguments(tmp_path):
+    assert output_of(JAX_REFERENCE, tmp_path) == ["True", "True", "True", "refused"]

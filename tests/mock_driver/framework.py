@@ -1,12 +1,16 @@
 """A stand-in for a framework such as torch: it launches through the driver alone, and returns at once."""
 
 import time
+from collections import deque
 from functools import cache
 
 from tests.mock_driver.mock import driver
 from warpmeter.hardware.driver import call, current
 
 SECONDS = {"short": 20e-6, "long": 2.75e-3, "tiny": 3e-6}  # for `Plan.opaque`
+XLA_IN_FLIGHT = 32  # executions, beyond which the next one waits for the oldest
+XLA_WAKE_S = 50e-6  # from the end of one until Python knows
+_in_flight = deque(maxlen=XLA_IN_FLIGHT)  # when each ends
 
 
 @cache
@@ -60,6 +64,24 @@ class Array:
     """An array that is computed on a stream of its own, as JAX's is."""
 
     def __init__(self, name):
+        clocks = driver.instance().clocks
+        if len(_in_flight) == XLA_IN_FLIGHT:
+            clocks.wait_until(_in_flight[0])
         launch(name, stream=1)
+        _in_flight.append(clocks.done_ns(int(context(0))))
 
-    block_until_ready = staticmethod(synchronize)
+    def block_until_ready(self):
+        synchronize()
+        work_on_host(XLA_WAKE_S)
+
+
+def model(kernels):
+    """An eager model: many short kernels, each of which takes the host 10 us to launch."""
+    for _ in range(kernels):
+        driver.instance().clocks.host_ns += 10e3
+        launch("tiny")
+
+
+def use_green_context():
+    """Make a green context of the first GPU current. Its work is that of a stream of the primary one."""
+    call("cuCtxSetCurrent", int(context(0)) + driver.GREEN)

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from tests.mock_driver.cards import CAPPED_T4, H100, UNHEARD_OF
-from tests.mock_driver.framework import SECONDS
+from tests.mock_driver.framework import SECONDS, XLA_WAKE_S
 from tests.mock_driver.machine import MockMachine, once
 from tests.support.repository import commit, write
 
@@ -19,11 +19,12 @@ SHORT, LONG, TINY = SECONDS.values()
 # Whichever bindings are installed stand in for those of CUDA 12.
 OLD_BINDINGS = "setattr(__import__('importlib.metadata').metadata, 'version', lambda name: '12.9')"
 SCRIPT = """
-import itertools, json, time, warpmeter
+import itertools, json, os, time, numpy as np, warpmeter
 from tests.mock_driver.framework import *
 from tests.mock_driver.mock import driver
 B = warpmeter.bench
 turn = itertools.count()
+rng = np.random.default_rng(0)
 def outcome(expression):
     try:
         value = eval(expression)
@@ -42,21 +43,28 @@ def evaluate(folder, cases, *cards, **fields):
     return json.loads((folder / "outcomes").read_text())
 
 
+WARM = "cold_l2=False"
 TIMED = {
     "default": ("lambda: launch('long')", "", LONG, set()),
     "tiny": ("lambda: launch('tiny')", "", TINY, set()),
     "side": ("lambda: (launch('short'), launch('long', 1))", "", LONG, {"side streams"}),
     "only side": ("lambda: launch('short', 1)", "", SHORT, {"side streams"}),
     "a new stream for each call": ("lambda: launch('long', 1 + next(turn) % 4)", "", LONG, {"side streams"}),
-    "blocking streams": ("lambda: launch('long', -1 - next(turn) % 4)", "", LONG, {"side streams"}),
-    "joined": ("lambda: (launch('long', s := 1 + next(turn) % 4), wait(0, s))", "", LONG, {"side streams"}),
+    "blocking streams": ("lambda: launch('long', -1 - next(turn) % 4)", WARM, LONG, {"side streams"}),
+    "joined": ("lambda: (launch('long', s := 1 + next(turn) % 4), wait(0, s))", WARM, LONG, {"side streams"}),
     "forked and joined": ("lambda: (wait(1, 0), launch('long', 1), wait(0, 1))", "", LONG, set()),
     "hidden side": ("lambda: (launch('long'), launch('short', 1))", "", LONG, set()),
     "waits": ("lambda: (launch('long'), synchronize())", "", LONG, {"waits"}),
     "lazy": ("lambda: Array('long')", "", LONG, set()),
     "slow host": ("lambda: (work_on_host(0.02), launch('short'))", "", SHORT, set()),
     "many launches": ("lambda: [launch('tiny') for _ in range(1100)]", "", 1100 * TINY, {"waits"}),
-    "cold": ("lambda: launch('short')", "cold_l2=True", SHORT, set()),
+    "warm L2": ("lambda: launch('tiny')", WARM, TINY, set()),
+    "warm on new streams": ("lambda: launch('long', 1 + next(turn) % 4)", WARM, LONG, {"side streams"}),
+    "lazy and short": ("lambda: Array('short')", "", SHORT, set()),
+    "lazy and warm": ("lambda: Array('tiny')", WARM, TINY, set()),
+    "a queue that holds one call": ("lambda: model(600)", WARM, 600 * TINY, set()),
+    "fresh inputs": ("lambda x: launch('tiny')", "inputs=lambda: rng.random(4)", TINY, set()),
+    "counted": ("lambda: launch('short')", "calls=8", SHORT, set()),
     "setup": ("lambda: launch('short')", "setup=lambda: launch('long', 1)", SHORT, set()),
 }
 RATED = "B(lambda: launch('long'), flop={} * 2.75e9, {})"
@@ -77,7 +85,7 @@ CASES = {
     "roofline": RATED.format(500, "dtype='bf16', bytes=1e6"),
     "sparse int8": RATED.format(4200, "dtype='int8'"),
     "beyond": RATED.format(4500, ""),
-    "warm": "B(lambda: launch('tiny'), bytes=24 << 20)",
+    "warm": "B(lambda: launch('tiny'), bytes=24 << 20, cold_l2=False)",
     "not warm": "B(lambda: launch('short'), bytes=100 << 20)",
     "beyond L1": "B(lambda: launch('tiny'), bytes=1 << 30)",
     "compare": "warpmeter.compare({0: lambda: launch('long'), 1: lambda: launch('short', 1)}).speedup[1]",
@@ -148,13 +156,17 @@ def test_compare_gives_the_speedup_on_the_device(seen):
 
 def test_an_older_driver_refuses_work_that_escaped(tmp_path):
     refused = "side", "only side", "joined"
-    timed = "default", "waits", "lazy", "cold", "blocking streams", "forked and joined"
-    cases = {name: CASES[name] for name in (*refused, *timed, "cpu")}
+    timed = "default", "waits", "warm L2", "blocking streams", "forked and joined"
+    cases = {name: CASES[name] for name in (*refused, *timed, "cpu", "lazy")}
     seen = evaluate(tmp_path, {"bindings": OLD_BINDINGS} | cases, CAPPED_T4, cuda_version=12040)
     assert all("non-blocking stream" in seen[name] for name in refused)
     for name in timed:
         assert seen[name]["seconds"] == approx(TIMED[name][2], rel=0.01)
     assert seen["cpu"]["device"] == "cpu"
+    assert (seen["lazy"]["device_seconds"], seen["lazy"]["seconds"]) == (
+        None,
+        approx(LONG + XLA_WAKE_S, rel=0.01),
+    )
 
 
 def test_a_host_that_takes_time_is_not_taken_for_a_side_stream(tmp_path):
@@ -192,7 +204,7 @@ BENCHMARKS = """
 
     def bench_host(measure): measure(lambda: (work_on_host(0.005), launch("tiny")))
     def bench_side(measure): measure(lambda: launch("long", 1), flop=1e11)
-    def bench_warm(measure): measure(lambda: launch("tiny"), bytes=24 << 20)
+    def bench_warm(measure): measure(lambda: launch("tiny"), bytes=24 << 20, cold_l2=False)
     def bench_beyond(measure): measure(lambda: launch("tiny"), flop=1e12)
     def bench_cpu(measure): measure(list)
 """
@@ -210,7 +222,7 @@ def test_a_run_on_the_second_gpu_with_only_the_light_extra(tmp_path):
         "cpu": "cpu",
     }
     assert results["side"].call_seconds[1] == approx(LONG, rel=0.01)
-    assert results["side"].method == 2
+    assert [results[name].method for name in ("cpu", "warm", "side")] == [2, 3, 4]
     assert "beyond every unit" in results["beyond"].reason
     assert "cold_l2=True" in outcome.output
     assert "cold_l2=True" in outcome.report

@@ -20,6 +20,7 @@ from warpmeter.workload import CpuWorkload, Workload
 
 CLOCK_TOLERANCE = 0.005  # the clock has settled when two samples in a row agree this well
 MAX_GROWTH = 200  # from one calibrating launch to the next, so that none meets a display's watchdog
+LONG_SAMPLE_S = 0.3  # in which the clock has settled, if it ever does
 UNSTEADY_WIDTH = 0.05  # of the median
 SCHEDULE_TOLERANCE = 0.10  # of the cycles that the compiler's stall counts predict
 
@@ -103,9 +104,10 @@ class Sampler:
 
     def _next_size(self, sample: Sample, sample_s: float) -> int:
         """The iterations for the next sample: the same, unless this one was too short."""
-        if not sample.seconds < 0.85 * sample_s:
+        seconds = max(sample.seconds, sample.wall_s)
+        if not seconds < 0.85 * sample_s:
             return sample.iterations
-        growth = min(sample_s / sample.seconds, MAX_GROWTH) if sample.seconds > 0 else 2
+        growth = min(sample_s / seconds, MAX_GROWTH) if seconds > 0 else 2
         return min(math.ceil(sample.iterations * growth), self.workload.max_iterations)
 
     def warm_up(self, sample_s: float, settle_s: float = 0) -> None:
@@ -124,7 +126,7 @@ class Sampler:
             if is_sized and done >= self.workload.warm_iterations:
                 deadline = min(deadline, perf_counter() + settle_s)
                 clock_moves = abs(last.clock_mhz / previous.clock_mhz - 1) > CLOCK_TOLERANCE
-                if not clock_moves or perf_counter() >= deadline:
+                if not clock_moves or perf_counter() >= deadline or last.seconds > LONG_SAMPLE_S:
                     self.iterations = last.iterations
                     return
 

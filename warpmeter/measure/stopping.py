@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
+from warpmeter.clock import perf_counter
 from warpmeter.measure.timers import Sample
 from warpmeter.stats import relative_width
 
@@ -39,6 +40,16 @@ class WallTime:
 
 
 @dataclass(frozen=True)
+class Deadline:
+    """Stop before a sample that would end after this time on the host's clock, but not before the first."""
+
+    at_s: float
+
+    def is_done(self, samples: Sequence[object], elapsed_s: float) -> bool:
+        return bool(samples) and perf_counter() + elapsed_s / len(samples) > self.at_s
+
+
+@dataclass(frozen=True)
 class DeviceTime:
     """Stop once the samples add up to this long, by the device's own time."""
 
@@ -63,7 +74,7 @@ class Either:
         return self.first.is_done(samples, elapsed_s) or self.second.is_done(samples, elapsed_s)
 
 
-def _width_of_times(samples: Sequence[Sample]) -> float:
+def width_of_times(samples: Sequence[Sample]) -> float:
     return relative_width([sample.seconds_each for sample in samples])
 
 
@@ -74,7 +85,7 @@ class Steady:
     min_samples: int  # six is the fewest that give a 95% interval
     tolerance: float  # the interval's width, as a share of the median
     budget_s: float
-    width: Callable[[Sequence[Any]], float] = _width_of_times  # finds that share from the samples
+    width: Callable[[Sequence[Any]], float] = width_of_times  # finds that share from the samples
 
     def is_done(self, samples: Sequence[Any], elapsed_s: float) -> bool:
         if len(samples) < self.min_samples:

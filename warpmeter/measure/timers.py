@@ -21,6 +21,7 @@ class Sample:
     seconds: float  # that those iterations took
     clock_mhz: float = math.nan
     host_s: float = 0  # that the host took to launch them, where `seconds` leaves that out
+    wall_s: float = 0  # that the sample took in all, where much is done outside the timer
 
     @property
     def seconds_each(self) -> float:
@@ -32,7 +33,7 @@ Timer = Callable[[int], Sample]
 
 @dataclass(frozen=True, kw_only=True)
 class TimedWorkload(Workload):
-    """A workload that brings its own timer, as a user's function on a GPU does."""
+    """A workload that brings its own timer, as a user's function may."""
 
     sample: Callable[[Callable[[], None], int], Sample]  # takes what to call meanwhile, and the iterations
 
@@ -95,15 +96,8 @@ class HostTimer:
         self.clock_mhz = clock_mhz
 
     def __call__(self, iterations: int) -> Sample:
-        """Take a sample. With a setup each call is timed alone, so its time includes one clock reading."""
         workload = self.workload
-        if workload.with_setup:
-            seconds = 0.0
-            for _ in range(iterations):
-                workload.with_setup.setup()
-                seconds += time_on_host(workload.with_setup.call)
-        else:
-            seconds = time_on_host(partial(workload.call, iterations))
+        seconds = time_on_host(partial(workload.call, iterations))
         if workload.settle:
             workload.settle()
         return Sample(iterations, seconds, self.clock_mhz())

@@ -11,15 +11,17 @@ from warpmeter.workload import WrongOutput
 
 HOLDS_ALREADY = (
     "verify() holds before this function's first call, so it says nothing about it, as when another function "
-    "wrote the same buffer. Give a setup= that spoils the output, such as `lambda: out.fill(0)`"
+    "wrote the same buffer. Give a setup= that spoils the output, such as `lambda: out.fill(0)`, "
+    "or check with inputs= and reference="
 )
 FAILS_AFTERWARDS = (
     "verify() held after the first call but not after the timing, so the timed calls were not the verified "
-    "work. If the function changes its own input, give a setup= that restores it"
+    "work. If the function changes its own input, give a setup= that restores it, "
+    "or make new ones with inputs="
 )
 
 
-def _wait_for_gpus() -> None:
+def wait_for_gpus() -> None:
     """Wait for every stream, since the check may read on another than the one that wrote."""
     with suppress(ImportError):  # without the bindings, only the host's time can be asked for
         for context in contexts():
@@ -49,7 +51,7 @@ def _holds(answer: object) -> bool:
 
 def before_first_call(verify: Function) -> None:
     """Refuse a check that holds without the function."""
-    _wait_for_gpus()
+    wait_for_gpus()
     try:
         answer = _answer(verify)
     except Exception:  # an assertion fails, or what it reads is not there yet
@@ -59,13 +61,13 @@ def before_first_call(verify: Function) -> None:
 
 
 def after_first_call(verify: Function) -> None:
-    _wait_for_gpus()
+    wait_for_gpus()
     if not _holds(_answer(verify)):
         raise WrongOutput("verify() returned false")
 
 
 def after_timing(verify: Function) -> None:
-    _wait_for_gpus()
+    wait_for_gpus()
     try:
         answer = _answer(verify)
     except Exception as error:

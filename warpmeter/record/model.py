@@ -26,6 +26,10 @@ NOT_LOADED = "not loaded"  # the flag of a result that stands for a file, folder
 WAITS = "waits"
 SIDE_STREAMS = "side streams"
 HOST_BOUND = "host-bound"
+CALLERS_TIME = "caller's time"
+TF32 = "tf32"
+SAME_INPUTS = "caching not ruled out"
+FEW_SAMPLES = "few samples"
 ABOVE_PEAK = "above peak"
 WARM_L2 = "try cold_l2"
 FLAGS = {  # what each one means
@@ -38,11 +42,15 @@ FLAGS = {  # what each one means
     "unpinned": "the threads could not be pinned to cores",
     "shrunk": "there was too little free memory for the usual size",
     POSITIONAL: "a parameter has no stable text, so the id goes by its place in the list",
-    WAITS: "the function waits for the GPU, so the host's part is in its time",
+    WAITS: "the function waits for the GPU or fills its launch queue, so only the caller's time is known",
+    CALLERS_TIME: "another function has no time on the device, so all are compared by the caller's time",
+    TF32: "the fp32 result is only as exact as TF32",
+    SAME_INPUTS: "inputs= gave equal values twice, so the function may have remembered its result",
+    FEW_SAMPLES: "there are fewer than six samples, which give no 95% interval",
     SIDE_STREAMS: "the function uses other streams than the default one, and all were timed",
     HOST_BOUND: "the time is the GPU's, and the host takes longer than that to launch the work",
     ABOVE_PEAK: "check flop=, bytes= and dtype=, which picks the peak",
-    WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, pass cold_l2=True",
+    WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, use measure(cold_l2=True)",
     "not audited": "no disassembler was found for this code",
 }
 MAX_REASON_CHARACTERS = 400
@@ -236,10 +244,15 @@ class Result:
         return float(self.evidence.get("work_per_call", 1))
 
     @property
-    def call_seconds(self) -> tuple[float, float, float]:
-        """Low, median and high of the time of one call of a user's function."""
+    def call_samples_s(self) -> tuple[float, ...]:
+        """The time of one call of a user's function, in each sample."""
         work = self.work_per_call / (1e9 if self.unit in RATES else 1)
-        return median_interval([seconds * work for seconds in self.samples_s])
+        return tuple(seconds * work for seconds in self.samples_s)
+
+    @property
+    def call_seconds(self) -> tuple[float, float, float]:
+        """Low, median and high of those."""
+        return median_interval(self.call_samples_s)
 
     @property
     def value(self) -> float:

@@ -79,7 +79,7 @@ class OurTimer:
         if pauses_gc:
             gc.disable()
         try:
-            item.stash[MEASURE](self._request, function, setup=setup)
+            item.stash[MEASURE](self._request, function, setup=setup, cold_l2=False)
         finally:
             if pauses_gc:
                 gc.enable()

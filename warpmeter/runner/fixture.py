@@ -39,7 +39,7 @@ def pytest_pycollect_makeitem(
         del vars(obj)["__test__"]  # or a test file that imports the function would collect it too
 
 
-def _bench(request: pytest.FixtureRequest, function: Callable[[], object], **options: Any) -> object:
+def _bench(request: pytest.FixtureRequest, function: Callable[..., object], **options: Any) -> object:
     """Time a function under plain pytest, and keep the timing for pytest's summary."""
     timing = warpmeter.bench(function, **options)
     request.node.user_properties.append((PROPERTY, repr(timing)))

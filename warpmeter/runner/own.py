@@ -12,9 +12,11 @@ import pytest
 import warpmeter
 from warpmeter.hardware import host
 from warpmeter.kernels._cuda.compilers import restore_row_stack
-from warpmeter.measure.function import Options, TimedFunction
+from warpmeter.measure.function import TimedFunction
+from warpmeter.measure.options import Options
+from warpmeter.measure.schedule import IN_TURN, measure_alone
 from warpmeter.measure.timing import Timing
-from warpmeter.measure.timings import timing_of, warm_up_for_turns
+from warpmeter.measure.timings import timing_of
 from warpmeter.record import Result
 from warpmeter.record.model import NOT_LOADED
 from warpmeter.runner import selection
@@ -154,7 +156,7 @@ def _sample_on_request(function: TimedFunction, named: Result, parent: Parent) -
     """Take a sample whenever the parent asks for one, and give the result of them all."""
     samples = []
     with function.sampler as sampler:
-        warm_up_for_turns(sampler)
+        function.warm_up(IN_TURN.sample_s, IN_TURN.settle_s)
         request = parent.ask(Ready(calls=sampler.iterations))
         while isinstance(request, TakeSample):
             # Cores of a shared host differ, so both sides move to the same. The function may still use more.
@@ -177,7 +179,7 @@ def _declare(function: TimedFunction, named: Result, worker: Worker) -> Result:
     return worker.flag_if_shared(declared)
 
 
-def _measure(request: pytest.FixtureRequest, function: Callable[[], object], **options: Any) -> Timing:
+def _measure(request: pytest.FixtureRequest, function: Callable[..., object], **options: Any) -> Timing:
     item = request.node
     require_unmeasured(item)
     worker = request.config.stash[WORKER]
@@ -185,13 +187,13 @@ def _measure(request: pytest.FixtureRequest, function: Callable[[], object], **o
     if worker.job.paired:
         use = {}
         if worker.job.finds_code_use:
-            timed.call.prepare()
-            use = code_use(item.path, item.module, timed.call.whole, Path(worker.job.roots[0]))
+            one_call = timed.call.prepare().bind(timed.call.whole)
+            use = code_use(item.path, item.module, one_call, Path(worker.job.roots[0]))
         result = _sample_on_request(timed, item.stash[RESULT], worker.parent)
         result = replace(result, evidence=result.evidence | use)
     else:
         declared = _declare(timed, item.stash[RESULT], worker)
         item.stash[RESULT] = declared  # so that a failure from here on is on the right device
-        result = timed.measure(declared, selection.sampling_plan(declared, worker.job.mode))
+        result = measure_alone(timed, declared, selection.sampling_plan(declared, worker.job.mode))
     item.stash[RESULT] = result
     return timing_of(timed, result)

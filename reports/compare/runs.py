@@ -38,6 +38,8 @@ def _measure_the_same(result: Result, baseline: Result) -> bool:
     """Whether the values of two results mean the same thing. A burst marks a rate at the power limit."""
     if result.unit != baseline.unit:
         return False
+    if result.own and (result.method, result.timer) != (baseline.method, baseline.timer):
+        return False
     if ("burst" in result.evidence) != ("burst" in baseline.evidence):
         return False
     # Two benchmarks may compete for one headline, and each counts its own versions.

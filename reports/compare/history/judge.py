@@ -22,6 +22,8 @@ from warpmeter.reports.format import commit_text, counted, listed
 
 MAX_REPEATS = 2  # after the first, only what would still fail the gate is measured again
 NO_MATCH = "the history knows this hardware, but no benchmark matched"
+GONE = "earlier runs of this selection have it"
+ONLY_CALLERS_TIME = "it now waits for the GPU or fills its launch queue, so it has no time on the device"
 _DIRECTIONS = {"regressed": Direction.SLOWER, "improved": Direction.FASTER}
 
 
@@ -138,6 +140,7 @@ def _unmeasured(runs: Sequence[Snapshot], history: History) -> Iterator[_Item]:
     measured = {benchmark.id for benchmark in benchmarks if not benchmark.problem}
     problems = {benchmark.id: benchmark for benchmark in benchmarks if benchmark.problem}
     problems |= {benchmark.id: benchmark for benchmark in benchmarks if benchmark.failed}
+    by_caller = {benchmark.id for benchmark in benchmarks if benchmark.timer == "host"}
     lost = vanished(runs, history.runs)
     for benchmark in problems.values():
         if benchmark.failed:
@@ -150,7 +153,7 @@ def _unmeasured(runs: Sequence[Snapshot], history: History) -> Iterator[_Item]:
             note = f"experimental, and {now.problem if now else 'not measured'}"
             yield _Item(benchmark=benchmark, verdict="inconclusive", note=note, gates_by_default=False)
         elif now is None:
-            note = "earlier runs of this selection have it"
+            note = ONLY_CALLERS_TIME if benchmark.id in by_caller and benchmark.timer == "device" else GONE
             yield _Item(benchmark=benchmark, verdict="missing", note=note, gates_by_default=True)
         elif not now.failed:
             yield _Item(

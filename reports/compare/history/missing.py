@@ -59,6 +59,20 @@ def _drop_redefined(wanted: dict[Slot, Benchmark], run: Snapshot) -> None:
             del wanted[slot]
 
 
+def _drop_retimed(wanted: dict[Slot, Benchmark], run: Snapshot) -> None:
+    """Stop expecting a function's old series where it now has the device's time and had the caller's.
+
+    The other way round the device's time is missing, unless the definition or the method is new too.
+    """
+    measured = {benchmark.id: benchmark for benchmark in run.benchmarks if not benchmark.problem}
+    for slot, old in list(wanted.items()):
+        new = measured.get(old.id)
+        if new and new.timer != old.timer:
+            is_redefined = (new.series.version, new.series.method) != (old.series.version, old.series.method)
+            if new.timer == "device" or is_redefined:
+                del wanted[slot]
+
+
 def expected(run: Snapshot, history: Sequence[Snapshot]) -> list[Benchmark]:
     """List what earlier runs with the selection of `run` measured on its hardware."""
     wanted: dict[Slot, Benchmark] = {}
@@ -76,6 +90,7 @@ def expected(run: Snapshot, history: Sequence[Snapshot]) -> list[Benchmark]:
                 wanted[_slot(benchmark)] = benchmark
     _drop_renamed(wanted, run)
     _drop_redefined(wanted, run)
+    _drop_retimed(wanted, run)
     return [benchmark for benchmark in wanted.values() if benchmark.series.hardware in run.hardware]
 
 

@@ -75,7 +75,9 @@ def _reaches_far(change: Change) -> bool:
 
 
 def _first_ratios(samples: PairedSamples) -> Ratios:
-    return samples.whole if samples.is_mostly_on_host else samples.on_device
+    if samples.is_mostly_on_host or samples.has_unlike_times:
+        return samples.whole
+    return samples.on_device
 
 
 def _first_reading(samples: PairedSamples, limits: Limits) -> Reading:
@@ -86,7 +88,7 @@ def _first_reading(samples: PairedSamples, limits: Limits) -> Reading:
 
 def _second_readings(samples: PairedSamples, limits: Limits) -> Iterator[Reading]:
     """What the median on the device does not show. Both are noisier, so they can only speak against it."""
-    if samples.is_host_bound and not samples.is_mostly_on_host:
+    if samples.is_host_bound and _first_ratios(samples) is not samples.whole:
         yield _reading(samples.whole, samples, limits, SECOND_FALSE_ALARMS, "the whole call, with its launch")
     note = "the mean of all calls, since rare slow ones do not show in the median"
     yield _reading(samples.total, samples, limits, SECOND_FALSE_ALARMS, note)
@@ -145,7 +147,10 @@ def notes_on(samples: PairedSamples) -> Iterator[str]:
     assert samples.base and samples.head
     if samples.log_work_ratio:
         yield f"it declares {math.exp(samples.log_work_ratio):.3g} times the work"
-    if samples.is_host_bound:
+    if samples.has_unlike_times:
+        if samples.base.device == samples.head.device:
+            yield "one side waits for the GPU or fills its launch queue, so these are the caller's times"
+    elif samples.is_host_bound:
         launch = " -> ".join(quantity(times.launch_s * 1e9, "ns") for times in samples.usual_times)
         device = " -> ".join(quantity(times.seconds * 1e9, "ns") for times in samples.usual_times)
         yield f"the host takes {launch} to launch it, and the GPU {device}"

@@ -86,6 +86,11 @@ class PairedSamples:
         return any(times.launch_s > max(times.seconds, LONG_LAUNCH_S) for times in self.usual_times)
 
     @property
+    def has_unlike_times(self) -> bool:
+        """Whether one side has the device's time, and the other only the caller's."""
+        return len({times.launch_s > TINY_S for times in self.usual_times}) > 1
+
+    @property
     def named(self) -> Result:
         """The result that gives it its name: the head's, if there is one."""
         found = self.head or self.base

@@ -661,3 +661,31 @@ def test_google_benchmarks_clock_tells_cpus_apart_although_it_wanders(empty, usu
     empty.add(run(day, 0.85, 150) for day in range(6, 12))
     assert empty.check(run(20, 0.86, 150)).verdicts == {"a": "unchanged"}
     assert empty.check(run(20, 1, 150)).verdicts == {"a": "regressed"}
+
+
+MINE = "gpu0/bench_a.py/mine/python"
+
+
+def with_mine(day, cost, **fields):
+    return ours(day, {MINE: cost}, rows={MINE: {"own": True, "method": 4} | fields}, ids=[*SUITE, MINE])
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "status", "verdicts"),
+    [
+        ({"method": 2}, {}, 0, ["new"]),
+        ({"method": 2}, {"timer": "host"}, 0, ["new"]),
+        ({"timer": "host"}, {}, 0, ["new"]),
+        ({}, {"timer": "host"}, 1, ["missing", "new"]),
+    ],
+)
+def test_a_time_of_another_meaning_starts_a_series_and_the_devices_may_not_just_vanish(
+    empty, before, now, status, verdicts
+):
+    empty.add(with_mine(day, 1, **before) for day in range(10))
+    answer = empty.check(with_mine(10, 3, **now))
+    rows = [row for row in json.loads(answer.out) if row["id"] == MINE]
+    assert (answer.status, [row["verdict"] for row in rows]) == (status, verdicts)
+    assert ("waits for the GPU" in answer.out) == bool(status)
+    assert empty.accept(with_mine(10, 3, **now)).status == 0
+    assert empty.check(with_mine(11, 3, **now)).status == 0

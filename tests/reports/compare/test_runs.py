@@ -66,3 +66,9 @@ def test_each_kind_of_benchmark_has_its_allowance_for_noise(key, within, beyond)
 
     assert verdict_at(within) == "within noise"
     assert verdict_at(beyond) == "slower"
+
+
+@pytest.mark.parametrize("other", [{"method": 3}, {"timer": "host"}])
+def test_a_function_is_only_compared_by_like_times(other):
+    baseline = replace(latency(100), own=True, method=4, timer="device")
+    assert judge_result(replace(baseline, **other), baseline).verdict == "defined differently"

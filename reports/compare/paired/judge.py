@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from warpmeter.record import Result
-from warpmeter.record.model import ABOVE_PEAK, FLAGS, NOT_LOADED, POSITIONAL, WARM_L2
+from warpmeter.record.model import ABOVE_PEAK, FLAGS, NOT_LOADED, POSITIONAL, SAME_INPUTS, TF32, WARM_L2
 from warpmeter.reports.compare.finding import Finding, Outcome, State, worst_first
 from warpmeter.reports.compare.paired import ratio
+from warpmeter.reports.compare.paired.growth import growth_notes
 from warpmeter.reports.compare.paired.ratio import Limits
 from warpmeter.reports.compare.paired.samples import PairedSamples
 from warpmeter.reports.compare.paired.verdict import BothSettings, finding_for, needs_waiver, waiver_line
@@ -95,7 +96,8 @@ def _advice(job: Sequence[PairedSamples], findings: Sequence[Finding], settings:
         if any(finding.state is State.UNCHECKED for finding in unclear):
             sentence += ", which may hide a large regression"
         yield f"{sentence}. --budget gives more."
-    for flag in (POSITIONAL, WARM_L2, ABOVE_PEAK):
+    yield from growth_notes({finding.name: samples for samples, finding in zip(job, findings, strict=True)})
+    for flag in (POSITIONAL, WARM_L2, ABOVE_PEAK, TF32, SAME_INPUTS):
         flagged = dict.fromkeys(samples.named.name for samples in job if flag in samples.named.flags)
         if flagged:
             yield f"{listed(flagged, most=3)}: {FLAGS[flag]}."

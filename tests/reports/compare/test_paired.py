@@ -369,3 +369,43 @@ def test_sides_that_differ_much_get_samples_of_equal_time(percent, calls, chosen
 def test_unchanged_is_never_printed_beside_an_interval_that_is_far_from_it():
     for said in (page(paired(-40, [0.1, -0.1] * 3)), page(paired(30), **{"*": {"threshold_percent": 50}})):
         assert "unchanged" not in said
+
+
+def on_gpu(base, head):
+    """A benchmark on a GPU, from each side's `CallTime`."""
+    samples = PairedSamples(replace(OK, device="gpu0"), replace(OK, device="gpu0"))
+    for each in QUIET:
+        samples.add([[base, CallTime(head.seconds * (1 + each), head.launch_s)]] * 3)
+    return samples
+
+
+def test_the_devices_time_is_never_set_against_the_callers():
+    queued = CallTime(seconds=300e-6, launch_s=900e-6)
+    waiting = CallTime(seconds=909e-6, launch_s=0)
+    for job, change in ((on_gpu(queued, waiting), 1.01), (on_gpu(waiting, queued), 1 / 1.01)):
+        (finding,) = judge_pairs([job], both()).findings
+        assert (finding.verdict, finding.change.ratio.value) == (
+            "unchanged",
+            pytest.approx(change, rel=0.002),
+        )
+        assert "caller's times" in finding.note
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "note"),
+    [
+        ({"first_call_s": 1.5}, {"first_call_s": 12}, "takes much longer in softmax (1.5 s -> 12 s)."),
+        ({"peak_memory_bytes": 64 << 20}, {"peak_memory_bytes": 1 << 30}, "in softmax (64 MiB -> 1 GiB)."),
+        ({}, {"peak_memory_bytes": 1 << 30}, "in softmax (none counted -> 1 GiB)."),
+        ({"first_call_s": 0.02}, {"first_call_s": 0.1}, ""),
+        ({"first_call_s": 10}, {"first_call_s": 15}, ""),
+        ({"peak_memory_bytes": 512}, {"peak_memory_bytes": 4096}, ""),
+    ],
+)
+def test_a_large_growth_of_the_first_call_or_of_memory_is_noted_and_fails_nothing(before, after, note):
+    samples = paired(evidence=after)
+    samples.base = replace(OK, evidence=before)
+    outcome = judge_pairs([samples], both())
+    assert [text.endswith(note) for text in outcome.notes] == ([True] if note else [])
+    assert ("in softmax" in page(samples)) == bool(note)
+    assert not outcome.findings[0].fails

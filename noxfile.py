@@ -18,6 +18,7 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
+TEST_TORCH = "torch==2.13.0"
 HEAVY_PACKAGES = ("cupy", "numba-cuda")  # which the timer's extras must not bring
 # The wheels of each CUDA that hold NVVM, and the linker that must be as new.
 NVVM_WHEEL = {12: "nvidia-cuda-nvcc-cu12", 13: "nvidia-nvvm"}
@@ -102,6 +103,20 @@ def tests(session: nox.Session, cuda: int | None) -> None:
     """Run the tests. They need no GPU; those marked `gpu` run where there is one."""
     install(session, [*compiler_extras(), "test"], "kubernetes-validate", *torch_wheels())
     session.run("pytest", *(session.posargs or ["-n", "logical", "--maxprocesses=8", "--dist=loadgroup"]))
+
+
+def install_test_torch(session: nox.Session) -> None:
+    """Install a torch for the CPU. Unlike uv, pip reads pip.conf, which may offer a build without CUDA."""
+    session.install("pip")
+    session.run("python", "-m", "pip", "install", "--quiet", "--no-compile", TEST_TORCH)
+
+
+@nox.session
+def torch(session: nox.Session) -> None:
+    """Test the timer with real torch, which the other tests go without unless there is a GPU."""
+    install(session, [], "hypothesis")
+    install_test_torch(session)
+    session.run("pytest", "tests/measure/test_torch.py", *session.posargs)
 
 
 @nox.session
@@ -210,4 +225,6 @@ def peers(session: nox.Session, cuda: int | None) -> None:
     if tools:
         tools = ["cuda-bench", *tools]
     install(session, gpu_extras(), *tools)
+    if not tools:
+        install_test_torch(session)
     session.run("python", "-m", "tools.peers", *session.posargs)

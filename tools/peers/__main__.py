@@ -5,7 +5,7 @@ from typing import Annotated
 import psutil
 import typer
 
-from tools.peers import cpu, gpu
+from tools.peers import cpu, gpu, timer
 from tools.peers.pairing import CrossCheck, ToolMissing
 from warpmeter.reports.format import printable
 from warpmeter.reports.render.tables import markdown_table
@@ -52,7 +52,7 @@ def main(
     only_names: Annotated[bool, typer.Option("--list", help="Name the rows, and measure nothing.")] = False,
 ) -> None:
     """Measure warpmeter and each installed reference tool in turn, and print ours over theirs."""
-    checks = [*cpu.cross_checks(), *gpu.cross_checks()]
+    checks = [*cpu.cross_checks(), *timer.cross_checks(), *gpu.cross_checks()]
     if words:
         checks = [check for check in checks if any(word.lower() in check.name.lower() for word in words)]
     if not checks:

@@ -91,7 +91,7 @@ def _bench_beside_triton(count: int) -> ValuePairs:
     kernel = partial(workload.enqueue, iterations_in_1_ms)
 
     def our_ms() -> float:
-        return 1e3 * warpmeter.bench(kernel, cold_l2=True, device="gpu").seconds
+        return 1e3 * warpmeter.bench(kernel, device="gpu").seconds
 
     def triton_ms() -> float:
         return float(do_bench(kernel, return_mode="median"))

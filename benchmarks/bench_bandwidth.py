@@ -17,7 +17,7 @@ FLOP_PER_BYTE = (0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256)
 @mark.kernels.with_args(lambda op: on_gpu.READ if op == "read" else on_gpu.STREAM[op])
 @mark.bound("dram")
 @mark.headline("DRAM {op}", op=("read", "triad"))
-@mark.check("dram", op="read")
+@mark.check("dram", op=("read", "triad"))
 @mark.energy(op=("read", "triad"))
 def bench_dram(measure: Measure, frontend: Frontend, op: str) -> None:
     """Streaming through buffers far larger than L2. Bytes read and bytes written each count once."""

@@ -40,6 +40,7 @@ def _strongest(gpu: Gpu) -> list[str]:
 @mark.headline("tensor fp8", dtype="fp8", cc=_has_mma_fp8)
 @mark.label("mma.sync fp16", dtype="fp16", cc=TCGEN05)
 @mark.check(dtype="fp16", cc=lambda cc: cc not in TCGEN05)
+@mark.check(dtype="fp8", cc=_has_mma_fp8)
 @mark.experimental("mma.sync {dtype}", dtype=("fp8", "fp4", "fp64"))
 def bench_mma(measure: Measure, frontend: Frontend, dtype: str) -> None:
     """`mma.sync` on registers, with sums of 32 bits, or 64 for fp64."""
@@ -50,9 +51,9 @@ def bench_mma(measure: Measure, frontend: Frontend, dtype: str) -> None:
 @mark.kernels
 @mark.library
 @mark.headline("tensor fp16", dtype="fp16")
-@mark.headline("tensor fp8", dtype="fp8", cc=TCGEN05)
+@mark.headline("tensor fp8", dtype="fp8", cc=(HOPPER, *TCGEN05))
 @mark.label("tensor fp8", dtype="fp8")
-@mark.check(dtype="fp16")
+@mark.check(dtype=("fp16", "fp8"))
 @mark.experimental("cuBLASLt", dtype="fp8")
 def bench_cublas(measure: Measure, frontend: Frontend, dtype: str) -> None:
     """A large product of random matrices through cuBLAS: what real code gets."""
@@ -63,7 +64,7 @@ def bench_cublas(measure: Measure, frontend: Frontend, dtype: str) -> None:
 @mark.kernels.with_args(lambda dtype: on_gpu.WGMMA[dtype])
 @mark.compute_bound
 @mark.headline("tensor {dtype}", dtype=("fp16", "fp8"), cc=HOPPER)
-@mark.check(dtype="fp16", cc=HOPPER)
+@mark.check(dtype=("fp16", "fp8"), cc=HOPPER)
 @mark.experimental("wgmma")
 def bench_wgmma(measure: Measure, frontend: Frontend, dtype: str) -> None:
     """Hopper's warpgroup products, with B in shared memory, and A there or in registers."""

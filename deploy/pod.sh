@@ -29,11 +29,11 @@ for node in "${nodes[@]}"; do
 done
 
 for node in "${nodes[@]}"; do
-  grep -qsx '[01]' "$OUT/logs/$node/status" && continue
+  record=$OUT/nodes/$node/run.json
+  grep -qsx '[012]' "$OUT/logs/$node/status" && [[ -e $record ]] && continue
   echo "$node did not finish. The end of its log:"
   tail -n 5 "$OUT/logs/$node/log" || true
   # A record that was cut short fails, and is evidence. A whole one would pass a node that then died or hung.
-  record=$OUT/nodes/$node/run.json
   [[ ! -e $record ]] || grep -q '"complete":false' "$record" || mv "$record" "$OUT/logs/$node/"
 done
 exec warpmeter report "${nodes[@]/#/"$OUT/nodes/"}" --expect="$EXPECT" "${waivers[@]}" \

@@ -69,11 +69,11 @@ done
 wait
 
 for node in "${nodes[@]}"; do
-  grep -qsx '[01]' "$out/logs/$node/status" && continue
+  record=$out/nodes/$node/run.json
+  grep -qsx '[012]' "$out/logs/$node/status" && [[ -e $record ]] && continue
   echo "$node did not finish. The end of $out/logs/$node/log:"
   tail -n 5 "$out/logs/$node/log" || true
   # A record that was cut short fails, and is evidence. A whole one would pass a node that then died or hung.
-  record=$out/nodes/$node/run.json
   [[ ! -e $record ]] || grep -q '"complete":false' "$record" || mv "$record" "$out/logs/$node/"
 done
 exec "$warpmeter" report "${nodes[@]/#/"$out/nodes/"}" --expect="$expect" "${waivers[@]}" \

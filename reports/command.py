@@ -11,7 +11,7 @@ from warpmeter.record.snapshot import Snapshot
 from warpmeter.reports import folders
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.acceptance import Cluster, judge_order, without_order
-from warpmeter.reports.analysis.verdict import refuse_ambiguous
+from warpmeter.reports.analysis.verdict import Outcome, refuse_ambiguous
 from warpmeter.reports.compare.history.tracks import follow_all
 from warpmeter.reports.compare.settings import read_settings
 from warpmeter.reports.format import HOW_TO_BISECT, printable
@@ -90,11 +90,11 @@ def report_runs(paths: Sequence[Path], out: Path | None) -> None:
 
 def accept_nodes(
     paths: Sequence[Path], out: Path | None, *, expect: str, wanted: int | None, waived: Sequence[str]
-) -> bool:
-    """Report on nodes that were ordered as `expect`, and return whether the whole order is accepted."""
+) -> Outcome:
+    """Report on nodes that were ordered as `expect`, and return what becomes of the whole order."""
     folder = folders.for_acceptance(paths, out)
     found = [folders.run_or_reason(path) for path in paths]
     refuse_ambiguous(expect, [gpu for run in found if isinstance(run, Run) for gpu in run.gpus])
     cluster = judge_order(folders.by_name(paths, found), expect=expect, wanted=wanted, waived=waived)
     _report_machines(cluster, folder)
-    return cluster.accepted
+    return cluster.outcome

@@ -24,7 +24,14 @@ LOOPBACK_SETTINGS = {
     "NCCL_RAS_ENABLE": "0",
     "NCCL_MNNVL_ENABLE": "0",
 }
-CUDA_ERROR = 1  # NCCL's status for a failed CUDA call
+NO_SHARED_MEMORY = (
+    "NCCL met a system error, which in a container is usually too little /dev/shm; "
+    "start the container with --shm-size=1g"
+)
+# NCCL's statuses for a failed call of CUDA, and of the system.
+CUDA_ERROR = 1
+SYSTEM_ERROR = 2
+_broken: list[str] = []  # why the communicators can no longer be used, once that is so
 
 
 @cache
@@ -45,7 +52,7 @@ def _start(count: int) -> tuple[Any, list[Any]] | str:
     except nccl.NcclError as error:
         if error.status == CUDA_ERROR:  # as with a broken switch; the others are mostly the container's doing
             raise
-        return f"NCCL did not start: {error}"
+        return NO_SHARED_MEMORY if error.status == SYSTEM_ERROR else f"NCCL did not start: {error}"
 
 
 def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuWorkload:
@@ -56,6 +63,8 @@ def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuW
     started = _start(len(node))
     if isinstance(started, str):
         raise Unsupported(started)
+    if _broken:
+        raise Unsupported(_broken[0])
     nccl, ranks = started
     streams = [GpuStream(gpu, ordinal) for ordinal, gpu in enumerate(node)]
     # Whole numbers, whose sum is exact in any order.
@@ -67,7 +76,7 @@ def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuW
     ]
     sums = [stream.buffer(size_bytes, total, filled=False) for stream in streams]
 
-    def step() -> None:
+    def launch() -> None:
         with driver.current(context(0)):  # NCCL changes the device
             nccl.groupStart()
             for rank, stream, given, out in zip(ranks, streams, sent, sums, strict=True):
@@ -80,6 +89,16 @@ def all_reduce(frontend: Frontend, node: Sequence[Gpu], size_bytes: int) -> GpuW
                     int(stream.handle),
                 )
             nccl.groupEnd()
+
+    def step() -> None:
+        try:
+            launch()
+        except nccl.NcclError as error:
+            if error.status != SYSTEM_ERROR:
+                raise
+            # NCCL connects the ranks, and takes its shared memory, only in an algorithm's first collective.
+            _broken.append(NO_SHARED_MEMORY)
+            raise Unsupported(NO_SHARED_MEMORY) from None
 
     def check() -> None:
         for stream, out in zip(streams, sums, strict=True):

@@ -60,16 +60,18 @@ PATTERNS = (
 )
 
 
-def testable_bytes(gpu: Gpu, free_bytes: int) -> int:
-    """How much of the free memory to test: nearly all of it, in whole pages.
+def leaves_half(gpu: Gpu) -> bool:
+    """Whether half of the memory must be left, lest it be paged out or taken from a display or the CPU."""
+    pages_out = platform.system() == "Windows" or "microsoft" in platform.release().lower()
+    return pages_out or gpu.integrated or bool(gpu.board.display)
 
-    It is only half where the rest would be paged out, or taken from a display, the CPU or another process.
-    """
+
+def testable_bytes(gpu: Gpu, free_bytes: int) -> int:
+    """How much of the free memory to test, in whole pages: nearly all, or half if others need the rest."""
     if gpu.integrated:
         free_bytes = min(free_bytes, host.memory_bytes()[1])
-    pages_out = platform.system() == "Windows" or "microsoft" in platform.release().lower()
     busy = (gpu.board.utilisation_percent or 0) > BUSY_PERCENT
-    if pages_out or gpu.integrated or gpu.board.display or busy:
+    if leaves_half(gpu) or busy:
         return free_bytes // 2 // PAGE_BYTES * PAGE_BYTES
     return (free_bytes - min(SPARE_BYTES, free_bytes // 16)) // PAGE_BYTES * PAGE_BYTES
 
@@ -133,6 +135,11 @@ def patterns(frontend: Frontend) -> HostWorkload:
             for number in range(len(pieces)):
                 examine(number, pattern.in_piece(number))
 
+    coverage = {
+        "footprint_bytes": size_bytes,
+        "free_bytes": free_bytes,
+        "leaves_half": leaves_half(frontend.gpu),
+    }
     return HostWorkload(
         unit="GB/s",
         work_per_iteration=size_bytes,
@@ -140,5 +147,5 @@ def patterns(frontend: Frontend) -> HostWorkload:
         verify=verify,
         warm_iterations=len(PATTERNS),
         max_iterations=1,
-        evidence=find.evidence(grid) | {"footprint_bytes": size_bytes, "free_bytes": free_bytes},
+        evidence=find.evidence(grid) | coverage,
     )

@@ -1,7 +1,7 @@
 """What a run's numbers mean. `analyse` works that out once, and every output reads the result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from warpmeter.record import Run
 from warpmeter.reports.analysis.efficiency import row_of, spec_of
@@ -11,6 +11,7 @@ from warpmeter.reports.analysis.memory_levels import cpus_last_level, is_gpus_la
 from warpmeter.reports.analysis.notices import Notice, notices_of
 from warpmeter.reports.analysis.rows import Row, Rows
 from warpmeter.reports.analysis.verdict import Verdict, assess
+from warpmeter.reports.analysis.verdict.fleet import OtherNodes
 from warpmeter.reports.format import Estimate
 
 
@@ -52,11 +53,19 @@ def analyse(run: Run) -> Analysis:
     )
     valid = tuple(row for row in measured if not row.invalid)
     rows = Rows(run, specs, valid=valid, chosen=valid)
+    verdict = assess(rows)
     return Analysis(
         run=run,
         measured=measured,
         rows=rows,
         headlines={device: headlines_of(rows.where(device=device)) for device in (*specs, "cpu")},
-        verdict=assess(rows),
-        notices=tuple(notices_of(run, measured, specs)),
+        verdict=verdict,
+        notices=tuple(notices_of(run, measured, specs, verdict.convicting)),
     )
+
+
+def among_nodes(analysis: Analysis, other_nodes: OtherNodes) -> Analysis:
+    """The analysis with a verdict that also holds the node to the others of its order."""
+    verdict = assess(analysis.rows, other_nodes)
+    notices = notices_of(analysis.run, analysis.measured, analysis.rows.specs, verdict.convicting)
+    return replace(analysis, verdict=verdict, notices=tuple(notices))

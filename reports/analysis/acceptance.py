@@ -8,36 +8,32 @@ from typing import NamedTuple
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Json, Run
 from warpmeter.record.files import as_utc
-from warpmeter.reports.analysis import Analysis, analyse
+from warpmeter.reports.analysis import Analysis, among_nodes, analyse
+from warpmeter.reports.analysis.fleet import Standing, rankings
 from warpmeter.reports.analysis.verdict import identical
-from warpmeter.reports.analysis.verdict.check import Check, missing, passed
-from warpmeter.reports.compare.finding import State
+from warpmeter.reports.analysis.verdict.check import Check, Outcome, failed, outcome_of, passed
+from warpmeter.reports.analysis.verdict.faults import Fault, faults_among
+from warpmeter.reports.analysis.verdict.fleet import Fleet, OtherNodes
 from warpmeter.reports.format import counted, listed, printable
+
+FEWEST_RUNS_OF_AN_ORDER = 2  # for a ranking: nodes that were ordered together are meant to be alike
 
 
 @dataclass(frozen=True, kw_only=True)
 class NodeCheck:
-    """A check, with the node and the GPU that it is about."""
+    """A check, with the node that it is about."""
 
     label: str
-    gpu: Gpu | None
     check: Check
     is_ordered: bool  # whether its run was judged against an --expect
 
-    @property
-    def is_fault(self) -> bool:
-        """Whether it stands against the node. What a run left out counts only against an order."""
-        return self.check.fails and (self.is_ordered or self.check.state is State.FAILED)
 
-    @property
-    def precedence(self) -> int:
-        """Its place among faults, from 0: a failure, a lag behind identical GPUs, and what is unchecked.
+class NodeFault(NamedTuple):
+    """A fault, with the node and the GPU that have it."""
 
-        A lag often only repeats a failure of the same GPU.
-        """
-        if self.check.state is not State.FAILED:
-            return 2
-        return 1 if self.check.name == identical.CHECK_NAME else 0
+    label: str
+    gpu: Gpu | None
+    fault: Fault
 
 
 @dataclass(frozen=True)
@@ -50,31 +46,56 @@ class Machine:
 
     @cached_property
     def checks(self) -> list[NodeCheck]:
-        """The checks of all its runs. A node without a run has one check, which fails it."""
+        """The checks of all its runs. A node without a run has one check, which fails it.
+
+        What an earlier run left unchecked is left out, since measuring again is how that is mended.
+        """
         if not self.runs:
-            no_run = missing("run", "", text=self.unreadable, measured="no run", expected="a whole run")
-            return [NodeCheck(label=self.label, gpu=None, check=no_run, is_ordered=True)]
+            no_run = failed(
+                "run", "", text=self.unreadable, cause="no run", measured="no run", expected="a whole run"
+            )
+            return [NodeCheck(label=self.label, check=no_run, is_ordered=True)]
+        latest = list(self.runs.values())[-1]
         checks = []
         for analysis in self.runs.values():
-            is_ordered = bool(analysis.run.expect)
             for check in analysis.verdict.checks:
-                gpu = analysis.run.gpu(check.device)
-                checks.append(NodeCheck(label=self.label, gpu=gpu, check=check, is_ordered=is_ordered))
+                if analysis is latest or not check.is_unchecked:
+                    checks.append(
+                        NodeCheck(label=self.label, check=check, is_ordered=bool(analysis.run.expect))
+                    )
         return checks
 
     @cached_property
-    def faults(self) -> list[NodeCheck]:
-        """The checks that stand against it, the worst first."""
-        return sorted((each for each in self.checks if each.is_fault), key=lambda fault: fault.precedence)
+    def faults(self) -> list[NodeFault]:
+        """What is wrong with it."""
+        if not self.runs:
+            return [NodeFault(self.label, None, Fault(self.checks[0].check))]
+        return [
+            NodeFault(self.label, analysis.run.gpu(fault.check.device), fault)
+            for analysis in self.runs.values()
+            for fault in faults_among(analysis.verdict.checks)
+        ]
 
     @property
-    def accepted(self) -> bool:
-        return not self.faults
+    def outcome(self) -> Outcome:
+        """What becomes of it. What a run left out counts only against an order."""
+        return outcome_of(each.check for each in self.checks if each.is_ordered or each.check.fails)
+
+    @property
+    def with_bad_gpus(self) -> str:
+        """Its label, with each GPU that has a fault: `node3 (gpu1, gpu5)`."""
+        devices = dict.fromkeys(each.gpu.device for each in self.faults if each.gpu)
+        return f"{self.label} ({', '.join(devices)})" if devices else self.label
 
     def as_json(self) -> Json:
         """Its entry in `verdict.json`."""
-        checks = [each.check.as_json() for each in self.checks]
-        return {"label": self.label, "accepted": self.accepted, "runs": list(self.runs), "checks": checks}
+        return {
+            "label": self.label,
+            "accepted": self.outcome is Outcome.ACCEPTED,
+            "outcome": self.outcome.words,
+            "runs": list(self.runs),
+            "checks": [each.check.as_json() for each in self.checks],
+        }
 
 
 @dataclass(frozen=True)
@@ -90,10 +111,15 @@ class Cluster:
         """The last run of each node that has one, by the node's label."""
         return {machine.label: list(machine.runs.values())[-1] for machine in self.machines if machine.runs}
 
-    @property
+    @cached_property
     def faulty(self) -> list[Machine]:
-        """The nodes that are not accepted."""
-        return [machine for machine in self.machines if not machine.accepted]
+        """The nodes to return."""
+        return [machine for machine in self.machines if machine.outcome is Outcome.RETURNED]
+
+    @cached_property
+    def not_fully_checked(self) -> list[Machine]:
+        """The nodes with no fault, on which a required check could not be made."""
+        return [machine for machine in self.machines if machine.outcome is Outcome.NOT_FULLY_CHECKED]
 
     @property
     def checks(self) -> list[Check]:
@@ -104,20 +130,16 @@ class Cluster:
         text = f"{measured}, and {self.wanted} expected."
         if self.wanted == len(self.machines):
             return [passed("nodes", "", text=text)]
-        wrong_count = Check(
-            name="nodes",
-            device="",
-            status="low",
-            text=text,
-            cause="wrong count",
-            measured=measured,
-            expected=str(self.wanted),
-        )
-        return [wrong_count]
+        return [
+            failed("nodes", "", text=text, cause="wrong count", measured=measured, expected=str(self.wanted))
+        ]
 
     @property
-    def accepted(self) -> bool:
-        return not self.faulty and not any(check.fails for check in self.checks)
+    def outcome(self) -> Outcome:
+        """What becomes of the whole order."""
+        if self.faulty or any(check.fails for check in self.checks):
+            return Outcome.RETURNED
+        return Outcome.NOT_FULLY_CHECKED if self.not_fully_checked else Outcome.ACCEPTED
 
     @property
     def heading(self) -> str:
@@ -126,24 +148,42 @@ class Cluster:
             return "Return this node"
         if self.faulty:
             return f"Return these {len(self.faulty)} nodes"
-        if not self.accepted:
+        if self.outcome is Outcome.RETURNED:
             return f"Not accepted: {counted(len(self.machines), 'node')} of {self.wanted}"
+        if self.not_fully_checked:
+            return self._unchecked_words
         if len(self.machines) == 1:
             return "The node is accepted"
         return f"All {len(self.machines)} nodes are accepted"
 
     @property
+    def _unchecked_words(self) -> str:
+        count = len(self.not_fully_checked)
+        return f"{counted(count, 'node')} {'was' if count == 1 else 'were'} not fully checked"
+
+    @property
     def summary(self) -> str:
-        """The heading as a sentence with the nodes to return, and another if their number is wrong."""
-        labels = listed((machine.label for machine in self.faulty), most=32)
-        sentences = [f"{self.heading}: {labels}." if labels else f"{self.heading}."]
+        """The verdict in a few sentences, which name each node that is not accepted, and each bad GPU."""
+        opening = self.heading
+        if self.faulty:
+            opening += f": {listed((each.with_bad_gpus for each in self.faulty), most=len(self.faulty))}"
+        sentences = []
+        if self.outcome is not Outcome.NOT_FULLY_CHECKED:
+            sentences.append(f"{opening}.")
         sentences += [f"There are runs of {check.text}" for check in self.checks if check.fails]
+        if self.not_fully_checked:
+            labels = listed((machine.label for machine in self.not_fully_checked), most=32)
+            sentences.append(f"{self._unchecked_words}: {labels}.")
+        waived = [each for machine in self.machines for each in machine.checks if each.check.waived]
+        if waived:
+            sentences.append(f"{counted(len(waived), 'check')} {'is' if len(waived) == 1 else 'are'} waived.")
         return " ".join(sentences)
 
     def as_json(self) -> Json:
         """The content of `verdict.json`."""
         return {
-            "accepted": self.accepted,
+            "accepted": self.outcome is Outcome.ACCEPTED,
+            "outcome": self.outcome.words,
             "summary": self.summary,
             "checks": [check.as_json() for check in self.checks],
             "nodes": [machine.as_json() for machine in self.machines],
@@ -175,6 +215,43 @@ def without_order(runs: Mapping[str, Run]) -> Cluster:
     return Cluster(tuple(Machine(name, runs={name: analyse(run)}) for name, run in runs.items()))
 
 
+def _warn_of_outlier(analysis: Analysis, standing: Standing) -> Analysis:
+    """Warn of a GPU that the ranking lists as slower, unless it fails a check already."""
+    gpu = standing.device.gpu
+    if not gpu or not standing.slower:
+        return analysis
+    if any(check.fails and check.device == gpu.device for check in analysis.verdict.checks):
+        return analysis
+    changes = listed(f"{name} is {standing.findings[name].change}" for name in standing.slower)
+    text = f"The ranking lists it as an outlier: against the median, {changes}."
+    warning = Check(identical.CHECK_NAME, gpu.device, status="warning", text=text, cause="outlier")
+    checks = [
+        warning
+        if (check.name, check.device, check.status) == (warning.name, gpu.device, "as expected")
+        else check
+        for check in analysis.verdict.checks
+    ]
+    return replace(analysis, verdict=replace(analysis.verdict, checks=tuple(checks)))
+
+
+def _held_to_each_other(cluster: Cluster) -> Cluster:
+    """Judge each node again, now beside the others."""
+    fleet = Fleet({label: analysis.rows for label, analysis in cluster.latest_runs.items()})
+    standings = [
+        each for ranked in rankings(cluster.latest_runs, FEWEST_RUNS_OF_AN_ORDER).values() for each in ranked
+    ]
+    machines = []
+    for machine in cluster.machines:
+        others = OtherNodes(fleet, machine.label)
+        runs = {name: among_nodes(analysis, others) for name, analysis in machine.runs.items()}
+        for standing in standings:
+            if standing.device.label == machine.label:
+                latest = list(runs)[-1]
+                runs[latest] = _warn_of_outlier(runs[latest], standing)
+        machines.append(replace(machine, runs=runs))
+    return replace(cluster, machines=tuple(machines))
+
+
 def judge_order(
     found: Mapping[str, Run | str], *, expect: str, wanted: int | None, waived: Sequence[str]
 ) -> Cluster:
@@ -194,4 +271,4 @@ def judge_order(
         oldest_first = sorted(names, key=lambda name: as_utc(runs[name].started))
         machines[label] = Machine(label, runs={name: analyse(runs[name]) for name in oldest_first})
     in_given_order = tuple(machines[name] for name in found if name in machines)
-    return Cluster(in_given_order, expect, wanted)
+    return _held_to_each_other(Cluster(in_given_order, expect, wanted))

@@ -11,7 +11,7 @@ from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.rows import Row, describe
 from warpmeter.reports.compare.change import Direction
 from warpmeter.reports.compare.finding import Finding
-from warpmeter.reports.compare.fleet import judge_fleet
+from warpmeter.reports.compare.fleet import MIN_SHARE_AT_STEADY_CLOCK, judge_fleet
 from warpmeter.reports.format import counted
 
 FEWEST_RUNS = 5  # of one model, for a ranking
@@ -38,6 +38,13 @@ class Standing:
     device: FleetDevice
     findings: dict[str, Finding]  # by the names of its rows
     lacking: tuple[str, ...]  # the rows that most of the others have
+    usual_clocks_mhz: Mapping[str, float]  # the median of each row, at the clock that sets its peak
+
+    def is_clocked_lower(self, name: str) -> bool:
+        """Whether a result was throttled to a clock well below the others'."""
+        row = self.device.rows[name]
+        is_lower = row.peak_clock_mhz < MIN_SHARE_AT_STEADY_CLOCK * self.usual_clocks_mhz[name]
+        return is_lower and "throttled" in row.flags
 
     @property
     def speeds(self) -> dict[str, float]:
@@ -54,11 +61,15 @@ class Standing:
         return statistics.geometric_mean(without_launches or speeds.values())
 
     @property
+    def slower(self) -> list[str]:
+        """The names of the results that are clearly slower than the median."""
+        return [name for name, found in self.findings.items() if found.verdict == Direction.SLOWER]
+
+    @property
     def outlying(self) -> list[str]:
         """The names of the results that are clearly slower than the median, then of those clearly faster."""
-        slower = [name for name, found in self.findings.items() if found.verdict == Direction.SLOWER]
         faster = [name for name, found in self.findings.items() if found.verdict == Direction.FASTER]
-        return slower + faster
+        return self.slower + faster
 
     @property
     def is_outlier(self) -> bool:
@@ -102,8 +113,10 @@ def rank(devices: Sequence[FleetDevice]) -> list[Standing]:
     counts = Counter(name for device in devices for name in device.rows)
     common_names = [name for name, count in counts.items() if 2 * count > len(devices)]
     findings: dict[FleetDevice, dict[str, Finding]] = {device: {} for device in devices}
+    clocks_mhz = {}
     for name in common_names:
         measured = [device for device in devices if name in device.rows]
+        clocks_mhz[name] = statistics.median(device.rows[name].peak_clock_mhz for device in measured)
         judged = judge_fleet([device.rows[name].result for device in measured])
         for device, finding in zip(measured, judged, strict=True):
             findings[device][name] = finding
@@ -111,7 +124,7 @@ def rank(devices: Sequence[FleetDevice]) -> list[Standing]:
     standings = []
     for device in devices:
         lacking = tuple(name for name in common_names if name not in device.rows)
-        standings.append(Standing(device, findings[device], lacking))
+        standings.append(Standing(device, findings[device], lacking, clocks_mhz))
     return sorted(standings, key=_fastest_first)
 
 

@@ -1,7 +1,7 @@
 """What a reader must know before trusting a run: what is missing from it, and what is flagged."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from warpmeter.record import Result, Run
@@ -72,13 +72,17 @@ def _failure_notices(results: Sequence[Result]) -> Iterator[Notice]:
 
 
 def _experimental_notices(
-    run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]
+    run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec], convicting: Collection[str]
 ) -> Iterator[Notice]:
-    """A notice for each experimental kernel that failed, or that fell short with no fault to explain it."""
+    """A notice for each experimental kernel that failed, or that fell short with no fault to explain it.
+
+    The results with an id in `convicting` are in the verdict, and get none.
+    """
     problems_by_kernel: dict[str, list[tuple[Result, str]]] = {}
 
     def add(result: Result, problem: str) -> None:
-        problems_by_kernel.setdefault(result.experimental, []).append((result, problem))
+        if result.id not in convicting:
+            problems_by_kernel.setdefault(result.experimental, []).append((result, problem))
 
     for result in run.results:
         if result.experimental and result.status == "failed":
@@ -91,7 +95,7 @@ def _experimental_notices(
         first_result, first_problem = problems[0]
         text = (
             f"{first_result.id} {first_problem}. Our kernel for {kernel} is experimental, so that may be our "
-            "bug: it is left out of the verdict and the exit status."
+            "bug, and the verdict does without it."
         )
         yield Notice("experimental", text, tuple(result for result, _ in problems))
 
@@ -128,7 +132,9 @@ def _flag_notices(run: Run) -> Iterator[Notice]:
         yield Notice(HOST_BOUND, text, slow)
 
 
-def notices_of(run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]) -> Iterator[Notice]:
+def notices_of(
+    run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec], convicting: Collection[str]
+) -> Iterator[Notice]:
     """All of a run's notices. A result that was lost with its whole front end is not named again."""
     if not run.complete:
         text = f"A partial run: it ended early, after {counted(len(measured), 'measurement')}."
@@ -145,7 +151,7 @@ def notices_of(run: Run, measured: Sequence[Row], specs: Mapping[str, GpuSpec]) 
     others = [result for result in run.results if result.id not in lost_ids]
 
     yield from _failure_notices(others)
-    yield from _experimental_notices(run, measured, specs)
+    yield from _experimental_notices(run, measured, specs, convicting)
     yield from _skip_notices(others)
     yield from _flag_notices(run)
     if invalid := tuple(row.result for row in measured if row.invalid):

@@ -8,7 +8,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from warpmeter.record import Result
+from warpmeter.record import TIMES, Result
 from warpmeter.reports.compare.change import Change, cost_of
 from warpmeter.reports.compare.finding import Finding, finding_of
 from warpmeter.reports.compare.runs import allowance
@@ -22,6 +22,7 @@ MAD_TO_DEVIATION = 1.4826  # from the median absolute deviation to a normal dist
 MIN_SHARE_AT_STEADY_CLOCK = 0.94
 MIN_SHARE_AT_POWER_LIMIT = 0.88
 MIN_SHARE_OVER_PCIE = 0.75
+MIN_SHARE_IN_LATENCY = 0.75  # which depends on where the SM lies, and so on which ones a chip has
 
 
 def judge_fleet(results: Sequence[Result]) -> list[Finding]:
@@ -46,6 +47,8 @@ def _min_share(result: Result, others: Sequence[Result], meets_power_limit: bool
     """What a result must reach of the others' median speed."""
     if result.bound.name == "host_link":
         return MIN_SHARE_OVER_PCIE
+    if result.unit in TIMES:
+        return MIN_SHARE_IN_LATENCY
     others_were_capped = all("power_cap" in other.throttle_reasons for other in others)
     if meets_power_limit or result.library or others_were_capped:
         return MIN_SHARE_AT_POWER_LIMIT

@@ -44,18 +44,6 @@ def cards_meant(text: str) -> list[Datasheet]:
     return [card for card in cards if MODEL_WORDS.isdisjoint(_datasheet_words(card) - typed)]
 
 
-def datasheets_meant(text: str) -> list[Datasheet]:
-    """Find the datasheets that `text` means, or none if it picks only some that share a driver's name.
-
-    It is for a caller that goes by a device's name, which cannot prove that a card is an "RTX 4060 Ti 16GB".
-    """
-    cards = cards_meant(text)
-    names = {card.name for card in cards}
-    if len(names) == 1 and cards != datasheets_named(cards[0].name):
-        return []
-    return cards
-
-
 def complete_name(text: str, user_datasheets: Sequence[UserDatasheet], allow_short: bool) -> Json:
     """The name of the one card that `text` means, with the attributes that tell it from others of that name.
 

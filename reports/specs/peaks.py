@@ -58,10 +58,14 @@ class Link(NamedTuple):
         return f"PCIe {self.generation}.0 x{self.width}"
 
 
+def _has_pcie(gpu: Gpu) -> bool:
+    """Whether its copies go over PCIe. Grace superchips have NVLink-C2C, whatever link NVML describes."""
+    return not gpu.integrated and not re.search(r"\bG[HB][23]00\b", gpu.name)
+
+
 def _link_to_host(gpu: Gpu, link: Link | None) -> Link | None:
     """Return `link` if it is fully known and the GPU's copies go over it."""
-    # Grace superchips copy over NVLink-C2C, while NVML describes a one-lane management link.
-    if gpu.integrated or re.search(r"\bG[HB][23]00\b", gpu.name):
+    if not _has_pcie(gpu):
         return None
     if link is None or not link.generation or not link.width:
         return None
@@ -78,7 +82,9 @@ class GpuSpec:
         self.datasheet = find_datasheet(vars(gpu), user_datasheets)
         self.architecture = find_architecture(gpu.cc, gpu.name)
         self.rates = self.architecture.rates if self.architecture else {}
+        self.has_pcie = _has_pcie(gpu)
         self.link = _link_to_host(gpu, link)
+        self.lanes = link.width if link else 0  # of its PCIe link, whether or not copies go over that
         best_link = Link(gpu.board.pcie_max_generation or 0, gpu.board.pcie_max_width or 0)
         self.best_link = _link_to_host(gpu, best_link)
 
@@ -88,6 +94,16 @@ class GpuSpec:
         if self.gpu.integrated:
             return "integrated"
         return self.architecture.memory if self.architecture else ""
+
+    @property
+    def is_for_data_centres(self) -> bool:
+        """Whether it is a server's card, all of which have ECC and report their faults."""
+        name = self.gpu.name
+        if re.search("GeForce|TITAN|Quadro|CMP", name):
+            return False
+        return self.memory == "hbm" or bool(
+            re.search(r"Tesla|Server Edition|^NVIDIA ([AL]\d+\w?|T4G)\b", name)
+        )
 
     @property
     def boost_mhz(self) -> float:

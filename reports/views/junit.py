@@ -62,10 +62,15 @@ def gate_cases(outcome: Outcome) -> Iterator[TestCase]:
         yield case(WHOLE_JOB, Error, f"{capitalised(outcome.obstacle)}.")
 
 
-def _of_result(result: Result) -> TestCase:
+def _of_result(result: Result, run: Run) -> TestCase:
+    """A benchmark's case. With --expect a check answers for its failure, and that may be waived."""
     if result.status == "ok":
         return case(result.id, None, quantity(result.value, result.unit))
-    return case(result.id, Failure if result.fails else Skipped, f"{result.status}: {result.reason}")
+    return case(
+        result.id,
+        Failure if result.fails and not run.expect else Skipped,
+        f"{result.status}: {result.reason}",
+    )
 
 
 def run_cases(run: Run, outcome: Outcome | None, checks: Sequence["Check"]) -> Iterator[TestCase]:
@@ -74,7 +79,7 @@ def run_cases(run: Run, outcome: Outcome | None, checks: Sequence["Check"]) -> I
     if outcome:
         judged = {finding.id for finding in outcome.findings}
         yield from gate_cases(outcome)
-    yield from (_of_result(result) for result in run.results if result.id not in judged)
+    yield from (_of_result(result, run) for result in run.results if result.id not in judged)
     for check in checks if run.expect else ():
         yield case(f"{check.device or 'node'} {check.name}", _PROBLEMS.get(check.state), check.text)
     if not run.complete:

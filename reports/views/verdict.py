@@ -30,11 +30,15 @@ def _in_words(analysis: Analysis, check: Check) -> str:
 
 
 def faults(analysis: Analysis) -> list[str]:
-    """All that stands against the machine, in words. What a run left out counts only when accepting."""
-    failed = [check for check in analysis.verdict.checks if check.fails]
+    """All that is wrong with the machine, in words."""
+    return [_in_words(analysis, check) for check in analysis.verdict.checks if check.fails]
+
+
+def _unchecked(analysis: Analysis) -> list[str]:
+    """What keeps the machine from being accepted though nothing failed. Only --expect asks for it."""
     if not analysis.run.expect:
-        failed = [check for check in failed if check.status == "low"]
-    return [_in_words(analysis, check) for check in failed]
+        return []
+    return [_in_words(analysis, check) for check in analysis.verdict.checks if check.is_unchecked]
 
 
 def _faults_at_top(analysis: Analysis) -> list[str]:
@@ -83,6 +87,8 @@ def _is_it_healthy(analysis: Analysis) -> str:
     subject = "GPU" if len(analysis.run.gpus) == 1 else "node"
     if tone(analysis) == "bad":
         return f"Something is wrong with this {subject}."
+    if _unchecked(analysis):
+        return "No check failed, but not all could be made."
     if any(check.waived for check in checks):
         return "No check failed, except those that were waived."
     if tone(analysis) == "good":
@@ -95,7 +101,7 @@ def _is_it_healthy(analysis: Analysis) -> str:
 def health(analysis: Analysis) -> list[str]:
     """Whether the machine is healthy, and then why."""
     if is_judged(analysis):
-        reasons = _faults_at_top(analysis) or first_warnings(analysis)
+        reasons = _faults_at_top(analysis) or _unchecked(analysis)[:FAULTS_AT_TOP] or first_warnings(analysis)
         return [_is_it_healthy(analysis), analysis.verdict.summary, *reasons]
     if found := faults(analysis):
         return ["The GPU showed a fault.", *found]
@@ -119,6 +125,7 @@ def verdict_section(analysis: Analysis) -> list[Section]:
     as_expected = [check for check in checks if check.status == "as expected"]
     answer = [f"As expected in {len(as_expected)} of {counted(len(checks), 'check')}."]
     answer += faults(analysis)
+    answer += _unchecked(analysis)[:MOST_IN_WORDS]
     answer += _warnings(analysis)[:MOST_IN_WORDS]
     section = Section(
         name="verdict",

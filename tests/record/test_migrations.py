@@ -16,6 +16,7 @@ from tests.support.history_page import HistoryPage
 from tests.support.stored_runs import ON_CPU, ON_GPU
 from warpmeter.record import format1, read_run, write_run
 from warpmeter.record.history import read_history
+from warpmeter.record.migrations import migrate_result
 from warpmeter.record.model import FORMAT, Result
 from warpmeter.runner.choices import families
 
@@ -127,4 +128,4 @@ def test_the_migration_gives_what_the_suite_declares(cc):
     assert len(planned) > 150
     for result in (r for r in planned if (r.family, r.name) in old and not r.experimental):
         names = ("family", "name", "device", "frontend", "params", "version", "headline")
-        assert format1.migrate(Result(**{name: getattr(result, name) for name in names}), gpu) == result
+        assert migrate_result(Result(**{name: getattr(result, name) for name in names}), 1, gpu) == result

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.fleets import fully_checked
 from tests.support.stored_runs import REFERENCE
 from tests.support.synthetic import gpu_of, make_run, saved, scaled, with_links
 from warpmeter.cli import app
@@ -21,7 +22,7 @@ TWO_GPUS = with_links(make_run(gpus=2, cpu=False, quick=True))
 def node(number, **changes):
     """Make the run of a healthy node with two GPUs that no other number has."""
     gpus = tuple(gpu_of(2 * number + index, device=f"gpu{index}") for index in range(2))
-    return replace(TWO_GPUS, **{"label": f"node{number}", "gpus": gpus} | changes)
+    return fully_checked(replace(TWO_GPUS, **{"label": f"node{number}", "gpus": gpus} | changes))
 
 
 def slow_dram(run, device=("gpu0", "gpu1")):
@@ -63,12 +64,10 @@ def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
     assert done.status == 1
     assert [label for label, fine in accepted_by_label(done).items() if fine] == ["node0", "node4"]
     assert done.page.startswith("# Return these 3 nodes\n")
-    assert done.output.startswith("Return these 3 nodes: node1,")
+    assert done.output.startswith("Return these 3 nodes: node1 (gpu1), node2 and node3.")
     uuid = runs[1].gpus[1].uuid
-    assert (
-        f"| node1 | gpu1 | {uuid} | dram | 1,843 GB/s | 3,350 GB/s by the datasheet | unexplained |"
-        in done.page
-    )
+    cells = "dram | unexplained | 1,726 GB/s in the triad | 2,280 GB/s or more (datasheet: 3,350 GB/s)"
+    assert f"| node1 | gpu1 | {uuid} | {cells} |" in done.page
     order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "stand out?", "rank?")]
     assert order == sorted(order)
     assert "How was it measured?" in (done.out / "report.html").read_text()
@@ -83,7 +82,7 @@ def test_nodes_that_are_all_equally_slow_are_all_named(report):
     runs = [slow_dram(node(number)) for number in range(5)]
     done = report(runs)
     assert done.status == 0
-    assert done.output.startswith("Failed their own verdict: node0, node1, node2")
+    assert done.output.startswith("Failed their own verdict: node0 (gpu0, gpu1), node1 (")
     assert done.page.index("What is wrong?") < done.page.index("stand out")
     assert not any(accepted_by_label(report([Path(f"run{index}") for index in range(5)], EXPECT)).values())
 
@@ -129,7 +128,14 @@ def test_only_the_judges_own_expectation_and_waivers_count(report):
 def test_a_stored_run_is_judged_on_what_it_measured(report):
     done = report([REFERENCE / "nvidia-h100-80gb-hbm3"], "--expect=H100 SXM")
     (only,) = done.verdict["nodes"]
-    assert [check["name"] for check in only["checks"] if check["cause"] == "not checked"] == ["memory"]
+    unchecked = {check["name"] for check in only["checks"] if check["state"] == "unchecked"}
+    assert unchecked == {"tensor", "ecc", "repairs", "xid", "memory"}
+    assert done.status == 1  # it was cut short
+    for waivers, status in (("complete", 2), ("unchecked", 1), ("complete,unchecked", 0)):
+        assert (
+            report([REFERENCE / "nvidia-h100-80gb-hbm3"], "--expect=H100 SXM", f"--waive={waivers}").status
+            == status
+        )
     assert accepted_by_label(report([REFERENCE / "amd-epyc-zen5"], EXPECT)) == {"amd-epyc-zen5": False}
 
 

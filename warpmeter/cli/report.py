@@ -45,5 +45,5 @@ def report(
         return
     waived = waive or []
     check_waivers(waived, [*families(), SUSTAIN])
-    if not command.accept_nodes(runs, out, expect=expect, wanted=nodes, waived=waived):
-        raise typer.Exit(1)
+    outcome = command.accept_nodes(runs, out, expect=expect, wanted=nodes, waived=waived)
+    raise typer.Exit(outcome.value)

@@ -8,6 +8,11 @@ from dataclasses import dataclass
 from typing import Any
 
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_SYSTEM_NOT_READY = 802
+NO_FABRIC_MANAGER = (
+    "on a board with NVSwitches, that error (802) means that the fabric manager is not running; "
+    "see `systemctl status nvidia-fabricmanager`"
+)
 _NONE_VISIBLE = "none is visible; check CUDA_VISIBLE_DEVICES, or start the container with --gpus all"
 # CUdevice_attribute
 _ATTRIBUTES = {
@@ -54,7 +59,8 @@ def _call(library: ctypes.CDLL, function: str, *arguments: Any) -> None:
         name = ctypes.c_char_p()
         library.cuGetErrorName(status, ctypes.byref(name))
         error = name.value.decode() if name.value else f"error {status}"
-        raise NoGpu(f"the driver answered {function} with {error}; see whether nvidia-smi works")
+        advice = NO_FABRIC_MANAGER if status == _SYSTEM_NOT_READY else "see whether nvidia-smi works"
+        raise NoGpu(f"the driver answered {function} with {error}; {advice}")
 
 
 def _value(library: ctypes.CDLL, function: str, *arguments: Any, kind: Any = ctypes.c_int) -> int:

@@ -3,6 +3,8 @@
 - Format 1 stored no declarations, which `format1.py` derives from the names.
 - Format 2 listed `-k` among the families, and did not say whether a run was the whole suite. An id
   could hold an absolute path, or go by position in place of one.
+- Neither held fp8 or the triad to a peak, and both had only a note on why no GPU was measured. They took
+  NCCL's lack of shared memory for a failure.
 """
 
 import re
@@ -15,6 +17,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from warpmeter.hardware.devices import Gpu
+from warpmeter.hardware.probe import NO_FABRIC_MANAGER
 from warpmeter.record import format1
 from warpmeter.record.model import SUSTAIN, Result, Run
 
@@ -23,6 +26,9 @@ if TYPE_CHECKING:
 
 _KEYWORD_PREFIX = "-k "
 _PATH_OR_POSITION = re.compile(r"""[=\s('"-](/\w|[A-Za-z]:[/\\])|/case=(.*-)?[A-Za-z_]\w*\d+(-|$)""")
+_NO_GPU_PREFIX = "No GPU was measured: "
+_NOT_READY = re.compile(r"(SYSTEM_NOT_READY|error 802); .*")
+_LATER_CHECKS = {"DRAM triad": "dram", "tensor fp8": "tensor"}  # by label
 _WHOLE_SUITE = {  # by format
     1: format1.FAMILIES,
     2: format1.FAMILIES | {"hierarchy", "instructions", "interconnect", "sync"},
@@ -31,7 +37,23 @@ _WHOLE_SUITE = {  # by format
 
 def migrate_result(result: Result, stored_format: int, gpu: Gpu | None = None) -> Result:
     """A result with today's id and declarations."""
-    return format1.migrate(result, gpu) if stored_format == 1 else result
+    if stored_format not in _WHOLE_SUITE:
+        return result
+    if stored_format == 1:
+        result = format1.migrate(result, gpu)
+    if result.device != "cpu" and result.label in _LATER_CHECKS and result.name != "tuned":
+        return replace(result, check=_LATER_CHECKS[result.label])
+    if result.bound.name == "collective" and "NCCL_ERROR_SYSTEM_ERROR" in result.reason:
+        return replace(result, status="skipped", reason=f"{result.reason}; in a container, raise --shm-size")
+    return result
+
+
+def _why_no_gpu(run: Run) -> str:
+    for note in run.notes:
+        if note.startswith(_NO_GPU_PREFIX):
+            reason = note.removeprefix(_NO_GPU_PREFIX).removesuffix(".")
+            return _NOT_READY.sub(rf"\1; {NO_FABRIC_MANAGER}", reason)
+    return ""
 
 
 def migrate_run(run: Run) -> Run:
@@ -44,6 +66,7 @@ def migrate_run(run: Run) -> Run:
         families=tuple(family for family in run.families if family not in keywords),
         keyword="".join(keywords).removeprefix(_KEYWORD_PREFIX),
         whole_suite=_WHOLE_SUITE[run.format].issubset(run.families),
+        no_gpu=_why_no_gpu(run),
         results=tuple(migrate_result(result, run.format, run.gpu(result.device)) for result in run.results),
     )
 

@@ -13,6 +13,7 @@ from warpmeter.hardware.devices import Count, Cpu, Gpu, Reading, UserDatasheet
 from warpmeter.stats import median_interval
 
 FORMAT = 3
+Unit = Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"]
 RATES = ("GFLOP/s", "GOP/s", "GB/s")
 TIMES = ("ns", "cycles")
 SHARED_CHECKS = ("fp32", "fp64", "dram", "tensor", "pcie")  # any other check is named after its family
@@ -132,6 +133,8 @@ class Evidence(TypedDict, total=False):
     flop_per_byte: float
     work_per_call: Positive
     launch_s: Reading
+    first_call_s: Reading
+    peak_memory_bytes: Count
     files_used: list[str]  # by a benchmark's file, of the code in its repository
     files_timed: list[str]  # of those, the ones that its timed call enters
     extra_info: Json  # of a test of pytest-benchmark
@@ -139,6 +142,7 @@ class Evidence(TypedDict, total=False):
     nvlinks: Count  # that join them; 0 for none, or unknown
     gpus: list[str]  # that take part
     free_bytes: Count
+    leaves_half: bool  # whether the memory test had to leave half of the memory to the system
     sass: str  # what one step of an instruction's chain became; on the CPU, its mnemonic
     sass_count: Count
     scheduled_cycles: Positive  # of that step, by the compiler's stall counts
@@ -170,7 +174,7 @@ class Result:
     group: str = ""  # that a test of pytest-benchmark puts itself in
     status: Literal["ok", "skipped", "failed"] = "ok"
     reason: str = ""
-    unit: Literal["", "GFLOP/s", "GOP/s", "GB/s", "ns", "cycles"] = ""
+    unit: Unit = ""
     timer: str = ""  # "device" or "host" on a GPU; "cpu" on the CPU
     samples_s: tuple[float, ...] = ()  # seconds per 10^9 of a rate's unit, or per event of a time
     clocks_mhz: tuple[float, ...] = ()  # one for each sample, or none
@@ -279,6 +283,28 @@ class Health:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Port:
+    """One reading of an InfiniBand or RoCE port."""
+
+    state: str  # "ACTIVE", "DOWN", ...
+    rate_gbits: Reading  # a second; 0 if unknown
+    counters: dict[str, Count] = field(default_factory=dict)  # under the names of sysfs
+
+    @property
+    def is_up(self) -> bool:
+        return self.state == "ACTIVE"
+
+
+@dataclass(frozen=True)
+class Network:
+    """A node's ports by name, before the run and after it."""
+
+    before: dict[str, Port]
+    after: dict[str, Port] | None = None  # None if the run was killed
+    seconds: Reading = 0  # between the two readings
+
+
+@dataclass(frozen=True, kw_only=True)
 class Run:
     """Everything that `report` and `check` need."""
 
@@ -301,6 +327,8 @@ class Run:
     waived: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     health: dict[str, Health] = field(default_factory=dict)  # by device
+    network: Network | None = None  # None where it was not read
+    no_gpu: str = ""  # why none was measured, if one was wanted
     complete: bool = True
     results: tuple[Result, ...] = ()
 

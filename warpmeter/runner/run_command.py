@@ -15,18 +15,29 @@ if TYPE_CHECKING:
     from warpmeter.reports.analysis import Analysis
 
 
+def _acceptance_status(analysis: "Analysis") -> int:
+    """Give the exit status of --expect, and name the checks that stand in the way of 0."""
+    for check in analysis.verdict.checks:
+        if check.fails:
+            print(f"Not accepted: {check.device or 'node'} {check.name}: {check.text}")
+        elif check.is_unchecked:
+            print(f"{check.device or 'node'} {check.name}: {check.text}")
+    return analysis.verdict.outcome.value
+
+
 def _exit_status(run: Run, analysis: "Analysis", gate_status: int, require_gpu: bool) -> int:
-    """Give the exit status, and name the checks for which --expect rejects the node."""
-    rejections = [check for check in analysis.verdict.checks if check.fails and run.expect]
-    for check in rejections:
-        print(f"Not accepted: {check.device or 'node'} {check.name}: {check.text}")
-    if not run.complete or any(result.fails for result in run.results):
+    """Give the exit status. A failure (1) outranks what is unchecked (2)."""
+    if run.expect:
+        status = _acceptance_status(analysis)
+    else:
+        status = 1 if any(result.fails for result in run.results) else 0
+    if status == 1 or not run.complete:
         return 1
     on_gpu = [result for result in run.results if result.device != "cpu"]
     if require_gpu and not any(result.status == "ok" for result in on_gpu):
         cause = on_gpu[0].reason if on_gpu else "every benchmark ran on the CPU"
         raise InputError(f"a GPU is required, and nothing was measured on it: {cause}")
-    return max(gate_status, 1) if rejections else gate_status
+    return gate_status or status
 
 
 def measure_and_report(

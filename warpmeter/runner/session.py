@@ -15,6 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from warpmeter.errors import InputError
 from warpmeter.hardware import machine
 from warpmeter.hardware.health import HealthWatch
+from warpmeter.hardware.network import NetworkWatch
 from warpmeter.record import Result, Run, write_run
 from warpmeter.record.files import JOURNAL_FILE, RUN_FILE, append_journal
 from warpmeter.runner.choices import RunOptions
@@ -109,7 +110,7 @@ class Tally:
 
 
 def _take_steps(steps: Iterable[list[Job]], tally: Tally, only: Collection[Result] | None = None) -> None:
-    hung: set[str] = set()
+    hung: set[tuple[str, str]] = set()
     with tally.progress:
         for jobs in steps:
             supervise(jobs, tally.hear, hung, only)
@@ -147,11 +148,14 @@ def _measure(plan: RunPlan, tally: Tally) -> Run:
 def measure(plan: RunPlan, out: Path) -> Run:
     """Measure into `out`. An interrupted run is kept as a partial one, and so is one that is killed."""
     watches = {gpu.device: HealthWatch(gpu) for gpu in plan.run.gpus}
+    ports = NetworkWatch() if plan.run.gpus else None
     try:
         before = {device: watch.health for device, watch in watches.items()}
         write_run(replace(plan.run, complete=False, health=before), out / RUN_FILE)
         run = _measure(plan, Tally(out / JOURNAL_FILE))
         run = replace(run, health={device: watch.end() for device, watch in watches.items()})
+        if ports:
+            run = replace(run, network=ports.end())
         write_run(run, out / RUN_FILE)
     except InputError:
         _withdraw(out)

@@ -72,7 +72,9 @@ def _environment(job: Job) -> dict[str, str]:
 class Supervisor:
     """Sees one job through, in as many workers as it takes."""
 
-    def __init__(self, job: Job, listener: Listener, hung: set[str], only: Collection[str] | None) -> None:
+    def __init__(
+        self, job: Job, listener: Listener, hung: set[tuple[str, str]], only: Collection[str] | None
+    ) -> None:
         self.job = job
         self._listener = listener
         self._hung_kernels = hung
@@ -132,7 +134,7 @@ class Supervisor:
         self._ended.discard(benchmark.key)  # a further round of it
         self._listener(Started(benchmark))
         self.worker.limit_s = timeout_s() + self.job.sustain_s
-        if benchmark.experimental in self._hung_kernels:
+        if (benchmark.device, benchmark.experimental) in self._hung_kernels:
             self.worker.answer(Skip(f"{benchmark.experimental} hung in an earlier benchmark"))
         else:
             self.worker.answer(Go())
@@ -158,7 +160,7 @@ class Supervisor:
         worker.stop()
         if self._running:
             if worker.hung and self._running.experimental:
-                self._hung_kernels.add(self._running.experimental)
+                self._hung_kernels.add((self._running.device, self._running.experimental))
             if self._was_cut_short(self._running):
                 self._fail(self._running, worker.cause_of_end)
         if worker.importing:
@@ -201,12 +203,13 @@ def _run_side_by_side(supervisors: Sequence[Supervisor], inbox: Inbox, scratch: 
 def supervise(
     jobs: Sequence[Job],
     listener: Listener,
-    hung: set[str] | None = None,
+    hung: set[tuple[str, str]] | None = None,
     only: Collection[Result] | None = None,
 ) -> None:
     """Do the jobs side by side, and tell `listener` what happens. Nothing that they start outlives this.
 
-    `hung` collects the experimental kernels that hang, which are then skipped, also in a later call.
+    `hung` collects each device with an experimental kernel that hung on it, which is then skipped there, also
+    in a later call. On the other devices it still runs, since that shows whose fault the hang is.
     With `only`, just the benchmarks of those results are measured.
     """
     if hung is None:

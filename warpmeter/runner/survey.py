@@ -56,12 +56,14 @@ def survey(options: RunOptions) -> RunPlan:
     driver = None
     gpus: list[Gpu] = []
     notes = []
+    no_gpu = ""
     if options.wants_gpu:
         try:
             driver, gpus = _find_gpus(options)
         except NoGpu as reason:
             if options.require_gpu or not options.wants_cpu:
                 raise InputError(f"no usable GPU: {reason}") from None
+            no_gpu = str(reason)
             notes.append(f"No GPU was measured: {reason}.")
     _check_acceptance_options(options, gpus)
     devices = [gpu.device for gpu in gpus]
@@ -89,6 +91,7 @@ def survey(options: RunOptions) -> RunPlan:
         sheets=sheets,
         expect=options.expect or "",
         waived=tuple(options.waive),
+        no_gpu=no_gpu,
         notes=(*notes, *warnings.values()),
     )
     return RunPlan(run, options, shared=list(warnings))

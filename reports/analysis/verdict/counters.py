@@ -4,14 +4,23 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from warpmeter.hardware.devices import Gpu
-from warpmeter.record.model import Health
-from warpmeter.reports.analysis.verdict.check import Check, Status, not_checked, passed
+from warpmeter.record.model import Health, Run
+from warpmeter.reports.analysis.verdict.check import (
+    NO_NVML,
+    RUN_AGAIN,
+    Check,
+    Status,
+    passed,
+    remark,
+    unchecked,
+)
+from warpmeter.reports.analysis.verdict.fabric import fabric_checks
 from warpmeter.reports.format import listed
 from warpmeter.reports.specs.peaks import GpuSpec
 
 WHOLE_BOARD_GPUS = 8  # a virtual machine with fewer of a board's GPUs gets only some of their links
-# The Xids of a hardware fault. Others, such as 13, 31 and 43, are a program's fault, and may be ours.
-FATAL_XIDS = {48, 56, 57, 58, 62, 63, 64, 65, 73, 74, 79, 80, 81, 92, 94, 95, 119, 120, 140, 143}
+# The Xids that a program can cause, and so ours. NVIDIA's own health monitors pass over the same ones.
+PROGRAMS_XIDS = {13, 31, 43, 45, 68, 109}
 
 
 class CounterLimit(NamedTuple):
@@ -58,6 +67,9 @@ COUNTER_RULES = {
         limits=(
             CounterLimit("rows_failed", "failures to remap a row"),
             CounterLimit("rows_pending", "row remappings pending"),
+            CounterLimit("channel_repair_pending", "channel repairs pending"),
+            CounterLimit("tpc_repair_pending", "TPC repairs pending"),
+            CounterLimit("unrepairable_memory", "reports of memory that cannot be repaired"),
             CounterLimit("rows_uncorrected", "rows remapped", most=511),
             CounterLimit("pages_pending", "page retirements pending"),
             CounterLimit("pages_retired", "pages retired", most=62),
@@ -70,10 +82,14 @@ COUNTER_RULES = {
             CounterLimit("nvlink_recoveries", "NVLink recoveries during the run", growth_per_s=0),
             CounterLimit("nvlink_replays", "NVLink replays during the run", growth_per_s=0),
             CounterLimit("nvlink_crc", "NVLink CRC errors during the run", growth_per_s=100),
+            CounterLimit("nvlink_symbol_errors", "NVLink symbol errors during the run", growth_per_s=0),
+            CounterLimit("nvlink_error_rate", "errors in 10^15 bits of an NVLink", most=1000),
             CounterLimit("pcie_replays", "PCIe replays during the run", most=80, growth_per_s=0.5),
         ),
     ),
 }
+# The subjects that --expect requires of a data-centre card, by the name of their check.
+REQUIRED_SUBJECTS = {"ecc": "ECC errors", "repairs": "remapped rows or retired pages", "xid": "Xid events"}
 # Each subject is listed as unread, unless one of its readings was taken both before and after the run.
 WANTED_READINGS = {
     "ECC errors": ("ecc_uncorrected",),
@@ -129,7 +145,7 @@ def _limit_checks(device: str, health: Health) -> Iterator[Check]:
 def _xid_checks(device: str, health: Health) -> Iterator[Check]:
     """Check for Xid errors, and for other signs that the driver gave up on the GPU."""
     xids = dict.fromkeys(health.xids or ())
-    is_fatal = not FATAL_XIDS.isdisjoint(xids)
+    is_fatal = not PROGRAMS_XIDS.issuperset(xids)
     reports = []
     if xids:
         reports.append(f"Xid {listed(map(str, xids))}")
@@ -202,18 +218,44 @@ def _unread_subjects(gpu: Gpu, health: Health) -> list[str]:
     return unread
 
 
-def counter_checks(spec: GpuSpec, health: Health | None, identical: Sequence[Health]) -> Iterator[Check]:
-    """Check one GPU's counters. `identical` has the readings of all GPUs of its model, with its own.
+def _required_checks(gpu: Gpu, unread: Sequence[str], was_watched: bool) -> Iterator[Check]:
+    """The checks that a data-centre card must have, where they could not be made."""
+    for name, subject in REQUIRED_SUBJECTS.items():
+        if not gpu.ecc and name != "xid":
+            remedy = "Have it switched on with `nvidia-smi -e 1` and a reboot."
+            if name == "ecc":
+                yield unchecked(
+                    name, gpu.device, why="ECC is switched off, so errors go unseen", remedy=remedy
+                )
+            elif subject in unread:
+                yield unchecked(name, gpu.device, why="no repairs are counted without ECC", remedy=remedy)
+        elif not was_watched:
+            yield unchecked(name, gpu.device, why=f"this run has no reading of {subject}", remedy=RUN_AGAIN)
+        elif subject in unread:
+            yield unchecked(name, gpu.device, why=f"NVML did not give {subject}", remedy=NO_NVML)
 
-    Without `health`, only the count of ECC errors in the board's description is checked.
+
+def counter_checks(spec: GpuSpec, run: Run) -> Iterator[Check]:
+    """Check one GPU's counters. A name may come twice, and then the worse check stands.
+
+    In a run without readings, only the count of ECC errors in the board's description is checked.
     """
     gpu = spec.gpu
+    health = run.health.get(gpu.device)
+    unread = _unread_subjects(gpu, health or Health({}))
+    if run.expect and spec.is_for_data_centres:
+        yield from _required_checks(gpu, unread, was_watched=health is not None)
+        unread = [subject for subject in unread if subject not in REQUIRED_SUBJECTS.values()]
     if health is None:
         if gpu.board.ecc_uncorrected is not None:
             yield from _limit_checks(gpu.device, Health({"ecc_uncorrected": gpu.board.ecc_uncorrected}))
         return
+    same_model = [other.device for other in run.gpus if other.model == gpu.model and not gpu.is_slice]
     yield from _limit_checks(gpu.device, health)
     yield from _xid_checks(gpu.device, health)
-    yield from _nvlink_checks(spec, health, identical=[] if gpu.is_slice else identical)
-    if unread := _unread_subjects(gpu, health):
-        yield not_checked("unread", gpu.device, why=f"NVML did not give {listed(unread)}")
+    yield from fabric_checks(gpu.device, health)
+    yield from _nvlink_checks(
+        spec, health, [run.health[device] for device in same_model if device in run.health]
+    )
+    if unread:
+        yield remark("unread", gpu.device, text=f"NVML did not give {listed(unread)}.")

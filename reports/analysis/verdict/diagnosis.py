@@ -12,7 +12,7 @@ from warpmeter.reports.analysis.verdict.health import (
     power_lowered,
     underpowered_words,
 )
-from warpmeter.reports.format import number, percent
+from warpmeter.reports.format import number, percent, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
 # What a kernel of ours must reach of its theoretical peak.
@@ -20,7 +20,7 @@ MIN_EFFICIENCY = 0.80
 MIN_FP32_EFFICIENCY = 0.90
 MIN_INTEGRATED_DRAM_SHARE = 0.65  # of the datasheet, since such a GPU has no theoretical peak
 GDDR_ECC_DATA_SHARE = 7 / 8  # of the bus is left for data
-TRIAD_SHARE_OF_READ = 0.85  # the triad of a sustained load also writes
+TRIAD_SHARE_OF_READ = 0.85  # the triad also writes
 
 # What the clock must reach of the datasheet's. The capped ones hold at the default power limit.
 MIN_CLOCK_SHARE = 0.90
@@ -32,11 +32,11 @@ MIN_CAPPED_HBM_TENSOR_CLOCK_SHARE = 0.40  # cards with HBM have more power
 MIN_LIBRARY_SHARE = 0.55
 MIN_CAPPED_LIBRARY_SHARE = 0.40  # at the default power limit
 
-MIN_TRANSFER_SHARE = 0.60  # of the link
-MIN_PCIE_GENERATION = 3  # a slot of an older generation is a fault, or a riser
+# What a copy to or from the host should reach of the link, and what it must. A lost generation leaves half.
+USUAL_TRANSFER_SHARE = 0.60
+MIN_TRANSFER_SHARE = 0.50
 
 UNEXPLAINED = "unexplained"
-NARROW_LINK = "narrow link"
 
 
 class SpeedDiagnosis(NamedTuple):
@@ -45,6 +45,7 @@ class SpeedDiagnosis(NamedTuple):
     status: Status
     cause: str = ""
     words: str = ""
+    pass_mark: str = ""  # what a low result had to reach
 
 
 def _low(likely: LikelyCause) -> SpeedDiagnosis:
@@ -120,16 +121,13 @@ def _low_clock_words(spec: GpuSpec, row: Row) -> str:
     return ""
 
 
-def _power_cap_could_explain_clock(spec: GpuSpec, row: Row) -> bool:
-    """Whether a healthy GPU's clock may fall this far at its default power limit."""
+def _least_capped_clock_share(spec: GpuSpec, row: Row) -> float:
+    """How far a healthy GPU's clock may fall at its default power limit, as a share of the wanted one."""
     if row.theory.clock != "SM":
-        return False
-    share = row.peak_clock_mhz / _wanted_clock_mhz(spec, row)
+        return MIN_CLOCK_SHARE
     if not row.meets_power_limit:
-        return share >= MIN_CAPPED_CLOCK_SHARE
-    if spec.memory == "hbm":
-        return share >= MIN_CAPPED_HBM_TENSOR_CLOCK_SHARE
-    return share >= MIN_CAPPED_TENSOR_CLOCK_SHARE
+        return MIN_CAPPED_CLOCK_SHARE
+    return MIN_CAPPED_HBM_TENSOR_CLOCK_SHARE if spec.memory == "hbm" else MIN_CAPPED_TENSOR_CLOCK_SHARE
 
 
 def least_efficiency(spec: GpuSpec, row: Row) -> float:
@@ -141,28 +139,40 @@ def least_efficiency(spec: GpuSpec, row: Row) -> float:
     least = MIN_INTEGRATED_DRAM_SHARE if spec.memory == "integrated" else MIN_EFFICIENCY
     if spec.memory == "gddr" and spec.gpu.ecc:
         least *= GDDR_ECC_DATA_SHARE
-    if "trace" in row.result.evidence:
+    if "trace" in row.result.evidence or row.result.params.get("op") == "triad":
         least *= TRIAD_SHARE_OF_READ
     return least
+
+
+def _diagnose_clock(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
+    """Judge the clock at which a kernel came near its peak."""
+    low_clock = _low_clock_words(spec, row)
+    if not low_clock:
+        return SpeedDiagnosis("as expected")
+    wanted_mhz = _wanted_clock_mhz(spec, row)
+    capped_share = _least_capped_clock_share(spec, row)
+    is_tolerable = row.peak_clock_mhz >= capped_share * wanted_mhz
+    if is_tolerable and row.meets_power_limit and "throttle" not in row.result.sensors:
+        words = f"{low_clock}: NVML does not say whether the power limit did that"
+        return SpeedDiagnosis("unknown", "power cap", words)
+    found = _diagnose_throttle(spec, row, is_tolerable) or SpeedDiagnosis(
+        "low", "clock", "NVML names no reason"
+    )
+    least_share = capped_share if found.cause == "power cap" and not is_tolerable else MIN_CLOCK_SHARE
+    pass_mark = f"a clock of {number(round(least_share * wanted_mhz))} MHz or more"
+    return found._replace(words=f"{low_clock}: {found.words}", pass_mark=pass_mark)
 
 
 def _diagnose_kernel(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
     """Judge a kernel of ours. It should be near the peak at whatever clock it gets, and that clock high."""
     least = least_efficiency(spec, row)
     shares = (row.of_peak.value, row.efficiency, row.of_datasheet.value)
-    first_known_share = next(share for share in shares if not math.isnan(share))
-    if first_known_share < least * row.result.bound.reach:
-        return _diagnose_inefficiency(spec, row) or _unexplained(least)
-    low_clock = _low_clock_words(spec, row)
-    if not low_clock:
-        return SpeedDiagnosis("as expected")
-    is_tolerable = _power_cap_could_explain_clock(spec, row)
-    if is_tolerable and row.meets_power_limit and "throttle" not in row.result.sensors:
-        words = f"{low_clock}: NVML does not say whether the power limit did that"
-        return SpeedDiagnosis("unknown", "power cap", words)
-    if throttle := _diagnose_throttle(spec, row, is_tolerable):
-        return throttle._replace(words=f"{low_clock}: {throttle.words}")
-    return SpeedDiagnosis("low", "clock", f"{low_clock}: NVML names no reason")
+    share = next(share for share in shares if not math.isnan(share))
+    if share >= least * row.result.bound.reach:
+        return _diagnose_clock(spec, row)
+    pass_mark = quantity(row.result.value / share * least * row.result.bound.reach, row.result.unit)
+    found = _diagnose_inefficiency(spec, row) or _unexplained(least)
+    return found._replace(pass_mark=f"{pass_mark} or more")
 
 
 def _diagnose_library(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
@@ -179,33 +189,25 @@ def _diagnose_library(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
     return _unexplained(MIN_LIBRARY_SHARE)
 
 
-def _diagnose_link(spec: GpuSpec) -> SpeedDiagnosis:
-    """Judge the PCIe link that the GPU used under load, against the best that it and its board allow."""
-    link = spec.link
-    best = spec.best_link
-    if not (link and best and link.gbps < best.gbps):
-        return SpeedDiagnosis("as expected")
-    board_generation = spec.gpu.board.pcie_board_generation or 0
-    wanted_generation = max(min(board_generation, best.generation), MIN_PCIE_GENERATION)
-    if link.width < best.width or link.generation < wanted_generation:
-        advice = "Some clouds attach GPUs so; if that is what you rented, pass --waive pcie"
-        return SpeedDiagnosis("low", NARROW_LINK, f"the GPU could do {best}. {advice}")
-    if not board_generation:
-        return SpeedDiagnosis(
-            "unknown", NARROW_LINK, f"the GPU could do {best}; the board's limit is not known"
-        )
-    return SpeedDiagnosis("as expected", words=f"the GPU could do {best}, and this is the board's limit")
+def _library_pass_mark(row: Row) -> str:
+    share = MIN_CAPPED_LIBRARY_SHARE if "power_cap" in row.result.throttle_reasons else MIN_LIBRARY_SHARE
+    top = row.datasheet if row.has_datasheet else row.peak
+    if row.result.value >= share * top:  # so the power cap was no excuse
+        share = MIN_LIBRARY_SHARE
+    return f"{quantity(share * top, row.result.unit)} or more"
 
 
 def _diagnose_transfer(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
-    """Judge a copy to or from the host: first its link, and then its share of that link."""
-    of_link = _diagnose_link(spec)
-    if of_link.status == "low" or row.of_peak.value >= MIN_TRANSFER_SHARE:
-        return of_link
-    if likely := contention(spec.gpu, row.result):
-        return _low(likely)
+    """Judge a copy to or from the host by its share of the link. `host_link.py` judges the link itself."""
+    share = row.of_peak.value
+    if share >= USUAL_TRANSFER_SHARE:
+        return SpeedDiagnosis("as expected")
+    status: Status = "warning" if share >= MIN_TRANSFER_SHARE else "low"
     words = "the host's memory, a PCIe switch or a hypervisor may be holding it back"
-    return SpeedDiagnosis("low", "host", words)
+    likely = contention(spec.gpu, row.result) or LikelyCause("host", words)
+    return SpeedDiagnosis(
+        status, *likely, f"{quantity(MIN_TRANSFER_SHARE * row.peak, row.result.unit)} or more"
+    )
 
 
 def diagnose(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
@@ -213,5 +215,5 @@ def diagnose(spec: GpuSpec, row: Row) -> SpeedDiagnosis:
     if row.bound == "host_link":
         return _diagnose_transfer(spec, row)
     if row.result.library:
-        return _diagnose_library(spec, row)
+        return _diagnose_library(spec, row)._replace(pass_mark=_library_pass_mark(row))
     return _diagnose_kernel(spec, row)

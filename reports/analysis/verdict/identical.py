@@ -1,65 +1,74 @@
-"""The check `twins`: whether a GPU lags the identical ones in its node, and why."""
+"""The check `twins`: whether a GPU lags the identical ones in its node or its fleet, and why."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import statistics
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
 from warpmeter.reports.analysis.rows import Row
-from warpmeter.reports.analysis.verdict.check import Check, passed
+from warpmeter.reports.analysis.verdict.check import Check, failed, passed
+from warpmeter.reports.analysis.verdict.fleet import OtherNodes
 from warpmeter.reports.analysis.verdict.health import contention, fault
 from warpmeter.reports.compare.fleet import MIN_SHARE_AT_STEADY_CLOCK, judge_identical
-from warpmeter.reports.format import counted, listed
+from warpmeter.reports.format import counted, listed, percent, quantity
 
 CHECK_NAME = "twins"
-RowByCheck = Mapping[str, Row | None]  # the row that each check of speed goes by, where a GPU has one
+ComparedRows = Mapping[Hashable, Row]  # as `compared_rows` gives them
 
 
-def _counterparts(name: str, row: Row, identical: Sequence[RowByCheck]) -> list[Result]:
-    """The other GPUs' results for a check, where they have the same bound as this row."""
-    rows = [by_check.get(name) for by_check in identical]
-    return [other.result for other in rows if other and other.result.bound == row.result.bound]
-
-
-def _cause(gpu: Gpu, result: Result, other: Result) -> str:
-    """The likely reason why a result lags another GPU's. Empty if no reading explains it."""
+def _cause(gpu: Gpu, result: Result, others: Sequence[Result]) -> str:
+    """The likely reason why a result lags other GPUs'. Empty if no reading explains it."""
     likely = fault(gpu, result) or contention(gpu, result)
     if likely:
         return likely.cause
-    if result.clock_mhz < MIN_SHARE_AT_STEADY_CLOCK * other.clock_mhz:
+    if result.clock_mhz < MIN_SHARE_AT_STEADY_CLOCK * statistics.median(other.clock_mhz for other in others):
         return "clock"
     return ""
 
 
 def beside_identical(
-    gpu: Gpu, rows_by_gpu: Mapping[Gpu, RowByCheck], is_waived: Callable[[str, str], bool]
+    gpu: Gpu,
+    rows_by_gpu: Mapping[Gpu, ComparedRows],
+    other_nodes: OtherNodes,
+    is_waived: Callable[[str, str], bool],
 ) -> Iterator[Check]:
-    """Check a GPU against the others of its model, leaving out the checks that are waived on it."""
+    """Check a GPU against the others of its model, leaving out the results whose check is waived on it."""
     identical = [rows for other, rows in rows_by_gpu.items() if other != gpu and other.model == gpu.model]
-    was_compared = False
-    lags = []
+    in_node = counted(len(identical), "identical GPU")
+    in_fleet = "the identical GPUs of the other nodes"
+    compared_with = set()
+    lagged: dict[str, str] = {}  # whom it lags, and the pass mark
+    lags: dict[str, str] = {}  # by label
     cause = ""
     for name, row in rows_by_gpu[gpu].items():
-        if row is None or is_waived(gpu.device, name):
+        result = row.result
+        if is_waived(gpu.device, result.check or result.family):
             continue
-        others = _counterparts(name, row, identical)
-        if not others:
-            continue
-        was_compared = True
-        finding = judge_identical(row.result, others, meets_power_limit=row.meets_power_limit)
-        if finding.fails:
-            lags.append(f"{name} is {finding.change}")
-            cause = cause or _cause(gpu, row.result, others[0])
+        groups = {in_node: [rows[name].result for rows in identical if name in rows]}
+        if row.bound != "host_link":  # which differs with the host
+            groups[in_fleet] = other_nodes.results(gpu, name)
+        for group, others in groups.items():
+            if not others:
+                continue
+            compared_with.add(group)
+            finding = judge_identical(result, others, meets_power_limit=row.meets_power_limit)
+            if finding.fails and finding.change and finding.before:
+                usual = quantity(finding.before, result.unit)
+                lags.setdefault(result.label or result.check, f"is {finding.change} ({row} against {usual})")
+                lagged.setdefault(group, percent(1 / finding.change.threshold))
+                cause = cause or _cause(gpu, result, others)
+                break
 
-    group = counted(len(identical), "identical GPU")
     if lags:
-        yield Check(
+        measured = listed((f"{label} {lag}" for label, lag in lags.items()), most=4)
+        group, share = next(iter(lagged.items()))
+        yield failed(
             CHECK_NAME,
             gpu.device,
-            status="low",
-            text=f"Lags {group}: {listed(lags)}. It is {gpu.uuid} at {gpu.pci_bus_id}.",
+            text=f"Lags {listed(lagged)}: {measured}. It is {gpu.uuid} at {gpu.pci_bus_id}.",
             cause=cause or "unexplained",
-            measured=listed(lags),
-            expected=f"level with {group}",
+            measured=measured,
+            expected=f"at least {share} of the speed of {group}",
         )
-    elif was_compared:
-        yield passed(CHECK_NAME, gpu.device, text=f"Level with {group}.")
+    elif compared_with:
+        yield passed(CHECK_NAME, gpu.device, text=f"Level with {listed(sorted(compared_with))}.")

@@ -4,13 +4,14 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 
 from warpmeter.hardware.devices import SWITCH
 from warpmeter.record import Result
 from warpmeter.record.model import WRONG_OUTPUT
 from warpmeter.reports.analysis.links import COLLECTIVE, HOST_LINKS, LINKS, PEER_LINK, pair_in_words
 from warpmeter.reports.analysis.rows import Row, Rows
-from warpmeter.reports.analysis.verdict.check import Check, not_checked, passed, unmeasured
+from warpmeter.reports.analysis.verdict.check import RUN_AGAIN, Check, passed, severity, unchecked
 from warpmeter.reports.format import binary, counted, listed, percent, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
@@ -31,11 +32,15 @@ def _low(name: str, *, subject: str, cause: str, measured: str, expected: str) -
 
 
 def _without_valid_result(name: str, subject: str, result: Result) -> Check:
-    """The check of a benchmark that gave no valid row: low if its data was wrong, and else unmeasured."""
+    """The check of a benchmark that gave no valid row: low if it failed, and else unchecked."""
     if WRONG_OUTPUT in result.flags:
         measured = result.reason.partition(": ")[2]
         return _low(name, subject=subject, cause="corrupt data", measured=measured, expected="no wrong word")
-    return unmeasured(name, "", why=f"{subject.lower()}: {result.reason or 'the result was invalid'}")
+    if result.fails:
+        return _low(
+            name, subject=subject, cause="failed", measured=result.reason.rstrip("."), expected="a result"
+        )
+    return unchecked(name, "", why=f"{subject.lower()}: {result.reason or 'the result was invalid'}")
 
 
 def _rated_nvlink_gbps(spec: GpuSpec) -> float:
@@ -106,7 +111,7 @@ def _one_way_copies(rows: Rows) -> Rows:
 
 
 def _faults_by_pair(rows: Rows, results: list[Result]) -> dict[GpuPair, Check]:
-    """The first fault of each pair that has one."""
+    """The worst fault of each pair that has one."""
     fault_by_id = {}
     for alike in rows.keep(_is_described_copy).groups(_kind_of_link).values():
         for row in alike:
@@ -119,7 +124,7 @@ def _faults_by_pair(rows: Rows, results: list[Result]) -> dict[GpuPair, Check]:
             fault = _without_valid_result("interconnect", f"The copy {pair_in_words(result)}", result)
         if fault:
             pair = frozenset(str(result.params.get("pair")).split("-"))
-            faults.setdefault(pair, fault)
+            faults[pair] = max(faults.get(pair, fault), fault, key=severity)
     return faults
 
 
@@ -135,7 +140,8 @@ def _blame_gpus(faults: dict[GpuPair, Check]) -> list[Check]:
         first, *others = [fault for pair, fault in faults.items() if device in pair]
         text = first.text
         if others:
-            text += f" Its copies with {counted(len(others), 'other GPU')} fail too."
+            state = "fail" if first.fails else "are unchecked"
+            text += f" Its copies with {counted(len(others), 'other GPU')} {state} too."
         checks.append(replace(first, device=device, text=text))
         faults = {pair: fault for pair, fault in faults.items() if device not in pair}
     return checks
@@ -143,7 +149,9 @@ def _blame_gpus(faults: dict[GpuPair, Check]) -> list[Check]:
 
 def _copy_checks(rows: Rows, results: list[Result]) -> Iterator[Check]:
     """Fail each GPU that has a bad link, and pass the copies among the others."""
-    failing = _blame_gpus(_faults_by_pair(rows, results))
+    faults = _faults_by_pair(rows, results)
+    failing = _blame_gpus({pair: check for pair, check in faults.items() if check.fails})
+    failing += _blame_gpus({pair: check for pair, check in faults.items() if not check.fails})
     yield from failing
     blamed = {check.device for check in failing}
     sound = _one_way_copies(rows).keep(lambda row: blamed.isdisjoint(row.result.evidence.get("gpus", ())))
@@ -197,12 +205,17 @@ def _all_reduce_check(rows: Rows, results: list[Result]) -> Check:
         if result.status != "skipped" and result.id not in valid_ids:
             return _without_valid_result("allreduce", "The all-reduce", result)
     if not all_reduces:
-        why = results[0].reason if results else "this run has no all-reduce"
-        return not_checked("allreduce", "", why=why)
+        if results:
+            return unchecked("allreduce", "", why=results[0].reason)
+        return unchecked("allreduce", "", why="this run has no all-reduce", remedy=RUN_AGAIN)
     largest = max(all_reduces, key=lambda row: row["bytes"])
     measured = f"{largest} of bus bandwidth at {binary(largest['bytes'])}"
     link_gbps = _least_nvlink_gbps(rows)
-    if not link_gbps or largest["bytes"] < LARGE_ALL_REDUCE_BYTES:
+    if link_gbps and largest["bytes"] < LARGE_ALL_REDUCE_BYTES:
+        reasons = [result.reason for result in results if result.reason]
+        why = f"the sums are right, but only a message of {binary(LARGE_ALL_REDUCE_BYTES)} shows the speed"
+        return unchecked("allreduce", "", why="; ".join([why, *reasons[:1]]))
+    if not link_gbps:
         return passed("allreduce", "", text=f"The sums are right, with {measured}, which has no pass mark.")
     if largest.estimate.high < MIN_BUS_SHARE_OF_NVLINK * link_gbps:
         expected = f"{percent(MIN_BUS_SHARE_OF_NVLINK)} of the link's {quantity(link_gbps, 'GB/s')} or more"
@@ -213,10 +226,7 @@ def _all_reduce_check(rows: Rows, results: list[Result]) -> Check:
 
 
 def link_checks(rows: Rows) -> Iterator[Check]:
-    """Check the links of a node with two whole GPUs or more.
-
-    A run whose families leave out the interconnect is not held to the copies.
-    """
+    """Check the links of a node with two whole GPUs or more. Only `--expect` requires their results."""
     run = rows.run
     whole_gpus = [gpu for gpu in run.gpus if not gpu.is_slice]
     if len(whole_gpus) < 2:
@@ -225,10 +235,19 @@ def link_checks(rows: Rows) -> Iterator[Check]:
     if copies:
         yield from _copy_checks(rows, copies)
         yield from _host_warnings(rows)
-    elif run.expect and "interconnect" in run.families:
-        yield unmeasured("interconnect", "", why="this run has no copy between GPUs")
-    elif run.expect:
-        yield not_checked("interconnect", "", why="this run has no copies between GPUs")
+    listed_pairs = {result.params.get("pair") for result in copies if result.params.get("ways") == 1}
+    lacking = [
+        f"{a.device} to {b.device}"
+        for a, b in permutations(whole_gpus, 2)
+        if f"{a.device}-{b.device}" not in listed_pairs
+    ]
+    if run.expect and lacking:
+        why = (
+            f"this run has no copy from {listed(lacking, most=2)}"
+            if copies
+            else "this run has no copies between GPUs"
+        )
+        yield unchecked("interconnect", "", why=why, remedy=RUN_AGAIN)
     all_reduces = [result for result in run.results if result.bound.name == COLLECTIVE]
     if all_reduces or run.expect:
         yield _all_reduce_check(rows, all_reduces)

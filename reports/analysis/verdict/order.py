@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Gpu
 from warpmeter.reports.analysis.verdict.check import Check, passed
-from warpmeter.reports.format import counted, listed
-from warpmeter.reports.specs.lookup import datasheets_meant
+from warpmeter.reports.format import binary, capitalised, counted, listed
+from warpmeter.reports.specs.catalog import Datasheet, datasheets_named
+from warpmeter.reports.specs.lookup import cards_meant
+from warpmeter.reports.specs.matching import find_datasheet
 from warpmeter.reports.specs.user_csv import plain_name
 
 MAX_GPUS = 256
@@ -25,22 +28,28 @@ class Order:
     model: str
     count: int | None  # None is one or more
 
-    @property
-    def candidates(self) -> dict[str, set[str]]:
-        """The models that it may mean, each with the names that drivers give it."""
-        return {datasheet.name: datasheet.names for datasheet in datasheets_meant(self.model)}
+    @cached_property
+    def cards(self) -> list[Datasheet]:
+        """The datasheets that it may mean."""
+        return cards_meant(self.model)
 
-    def covers(self, name: str) -> bool:
-        """Whether a GPU of this name is what was ordered. An ambiguous model covers only its own words."""
-        names = {plain_name(self.model)}
-        candidates = list(self.candidates.values())
-        if len(candidates) == 1:
-            names |= candidates[0]
-        return plain_name(name) in names
+    @property
+    def candidates(self) -> list[str]:
+        """The names of the models that it may mean."""
+        return list(dict.fromkeys(card.name for card in self.cards))
+
+    def covers(self, gpu: Gpu) -> bool:
+        """Whether this GPU is what was ordered. An ambiguous model covers only its own words."""
+        if plain_name(gpu.name) == plain_name(self.model):
+            return True
+        if len(self.candidates) != 1 or plain_name(gpu.name) not in self.cards[0].names:
+            return False
+        # Cards of one name, such as an RTX 4060 Ti of 8 or 16 GB, are told apart by their attributes.
+        return self.cards == datasheets_named(gpu.name) or find_datasheet(vars(gpu)) in self.cards
 
     def is_filled_by(self, gpus: Sequence[Gpu]) -> bool:
         """Whether these GPUs include just as many of the model as were ordered."""
-        covered = [gpu for gpu in gpus if self.covers(gpu.name)]
+        covered = list(filter(self.covers, gpus))
         return bool(covered) if self.count is None else len(covered) == self.count
 
     def __str__(self) -> str:
@@ -65,10 +74,10 @@ def _parse_order(text: str) -> Order:
 
 def _repeats(order: Order, earlier: Order) -> bool:
     """Whether `order` names the model of an earlier one, in the same words or in others."""
-    names = [order.model]
-    if len(order.candidates) == 1:
-        names += order.candidates
-    return any(earlier.covers(name) for name in names)
+    if plain_name(order.model) == plain_name(earlier.model):
+        return True
+    are_clear = len(order.candidates) == len(earlier.candidates) == 1
+    return are_clear and any(card in earlier.cards for card in order.cards)
 
 
 def parse_expectation(text: str) -> tuple[Order, ...]:
@@ -85,17 +94,16 @@ def parse_expectation(text: str) -> tuple[Order, ...]:
     return tuple(orders)
 
 
-def refuse_ambiguous(text: str, gpus: Iterable[Gpu]) -> None:
+def refuse_ambiguous(text: str, gpus: Sequence[Gpu]) -> None:
     """Refuse a model that could be several, unless a driver calls one of `gpus` just that."""
-    names = {gpu.name for gpu in gpus}
     for order in parse_expectation(text):
-        if len(order.candidates) > 1 and not any(map(order.covers, names)):
+        if len(order.candidates) > 1 and not any(map(order.covers, gpus)):
             raise InputError(
                 f"--expect: {order.model[:80]!r} is ambiguous; give one of: {'; '.join(order.candidates)}"
             )
 
 
-def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Check:
+def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu], no_gpu: str) -> Check:
     least = sum(order.count or 1 for order in orders)
     if all(order.count for order in orders):
         is_right = len(gpus) == least
@@ -105,6 +113,9 @@ def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Check:
         expected = f"{least} or more"
     measured = counted(len(gpus), "GPU")
     text = f"{measured}, and {expected} expected."
+    if no_gpu:
+        measured += f": {no_gpu}"
+        text += f" {capitalised(no_gpu)}."
     if is_right:
         return passed("count", "", text=text)
     return Check(
@@ -112,11 +123,18 @@ def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Check:
     )
 
 
+def _full_name(gpu: Gpu) -> str:
+    """The driver's name, with what tells the card from others of that name."""
+    if len(datasheets_named(gpu.name)) < 2:
+        return gpu.name
+    return f"{gpu.name} ({gpu.sms} SMs, {binary(gpu.memory_bytes)})"
+
+
 def _model_check(orders: Sequence[Order], gpus: Sequence[Gpu], count_is_wrong: bool) -> Check:
     """Check that each GPU was ordered. The mix of models is judged only if the total is right."""
-    count_by_name = Counter(gpu.name for gpu in gpus)
+    count_by_name = Counter(map(_full_name, gpus))
     found = listed(f"{count}x {name}" for name, count in count_by_name.items())
-    covered = [gpu for order in orders for gpu in gpus if order.covers(gpu.name)]
+    covered = [gpu for order in orders for gpu in gpus if order.covers(gpu)]
     mix_is_right = all(order.is_filled_by(gpus) for order in orders)
     if len(covered) == len(gpus) and (mix_is_right or count_is_wrong):
         return passed("model", "", text=f"Found {found}.")
@@ -125,9 +143,12 @@ def _model_check(orders: Sequence[Order], gpus: Sequence[Gpu], count_is_wrong: b
     return Check("model", "", status="low", text=text, cause="wrong model", measured=found, expected=wanted)
 
 
-def order_checks(orders: Sequence[Order], gpus: Sequence[Gpu]) -> Iterator[Check]:
-    """Check the count and the model. A card of another model still counts, so each can be waived alone."""
-    count_check = _count_check(orders, gpus)
+def order_checks(orders: Sequence[Order], gpus: Sequence[Gpu], no_gpu: str) -> Iterator[Check]:
+    """Check the count and the model. A card of another model still counts, so each can be waived alone.
+
+    `no_gpu` says why the driver showed none.
+    """
+    count_check = _count_check(orders, gpus, no_gpu)
     yield count_check
     if gpus:
         yield _model_check(orders, gpus, count_is_wrong=count_check.fails)

@@ -1,26 +1,37 @@
 """The checks that hold a GPU's speed to its peaks: which result each goes by, and what it says."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from warpmeter.record import Result
 from warpmeter.reports.analysis.headlines import leading
 from warpmeter.reports.analysis.rows import Row, Rows, describe
 from warpmeter.reports.analysis.sustained import final_dram_row, final_power_w, final_row
-from warpmeter.reports.analysis.verdict.check import Check, unmeasured
+from warpmeter.reports.analysis.verdict.check import (
+    NO_NVML,
+    RUN_AGAIN,
+    Check,
+    failed,
+    remark,
+    severity,
+    unchecked,
+)
 from warpmeter.reports.analysis.verdict.diagnosis import (
     MIN_EFFICIENCY,
-    MIN_LIBRARY_SHARE,
-    MIN_TRANSFER_SHARE,
-    NARROW_LINK,
     UNEXPLAINED,
     diagnose,
-    least_efficiency,
 )
+from warpmeter.reports.analysis.verdict.failures import failure_check
 from warpmeter.reports.format import capitalised, number, percent, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
 MIN_SHARE_OF_OTHER_DIRECTION = 0.85  # a copy that is slower than this gets a warning
+ORDERED_LABELS = {  # that --expect requires too, each with the name of its check
+    "DRAM triad": "dram",
+    **dict.fromkeys(("no divergence", "32-way divergence"), "divergence"),
+    **dict.fromkeys(("launch", "launch and wait"), "launch"),
+    **{f"{level} latency": "latency" for level in ("shared", "L1", "L2", "DRAM")},
+}
 
 
 def _pick_result(rivals: Rows) -> Row:
@@ -34,53 +45,40 @@ def _pick_result(rivals: Rows) -> Row:
     return leading(below_ceiling or full_rate or rate_limited)
 
 
-def _required_label_counts(spec: GpuSpec) -> dict[str, int]:
-    """The checks that a GPU with this hardware must have, each with how many labels it takes."""
-    required = {"fp32": 1, "fp64": 1, "dram": 1}
+def required_labels(spec: GpuSpec, is_ordered: bool) -> dict[str, str]:
+    """The headline results that a GPU with this hardware must have, each with the name of its check."""
+    required = {"fp32": "fp32", "fp64": "fp64", "DRAM read": "dram"}
     if spec.rates.get("tensor_fp16"):
-        required["tensor"] = 1
+        required["tensor fp16"] = "tensor"
     if spec.memory != "integrated":
-        required["pcie"] = 2  # a link has two directions
+        required |= {"copy to device": "pcie", "copy to host": "pcie"}
+    if is_ordered:
+        required |= ORDERED_LABELS
+        if spec.rates.get("tensor_fp8"):
+            required["tensor fp8"] = "tensor"
     return required
 
 
+def _label(result: Result) -> str:
+    return result.label or describe(result)
+
+
 def _hardware_lacks(spec: GpuSpec, result: Result) -> bool:
-    """Whether the GPU lacks what this result's check is about. Where that is unknown, a skip says so."""
+    """Whether the GPU lacks what this result is about. Where that is unknown, a skip says so."""
     if result.check == "tensor":
-        rate = spec.rates.get("tensor_fp16")
+        rate = spec.rates.get(result.bound.name)
         return result.status == "skipped" if rate is None else rate == 0
     return result.check == "pcie" and spec.memory == "integrated"
 
 
-def _worst_row(spec: GpuSpec, rows: Rows, check_name: str, label_count: int) -> Row | None:
-    """Of one check's labels, the result that does worst. None if fewer than `label_count` were measured."""
-    by_label = rows.keep(lambda row: row.result.check == check_name).groups(lambda row: row.result.label)
-    if len(by_label) < label_count:
-        return None
-    picked = [final_row(_pick_result(rivals), spec) for rivals in by_label.values()]
-    return min(picked, key=lambda row: row.of_ceiling.value if row.has_peak else row.speed.value)
-
-
-def rows_to_check(spec: GpuSpec, results: Sequence[Result], rows: Rows) -> dict[str, Row | None]:
-    """The row that each check of this GPU goes by: its worst headline, or None if one is unmeasured."""
-    required = _required_label_counts(spec)
-    labels_of: dict[str, set[str]] = {name: set() for name in required}
-    for result in results:
-        if result.check and not _hardware_lacks(spec, result):
-            labels_of.setdefault(result.check, set()).add(result.label)
-    return {
-        name: _worst_row(spec, rows, name, label_count=max(len(labels), required.get(name, 1)))
-        for name, labels in labels_of.items()
-    }
-
-
 def _measured_words(row: Row) -> str:
-    """Write the rate, with the direction of a copy or the kernel that drove the tensor cores."""
+    """Write the rate, with what tells it from the other results of its check."""
     if row.bound == "host_link":
         return f"{row} in a {row.result.label}"
     if row.bound.startswith("tensor"):
-        return f"{row} by {row.result.params.get('kernel', row.result.name)}"
-    return str(row)
+        dtype = "" if row.bound == "tensor_fp16" else f" in {row.bound.removeprefix('tensor_')}"
+        return f"{row}{dtype} by {row.result.params.get('kernel', row.result.name)}"
+    return f"{row} in the triad" if row.result.params.get("op") == "triad" else str(row)
 
 
 def _ceiling_words(spec: GpuSpec, row: Row) -> str:
@@ -103,26 +101,16 @@ def _share_words(spec: GpuSpec, row: Row) -> str:
     return " and ".join(shares)
 
 
-def _expected_words(spec: GpuSpec, row: Row, cause: str) -> str:
-    """Write what a low result should have been."""
-    unit = row.result.unit
-    if cause == NARROW_LINK:
-        return str(spec.best_link)
-    if row.bound == "host_link":
-        return f"{quantity(MIN_TRANSFER_SHARE * row.peak, unit)} or more"
-    if row.has_datasheet:
-        return f"{quantity(row.datasheet, unit)} by the datasheet"
-    share = MIN_LIBRARY_SHARE if row.result.library else least_efficiency(spec, row) * row.result.bound.reach
-    return f"{quantity(share * row.theory.per_mhz * row.theory.driver_clock_mhz, unit)} or more"
-
-
-def _row_check(name: str, spec: GpuSpec, row: Row) -> Check:
+def row_check(name: str, spec: GpuSpec, row: Row) -> Check:
     """Check one row against its datasheet and its theoretical peak."""
     device = row.result.device
     measured = _measured_words(row)
+    if row.bound == "host_link" and not spec.has_pcie:
+        return remark(name, device, text=f"{measured}, over a link that has no pass mark.")
     if not row.has_datasheet and not row.has_peak:
-        return Check(name, device, status="unknown", text=f"{measured}, with no datasheet or peak to go by.")
-    status, cause, words = diagnose(spec, row)
+        remedy = NO_NVML if row.bound == "host_link" else "Give its datasheet with --sheet."
+        return unchecked(name, device, why=f"{measured}, with no datasheet or peak to go by", remedy=remedy)
+    status, cause, words, pass_mark = diagnose(spec, row)
     text = f"{measured}, {_share_words(spec, row)}."
     if words:
         text += f" {capitalised(words)}."
@@ -132,24 +120,25 @@ def _row_check(name: str, spec: GpuSpec, row: Row) -> Check:
         measured += f" on {spec.link}"
     if cause != UNEXPLAINED and row.peak_clock_mhz > 0:
         measured += f" at {number(row.peak_clock_mhz)} MHz"
-    expected = _expected_words(spec, row, cause)
-    return Check(name, device, status=status, text=text, cause=cause, measured=measured, expected=expected)
+    if row.has_datasheet:
+        pass_mark += f" (datasheet: {quantity(row.datasheet, row.result.unit)})"
+    return failed(name, device, text=text, cause=cause, measured=measured, expected=pass_mark)
 
 
 def _with_sustained_dram(check: Check, spec: GpuSpec, dram: Row) -> Check:
     """Add the stream through DRAM to a sustained load's check, which then fails if either of the two does."""
     if dram.invalid:
-        dram_check = unmeasured(check.name, check.device, why="DRAM's rate was invalid")
+        dram_check = unchecked(check.name, check.device, why="DRAM's rate was invalid")
     else:
-        dram_check = _row_check(check.name, spec, dram)
-    deciding = dram_check if dram_check.fails and not check.fails else check
+        dram_check = row_check(check.name, spec, dram)
+    deciding = max(check, dram_check, key=severity)
     return replace(deciding, text=f"{check.text} DRAM: {dram_check.text}")
 
 
 def _speed_check(name: str, spec: GpuSpec, row: Row, rows: Rows) -> Check:
     """Check a row, with what others add: a copy's other direction, and a sustained load's DRAM and power."""
-    check = _row_check(name, spec, row)
-    if row.bound == "host_link" and check.status != "low":
+    check = row_check(name, spec, row)
+    if row.bound == "host_link" and check.status == "as expected":
         fastest = leading(rows.keep(lambda other: other.result.check == name))
         share = row.estimate.high / fastest.estimate.low
         if share < MIN_SHARE_OF_OTHER_DIRECTION:
@@ -169,35 +158,63 @@ def is_doubted(spec: GpuSpec, row: Row) -> bool:
     """Whether an experimental kernel fell short. It may be our fault, so the verdict does without it."""
     if not row.result.experimental or not row.result.check:
         return False
-    return _row_check(row.result.check, spec, row).status != "as expected"
+    return row_check(row.result.check, spec, row).status != "as expected"
 
 
-def _why_unmeasured(
-    results: Sequence[Result], rows: Rows, checked: Mapping[str, Row | None]
-) -> dict[str, str]:
-    """The reason for each check that lacks a result, by the check's name.
+def passing_keys(spec: GpuSpec, rows: Rows) -> set[str]:
+    """The keys of one GPU's experimental results that passed."""
+    return {row.result.key for row in rows if row.result.experimental and not is_doubted(spec, row)}
 
-    A headline that has no check only has to be measured, by either front end. It goes by its family's name.
-    """
-    valid_ids = {row.result.id for row in rows}
-    measured = {(row.result.family, describe(row.result)) for row in rows}
-    reasons = {name: "this run left it out" for name, row in checked.items() if row is None}
-    for result in reversed(results):  # so that the reason of the first is the one that stays
-        if result.id in valid_ids:
-            continue
-        reason = result.reason or "the result was invalid"
-        if result.check in reasons:
-            reasons[result.check] = reason
-        elif result.headline and not result.check and (result.family, describe(result)) not in measured:
-            reasons[result.family] = reason
-    return reasons
+
+def compared_rows(spec: GpuSpec, rows: Rows) -> dict[Hashable, Row]:
+    """One GPU's rows to set beside identical GPUs': each headline that the device timed, by its benchmark."""
+
+    def is_compared(row: Row) -> bool:
+        result = row.result
+        return bool(result.headline or result.check) and result.timer != "host" and not result.own
+
+    def benchmark(row: Row) -> Hashable:
+        return row.result.family, describe(row.result), row.result.version, row.has_burst
+
+    rivals = rows.keep(is_compared).groups(benchmark)
+    return {name: final_row(leading(frontends), spec) for name, frontends in rivals.items()}
+
+
+def _not_measured(name: str, device: str, label: str, results: Sequence[Result]) -> Check:
+    """The check of a headline that has no valid row, from the `results` that should have given it."""
+    for result in results:
+        if result.fails:
+            return failure_check(name, result)
+    if not results:
+        return unchecked(name, device, why=f"this run has no {label}", remedy=RUN_AGAIN)
+    result = max(results, key=lambda each: each.status != "skipped")
+    if result.experimental and result.status != "skipped":
+        why = f"our experimental kernel for {label} did not pass on any GPU, and no other measures it"
+        return unchecked(name, device, why=why, remedy="That may be our bug.")
+    return unchecked(name, device, why=f"{label}: {result.reason or 'the result was invalid'}")
+
+
+def _worst_first(row: Row) -> float:
+    return row.of_ceiling.value if row.has_peak else row.speed.value
 
 
 def speed_checks(spec: GpuSpec, results: Sequence[Result], rows: Rows) -> Iterator[Check]:
-    """Check each speed of one GPU, from all its `results` and the valid `rows` among them."""
-    checked = rows_to_check(spec, results, rows)
-    for name, row in checked.items():
-        if row is not None:
-            yield _speed_check(name, spec, row, rows)
-    for name, reason in _why_unmeasured(results, rows, checked).items():
-        yield unmeasured(name, spec.gpu.device, why=reason)
+    """Check each headline of one GPU, from all its `results` and the `rows` that count among them.
+
+    A headline that has no check only has to be measured, by either front end. It goes by its family's name.
+    """
+    names = required_labels(spec, is_ordered=bool(rows.run.expect))
+    for result in results:
+        is_wanted = (result.check or result.headline) and not _hardware_lacks(spec, result)
+        if is_wanted and (not result.experimental or result.label in names):
+            names[_label(result)] = result.check or result.family
+    by_label = rows.groups(lambda row: _label(row.result))
+    checked = [rivals.keep(lambda row: row.result.check) for rivals in by_label.values()]
+    picked = [final_row(_pick_result(rivals), spec) for rivals in checked if rivals]
+    for row in sorted(picked, key=_worst_first):
+        if not _hardware_lacks(spec, row.result):
+            yield _speed_check(row.result.check, spec, row, rows)
+    for label, name in names.items():
+        wanted = [each for each in results if _label(each) == label and (each.check or each.headline)]
+        if not any(row.result in wanted for row in by_label.get(label, ())):
+            yield _not_measured(name, spec.gpu.device, label, wanted)

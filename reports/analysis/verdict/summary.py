@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from warpmeter.record import Run
-from warpmeter.reports.analysis.verdict.check import NOT_CHECKED, Check
+from warpmeter.reports.analysis.verdict.check import Check, Outcome, outcome_of
 from warpmeter.reports.compare.finding import State
 from warpmeter.reports.format import counted, listed
+
+OPENINGS = {
+    Outcome.ACCEPTED: "Accepted",
+    Outcome.RETURNED: "Not accepted",
+    Outcome.NOT_FULLY_CHECKED: "Not fully checked",
+}
 
 
 def _phrase(name: str, cause: str, devices: Sequence[str], run: Run) -> str:
@@ -16,7 +22,7 @@ def _phrase(name: str, cause: str, devices: Sequence[str], run: Run) -> str:
         return cause if name in ("count", "model") and cause else name
     phrase = name
     if len(devices) != len(run.gpus):
-        phrase += f" on {listed(devices, most=3)}"
+        phrase += f" on {listed(devices, most=len(devices))}"
     if cause not in ("", name):
         phrase += f" ({cause})"
     return phrase
@@ -29,7 +35,7 @@ def _name_checks(checks: Sequence[Check], run: Run, with_causes: bool = False) -
         cause = check.cause if with_causes else ""
         devices_of.setdefault((check.name, cause), []).append(check.device)
     phrases = [_phrase(name, cause, devices, run) for (name, cause), devices in devices_of.items()]
-    return listed(phrases, most=5)
+    return listed(phrases, most=len(phrases) if with_causes else 5)
 
 
 def _passed_sentence(passed: Sequence[Check], run: Run) -> str:
@@ -57,22 +63,19 @@ def summarise(checks: Sequence[Check], run: Run) -> str:
     speed_names = {"interconnect", *(result.check for result in run.results)}
     passed_speeds = [check for check in in_state(State.PASSED) if check.name in speed_names]
     warnings = [check for check in in_state(None) if check.status == "warning"]
-    unknown = [check for check in in_state(None) if check.status == "unknown"]
+    remarks = [_with_plain_name(check) for check in in_state(None) if check.status == "unknown"]
 
     sentences = []
     if run.expect:
-        sentences.append("Not accepted." if any(check.fails for check in checks) else "Accepted.")
+        waived = len(in_state(State.WAIVED))
+        with_waivers = f", with {counted(waived, 'check')} waived" if waived else ""
+        sentences.append(f"{OPENINGS[outcome_of(checks)]}{with_waivers}.")
     if failed := in_state(State.FAILED):
         sentences.append(f"Low: {_name_checks(failed, run, with_causes=True)}.")
     elif passed_speeds:
         sentences.append(_passed_sentence(passed_speeds, run))
     if warnings:
         sentences.append(f"Warning: {_name_checks(warnings, run, with_causes=True)}.")
-    groups = {
-        "Not measured": in_state(State.UNCHECKED),
-        "Unknown": [check for check in unknown if check.cause != NOT_CHECKED],
-        "Not checked": [_with_plain_name(check) for check in unknown if check.cause == NOT_CHECKED],
-        "Waived": in_state(State.WAIVED),
-    }
+    groups = {"Not checked": in_state(State.UNCHECKED), "Unknown": remarks, "Waived": in_state(State.WAIVED)}
     sentences += [f"{title}: {_name_checks(group, run)}." for title, group in groups.items() if group]
     return " ".join(sentences)

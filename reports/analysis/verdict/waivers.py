@@ -8,6 +8,7 @@ from warpmeter.record import Run
 from warpmeter.record.model import SHARED_CHECKS
 from warpmeter.reports.analysis.verdict.counters import COUNTER_RULES
 
+ALL_UNCHECKED = "unchecked"  # stands for every check that could not be made
 # Each family also has a check of its own name.
 GPU_CHECKS = (
     *SHARED_CHECKS,
@@ -17,11 +18,14 @@ GPU_CHECKS = (
     *COUNTER_RULES,
     "nvlink",
     "xid",
+    "fabric",
+    "capacity",
     "memory",
     "errors",
     "twins",
+    ALL_UNCHECKED,
 )
-NODE_CHECKS = ("count", "model", "complete", "allreduce")
+NODE_CHECKS = ("count", "model", "complete", "allreduce", "network")
 
 
 def _normalise(names: Iterable[str]) -> list[str]:

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from warpmeter.reports.analysis.acceptance import Cluster, Machine, NodeCheck
+from warpmeter.reports.analysis.acceptance import Cluster, Machine, NodeCheck, NodeFault
+from warpmeter.reports.analysis.verdict import Outcome
 from warpmeter.reports.format import counted, listed
 from warpmeter.reports.render.document import Section, text_table
 
-WORST_FAULTS = "faults"  # the name of that section
-OPEN_NODES = 16  # of the table of worst faults
-REMARKS = ("waived", "warning", "not checked")  # on a check that neither passed nor failed, by importance
+FAULTS = "faults"  # the name of that section
+OPEN_FAULTS = 64
+MOST_FAULTS_IN_WORDS = 24
+MOST_REMEDIES = 6
+NOT_CHECKED = "not checked"
+REMARKS = (NOT_CHECKED, "waived", "warning", "unknown")  # on a check that neither passed nor failed
+TONES = {Outcome.ACCEPTED: "good", Outcome.RETURNED: "bad", Outcome.NOT_FULLY_CHECKED: "open"}
 
 
 def verdict(cluster: Cluster) -> list[str]:
     """The order's verdict. Without an order, the runs that failed their own, if any did."""
     if cluster.expect:
         return [cluster.summary]
-    labels = [machine.label for machine in cluster.faulty]
+    labels = [machine.with_bad_gpus for machine in cluster.faulty]
     if not labels:
         return []
     whose = "its" if len(labels) == 1 else "their"
@@ -24,7 +29,7 @@ def verdict(cluster: Cluster) -> list[str]:
 
 def tone(cluster: Cluster) -> str:
     """The verdict's `Page.tone`."""
-    return "good" if cluster.accepted else "bad"
+    return TONES[cluster.outcome]
 
 
 def notices(cluster: Cluster) -> list[str]:
@@ -40,74 +45,68 @@ def notices(cluster: Cluster) -> list[str]:
     return sentences
 
 
-def _worst_first(cluster: Cluster) -> list[Machine]:
-    """The nodes that have a fault: by their worst one, and then by how many they have."""
-    return sorted(cluster.faulty, key=lambda machine: (machine.faults[0].precedence, -len(machine.faults)))
+def _faults(cluster: Cluster) -> list[NodeFault]:
+    return [fault for machine in cluster.faulty for fault in machine.faults]
 
 
-def worst_faults_in_words(cluster: Cluster) -> list[str]:
-    """A sentence on the worst fault of each node that has a run and a fault."""
+def faults_in_words(cluster: Cluster) -> list[str]:
+    """A sentence on each fault. A node without a run is left out, since a notice has the reason."""
     sentences = []
-    for machine in _worst_first(cluster):
-        if machine.unreadable:  # a notice has the reason
-            continue
-        check = machine.faults[0].check
-        place = f"{machine.label} {check.device}".strip()
-        sentences.append(f"{place}, {check.name}: {check.text}")
+    for label, _, fault in (each for machine in cluster.faulty if machine.runs for each in machine.faults):
+        place = f"{label} {fault.check.device}".strip()
+        sentence = f"{place}, {fault.check.name}: {fault.check.text}"
+        if fault.consequences:
+            sentence += f" So it also fails {listed(check.name for check in fault.consequences)}."
+        sentences.append(sentence)
+    if len(sentences) > MOST_FAULTS_IN_WORDS:
+        return [
+            *sentences[:MOST_FAULTS_IN_WORDS],
+            f"report.html has {len(sentences) - MOST_FAULTS_IN_WORDS} more.",
+        ]
     return sentences
 
 
-def _place_cells(fault: NodeCheck) -> dict[str, str]:
-    """The cells by which a vendor finds a fault's GPU."""
-    cells = {"Node": fault.label, "GPU": fault.check.device, "Serial or UUID": ""}
-    if fault.gpu:
-        cells["Serial or UUID"] = fault.gpu.board.serial or fault.gpu.uuid
+def _place_cells(found: NodeFault) -> dict[str, str]:
+    """The cells by which a vendor finds a fault's GPU. Two GPUs of one board share a serial number."""
+    cells = {"Node": found.label, "GPU": found.fault.check.device, "Serial or UUID": ""}
+    if found.gpu:
+        cells["Serial or UUID"] = found.gpu.board.serial or found.gpu.uuid
     return cells
 
 
-def _count_and_name(faults: Sequence[NodeCheck]) -> str:
-    """Sum up faults as "3, in dram and ecc". Empty for none."""
-    if not faults:
-        return ""
-    names = dict.fromkeys(fault.check.name for fault in faults)
-    return f"{len(faults)}, in {listed(names, most=5)}"
-
-
-def _worst_faults(machines: Sequence[Machine]) -> Section:
-    """A row for each node, with its worst fault."""
+def _faults_section(faulty: Sequence[Machine], faults: Sequence[NodeFault]) -> Section:
+    """A row for each fault, with the checks that fail because of it."""
     records = []
-    for machine in machines:
-        worst, *others = machine.faults
+    for found in faults:
+        check = found.fault.check
         cells = {
-            "Check": worst.check.name,
-            "Measured": worst.check.measured,
-            "Expected": worst.check.expected,
-            "Cause": worst.check.cause,
-            "Other faults": _count_and_name(others),
+            "Check": check.name,
+            "Cause": check.cause,
+            "Measured": check.measured,
+            "Expected": check.expected,
+            "Consequences": "; ".join(f"{each.name}: {each.measured}" for each in found.fault.consequences),
         }
-        records.append(_place_cells(worst) | cells)
-    fault_count = sum(len(machine.faults) for machine in machines)
-    answer = f"{counted(fault_count, 'fault')}, on {counted(len(machines), 'node')}."
-    if fault_count > len(machines):
-        answer += " This is the worst of each node."
-    return Section(WORST_FAULTS, "What is wrong?", [answer], table=text_table(records), open_rows=OPEN_NODES)
-
-
-def _every_fault(machines: Sequence[Machine]) -> Section:
-    """A row for each fault, with its evidence."""
-    records = []
-    for machine in machines:
-        for fault in machine.faults:
-            cells = {"Check": fault.check.name, "Cause": fault.check.cause, "Evidence": fault.check.text}
-            records.append(_place_cells(fault) | cells)
+        records.append(_place_cells(found) | cells)
     return Section(
-        name="evidence",
-        question="What was found, in full?",
-        answer=[],
+        FAULTS,
+        "What is wrong?",
+        [f"{counted(len(faults), 'fault')}, on {counted(len(faulty), 'node')}."],
+        note="Expected is the pass mark. A datasheet gives a theoretical peak, which no GPU quite reaches.",
         table=text_table(records),
-        open_rows=len(records),
-        in_markdown=False,
+        open_rows=OPEN_FAULTS,
     )
+
+
+def _evidence_section(faults: Sequence[NodeFault]) -> Section:
+    """The whole text of each failed check. A fault's consequences stand under it."""
+    records = []
+    for found in faults:
+        check = found.fault.check
+        records.append(_place_cells(found) | {"Check": check.name, "Evidence": check.text})
+        records += [
+            {"Check": f"and so {each.name}", "Evidence": each.text} for each in found.fault.consequences
+        ]
+    return Section("evidence", "What was found, in full?", [], table=text_table(records), in_markdown=False)
 
 
 def _remark_on(node_check: NodeCheck) -> str:
@@ -117,8 +116,8 @@ def _remark_on(node_check: NodeCheck) -> str:
         return "waived"
     if check.status == "warning":
         return "warning"
-    if check.status == "unknown" and node_check.is_ordered and not check.fails:
-        return "not checked"
+    if check.status == "unknown" and node_check.is_ordered:
+        return NOT_CHECKED if check.is_unchecked else "unknown"
     return ""
 
 
@@ -146,6 +145,7 @@ def _remarks(cluster: Cluster) -> list[Section]:
     """The checks that neither passed nor failed. One that reads the same on several nodes has one row."""
     by_remark = _grouped((check for machine in cluster.machines for check in machine.checks), _remark_on)
     answer = []
+    remedies = []
     records = []
     for remark in REMARKS:
         phrases = []
@@ -154,16 +154,19 @@ def _remarks(cluster: Cluster) -> list[Section]:
             for text, alike in _grouped(of_name, lambda each: each.check.text).items():
                 where = _where(cluster, alike, most=len(alike))
                 records.append({"Where": where, "Check": name, "Verdict": remark, "Evidence": text})
+                if remark == NOT_CHECKED:
+                    remedies.append(f"{_where(cluster, alike, most=4)}, {name}: {text}")
         if phrases:
             answer.append(f"{remark.capitalize()}: {'; '.join(phrases)}.")
     if not records:
         return []
-    return [Section("open", "What was waived, warned of or not checked?", answer, table=text_table(records))]
+    answer += remedies[:MOST_REMEDIES]
+    return [Section("open", "What was not checked, waived or warned of?", answer, table=text_table(records))]
 
 
 def sections(cluster: Cluster) -> list[Section]:
     """The sections on the nodes' checks. There are none if every check passed."""
-    faulty = _worst_first(cluster)
-    if not faulty:
+    faults = _faults(cluster)
+    if not faults:
         return _remarks(cluster)
-    return [_worst_faults(faulty), _every_fault(faulty), *_remarks(cluster)]
+    return [_faults_section(cluster.faulty, faults), _evidence_section(faults), *_remarks(cluster)]

@@ -3,7 +3,7 @@
 It opens with the verdict and the faults. Devices are ranked where enough runs share a model, and runs are
 set beside the first where they are few, or where nothing can be ranked.
 
-`report.md` and the terminal get the verdict, each node's worst fault, what was waived, the outliers, and what
+`report.md` and the terminal get the verdict, the faults, what was waived, the outliers, and what
 differs in the set-up. Without a ranking they get the headline results too. The rest is in `report.html`.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from warpmeter.reports.analysis import Analysis
-from warpmeter.reports.analysis.acceptance import Cluster
+from warpmeter.reports.analysis.acceptance import FEWEST_RUNS_OF_AN_ORDER, Cluster
 from warpmeter.reports.analysis.fleet import FEWEST_RUNS, rankings
 from warpmeter.reports.analysis.matches import match_rows
 from warpmeter.reports.format import counted, listed
@@ -22,8 +22,6 @@ from warpmeter.reports.views.glossary import with_glossary
 from warpmeter.reports.views.headlines import title
 from warpmeter.reports.views.machines import checks, ranking, setup, side_by_side
 from warpmeter.reports.views.machines.side_by_side import MOST_RUNS
-
-FEWEST_RUNS_OF_AN_ORDER = 2  # for a ranking: nodes that were ordered together are meant to be alike
 
 
 class MachinesReport(NamedTuple):

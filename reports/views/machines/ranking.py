@@ -28,6 +28,14 @@ def _identity(device: FleetDevice) -> str:
     return f"{device.name} (UUID {device.gpu.uuid}, PCI {device.gpu.pci_bus_id})"
 
 
+def _explaining_flags(standing: Standing) -> list[str]:
+    """The flags of the results that are slower. A throttle counts only if it lowered the clock."""
+    raised = {flag for name in standing.slower for flag in standing.device.rows[name].flags}
+    if not any(standing.is_clocked_lower(name) for name in standing.slower):
+        raised.discard("throttled")
+    return [flag for flag in EXPLAINING_FLAGS if flag in raised]
+
+
 def _remarks(standing: Standing) -> str:
     """Why a device is an outlier. Empty if it is none."""
     if not standing.is_outlier:
@@ -38,9 +46,7 @@ def _remarks(standing: Standing) -> str:
         clauses.append(f"against the median, {listed(changes, most=5)}")
     if standing.lacking:
         clauses.append(f"no valid {listed(standing.lacking, most=4)}")
-    raised = {flag for row in standing.device.rows.values() for flag in row.flags}
-    flags = [flag for flag in EXPLAINING_FLAGS if flag in raised]
-    if flags:
+    if flags := _explaining_flags(standing):
         clauses.append(f"flagged as {listed(flags)}")
     return "; ".join(clauses)
 

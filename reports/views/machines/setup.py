@@ -27,7 +27,7 @@ METHOD = (
     "Each GPU ran microbenchmarks whose output is verified. The GPU itself timed them, and its clock was "
     "measured. Errors, link state and throttle reasons were read from NVML.",
     "A result is low under 90% of the theoretical peak at that clock for fp32, and under 80% for DRAM and "
-    "our own tensor kernels. cuBLAS must reach 55% of the datasheet, a copy 60% of the PCIe link, and a copy "
+    "our own tensor kernels. cuBLAS must reach 55% of the datasheet, a copy 50% of the PCIe link, and a copy "
     "between GPUs 65% of NVLink.",
     "A clock is low under 90% of the datasheet's, unless the default power limit explains it. A GPU or a "
     "link is also low if it lags identical ones.",
@@ -123,7 +123,7 @@ def _run_records(machine: Machine, is_ordered: bool) -> list[dict[str, str]]:
     """A record for each run of a node, or one that says that it has none."""
     node = {"Node": machine.label, "Run": ""}
     if is_ordered:
-        node["Verdict"] = "accepted" if machine.accepted else "return"
+        node["Verdict"] = machine.outcome.words
     if not machine.runs:
         return [node | {"Found": "no run"}]
     records = []

@@ -6,7 +6,7 @@ from warpmeter.reports.analysis.acceptance import Cluster
 from warpmeter.reports.format import counted
 from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.render.terminal import Parts, table_of, text
-from warpmeter.reports.views.machines.checks import WORST_FAULTS, worst_faults_in_words
+from warpmeter.reports.views.machines.checks import FAULTS, faults_in_words
 from warpmeter.reports.views.machines.side_by_side import HEADLINES
 
 MOST_RUNS_IN_TABLE = 4  # that fit across the terminal
@@ -38,8 +38,8 @@ def machines_summary(cluster: Cluster, page: Page) -> Parts:
         if not section.in_markdown:
             continue
         answer = list(section.answer)
-        if section.name == WORST_FAULTS:  # its table is too wide
-            answer += worst_faults_in_words(cluster)
+        if section.name == FAULTS:  # its table is too wide
+            answer += faults_in_words(cluster)
         if answer:
             parts += ["", text(section.question, "bold"), *map(text, answer)]
         if section.name == HEADLINES:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 from tests.support.cards import H100, row, run_of
+from tests.support.fleets import fully_checked
+from tests.support.synthetic import make_run, with_links
 from warpmeter.hardware.devices import Board
 from warpmeter.reports.analysis import analyse
 
@@ -56,6 +58,12 @@ HEALTHY_RESULTS = [
     row("tensor/mma", 650e3, 1980, dtype="fp16"),
     cublas(0.68, sensors=CAPPED),
     *copies(55),
+    row("bandwidth/dram", 2900, unit="GB/s", op="triad"),
+    *(
+        result
+        for result in make_run(cpu=False, quick=True).results
+        if result.family in ("divergence", "launch", "latency")
+    ),
 ]
 
 
@@ -71,17 +79,11 @@ def node(*changed, count=1, board=(), gpu=H100, **more):
         if index == count - 1:
             by_id |= {result.id: result for result in changed}
         results += [replace(result, device=device) for result in by_id.values()]
-    return run_of(gpus, results, **more)
+    run = fully_checked(run_of(gpus, results, **more))
+    return with_links(run) if count > 1 else run
 
 
-def problems(run, with_untested=False):
-    """The status and the cause of each check that is not as expected, by its name.
-
-    These nodes have no test of their memory or links, so those are left out unless `with_untested`.
-    """
-    found = {}
-    for check in verdict_of(run).checks:
-        is_untested = check.cause == "not checked" and check.name != "unread"
-        if check.status != "as expected" and (with_untested or not is_untested):
-            found[check.name] = (check.status, check.cause)
-    return found
+def problems(run):
+    """The status and the cause of each check that is not as expected, by its name."""
+    checks = verdict_of(run).checks
+    return {check.name: (check.status, check.cause) for check in checks if check.status != "as expected"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.fleets import fleet_of, without_family
+from tests.support.fleets import fleet_of, fully_checked, without_family
 from tests.support.synthetic import make_run, scaled
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.fleet import outliers, rankings
@@ -35,6 +35,9 @@ def test_an_outlier_is_slow_or_lacks_a_result_and_a_default_run_ranks_among_quic
     runs = fleet_of(12)
     runs[3] = scaled(runs[3], 0.85, lambda row: row.family == "bandwidth")
     runs[5] = without_family(runs[5], "tensor")
-    runs[10] = replace(make_run(), label="node10")
+    runs[10] = fully_checked(replace(make_run(), label="node10"))
     found = {each.device.label: (set(each.outlying), set(each.lacking)) for each in outliers(ranking(runs))}
-    assert found == {"node3": ({"DRAM read", "DRAM triad"}, set()), "node5": (set(), {"tensor fp16"})}
+    assert found == {
+        "node3": ({"DRAM read", "DRAM triad"}, set()),
+        "node5": (set(), {"tensor fp16", "tensor fp8"}),
+    }

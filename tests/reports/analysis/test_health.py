@@ -16,23 +16,21 @@ from tests.reports.analysis.nodes import (
     verdict_of,
 )
 from tests.support.cards import H100, card, row, run_of
+from tests.support.fleets import CLEAN, memory_test
 from tests.support.stored_runs import ON_GPU
 from tests.support.synthetic import sustained
 from warpmeter.hardware.devices import Board
 from warpmeter.kernels.memory.gpu import testable_bytes as bytes_to_test
-from warpmeter.record import Bound
 from warpmeter.record.model import Health
-from warpmeter.reports.analysis.verdict.counters import WANTED_READINGS
+from warpmeter.reports.analysis.verdict import Outcome
 from warpmeter.reports.specs.catalog import all_datasheets
 
 GIB = 1 << 30
-CLEAN = {name: 0 for names in WANTED_READINGS.values() for name in names} | {"nvlinks_up": 18}
-BOARD = {"vbios": "96.00"}
 
 
 def watched(before=(), after=(), xids=(), count=2, others=(), **more):
     """Make a run of healthy cards. All have the readings `others`, and the last also the other arguments."""
-    run = node(count=count, board=BOARD, **more)
+    run = node(count=count, **more)
     usual = CLEAN | dict(others)
     health = {gpu.device: Health(before=usual, after=usual, xids=(), seconds=60) for gpu in run.gpus}
     before = usual | dict(before)
@@ -65,6 +63,21 @@ def text_of(run, name):
         (watched(after={"pcie_replays": 111}), {"link_errors": "low"}),
         (watched(xids=(13, 31)), {"xid": "warning"}),
         (watched(xids=(13, 79)), {"xid": "low"}),
+        (watched(xids=(45, 149)), {"xid": "low"}),
+        (watched(xids=(999,)), {"xid": "low"}),
+        (watched({"channel_repair_pending": 1}), {"repairs": "low"}),
+        (watched({"tpc_repair_pending": 0}, {"tpc_repair_pending": 1}), {"repairs": "low"}),
+        (watched({"unrepairable_memory": 1}), {"repairs": "low"}),
+        (watched({"nvlink_symbol_errors": 40, "nvlink_error_rate": 1000}), {}),
+        (watched({"nvlink_symbol_errors": 40}, {"nvlink_symbol_errors": 41}), {"link_errors": "low"}),
+        (watched({"nvlink_error_rate": 2000}), {"link_errors": "low"}),
+        (watched({"fabric_state": 0, "fabric_status": 3}), {}),
+        (watched({"fabric_state": 3, "fabric_health": 1, "fabric_health_mask": 0b01_0001_10101010}), {}),
+        (watched({"fabric_state": 2}), {"fabric": "low"}),
+        (watched({"fabric_state": 3, "fabric_status": 999}), {"fabric": "low"}),
+        (watched({"fabric_state": 3}, {"fabric_health": 3}), {"fabric": "low"}),
+        (watched({"fabric_state": 3, "fabric_health_mask": 1}), {"fabric": "low"}),
+        (watched({"fabric_state": 3, "fabric_health_mask": 5 << 8}), {"fabric": "low"}),
         (watched(after={"recovery_action": 1}), {"xid": "low"}),
         (watched(xids=None), {"unread": "unknown"}),
         (watched({"nvlinks_up": 16}), {"nvlink": "low"}),
@@ -95,7 +108,7 @@ def test_a_gpu_that_stopped_answering_fails_and_one_that_never_did_is_listed():
         "GPU fault",
     )
     silent = replace(run, health={"gpu0": Health(before={}, after={})})
-    assert problems(silent) == {"unread": ("unknown", "not checked")}
+    assert problems(silent) == {"unread": ("unknown", "")}
     assert verdict_of(silent).accepted
     for subject in ("ECC errors", "remapped rows", "NVLink state", "Xid"):
         assert subject in text_of(silent, "unread")
@@ -153,14 +166,42 @@ def test_one_sample_of_a_hardware_slowdown_on_a_cool_gpu_is_no_fault(rows, found
         (4, 4, 8, 13, ("low", "narrow link")),
         (5, 4, 16, 27, ("low", "narrow link")),
         (1, 1, 16, 3.3, ("low", "narrow link")),
-        (None, 4, 16, 27, ("unknown", "narrow link")),
+        (None, 4, 16, 27, ("unknown", "unmeasured")),
         (None, 1, 16, 3.3, ("low", "narrow link")),
     ],
 )
 def test_a_link_is_held_to_what_the_board_allows(board, generation, width, gbps, found):
     run = node(*copies(gbps, generation, width), board={"pcie_board_generation": board})
     assert problems(run).get("pcie") == found
-    assert ("--waive pcie" in text_of(run, "pcie")) == (found == ("low", "narrow link"))
+    assert ("--waive pcie" in text_of(run, "pcie")) == (found == ("low", "narrow link") and width == 16)
+
+
+T4 = card("Tesla T4", "7.5", 40, 1590, 5001, 256, board=Board(pcie_max_generation=3, pcie_max_width=16))
+GB200 = card("NVIDIA GB200", "10.0", 152, 2062, 3996, 7936)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "widths", "statuses"),
+    [
+        (T4, [8], ["warning"]),
+        (T4, [8, 8], ["warning", "warning"]),
+        (T4, [16, 8], ["as expected", "low"]),
+        (GB200, [1, 1], ["unknown", "unknown"]),
+        (GB200, [16, 8], ["unknown", "low"]),
+    ],
+)
+def test_outside_sxm_a_narrow_link_fails_only_beside_a_wider_one(gpu, widths, statuses):
+    gpus = [replace(gpu, device=f"gpu{index}") for index in range(len(widths))]
+    results = []
+    for each, width in zip(gpus, widths, strict=True):
+        results += [replace(copy, device=each.device) for copy in copies(0.8 * width, 3, width)]
+    checks = verdict_of(run_of(gpus, results)).checks
+    assert [check.status for check in checks if check.name == "pcie"] == statuses
+
+
+@pytest.mark.parametrize(("gbps", "found"), [(40, {}), (35, {"pcie": "warning"}), (31, {"pcie": "low"})])
+def test_a_slow_host_warns_until_it_has_lost_a_generation(gbps, found):
+    assert {name: status for name, (status, _) in problems(node(*copies(gbps))).items()} == found
 
 
 def test_uneven_copies_are_a_warning():
@@ -203,15 +244,25 @@ def test_one_front_ends_wrong_output_refuses_the_node_although_the_other_is_fine
 
 
 @pytest.mark.parametrize(
-    ("status", "experimental", "found"),
-    [("failed", "", "low"), ("failed", "it", "unknown"), ("skipped", "it", "unknown"), ("ok", "it", None)],
+    ("fields", "outcome"),
+    [
+        ({}, Outcome.ACCEPTED),
+        ({"share": 0.91}, Outcome.ACCEPTED),
+        ({"share": 0.5}, Outcome.NOT_FULLY_CHECKED),
+        ({"share": 0.02}, Outcome.NOT_FULLY_CHECKED),
+        ({"status": "failed"}, Outcome.RETURNED),
+        ({"status": "failed", "experimental": "it"}, Outcome.NOT_FULLY_CHECKED),
+        ({"status": "skipped", "experimental": "it"}, Outcome.NOT_FULLY_CHECKED),
+    ],
 )
-def test_the_memory_is_never_called_sound_untested(status, experimental, found):
-    test = replace(
-        row("memory/patterns", 900), bound=Bound("memory_test"), status=status, experimental=experimental
-    )
-    status_found, _ = problems(node(test, expect=ONE_H100), with_untested=True).get("memory", (None, None))
-    assert status_found == found
+def test_the_memory_is_never_called_sound_untested(fields, outcome):
+    assert verdict_of(node(memory_test(H100, **fields), expect=ONE_H100)).outcome is outcome
+
+
+@pytest.mark.parametrize(("size_gib", "found"), [(79.2, set()), (77, set()), (64, {"capacity"})])
+def test_the_memorys_size_is_held_to_the_datasheet(size_gib, found):
+    gpu = replace(H100, memory_bytes=int(size_gib * GIB))
+    assert problems(node(gpu=gpu, expect=ONE_H100)).keys() == found
 
 
 @pytest.mark.parametrize(

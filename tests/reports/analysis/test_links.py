@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.cards import H100
+from tests.support.fleets import fully_checked
 from tests.support.synthetic import gpu_of, make_run, numbers, scaled, with_links
 from warpmeter.hardware.devices import SWITCH, Board
 from warpmeter.kernels.interconnect.gpu import nvlinks_between
@@ -13,7 +14,7 @@ from warpmeter.reports.views.families import family_sections
 from warpmeter.runner.choices import RunOptions
 from warpmeter.runner.plan import RunPlan
 
-NODE = make_run(gpus=8, cpu=False, quick=True, expect="8x H100 SXM")
+NODE = fully_checked(make_run(gpus=8, cpu=False, quick=True, expect="8x H100 SXM"))
 
 
 def every_pair(link, nvlinks=0):
@@ -27,7 +28,9 @@ UNCOUNTED_NVLINK = every_pair("nvlink", nvlinks=0)
 
 
 def failing(run):
-    return {(check.device, check.name, check.cause) for check in analyse(run).verdict.checks if check.fails}
+    """The checks that stand in the way of acceptance."""
+    checks = [check for check in analyse(run).verdict.checks if check.fails or check.is_unchecked]
+    return {(check.device, check.name, check.cause) for check in checks}
 
 
 def slow(*devices):
@@ -69,7 +72,7 @@ def test_modules_are_held_to_nvlink_and_to_each_other(how, found):
 
 @pytest.mark.parametrize(("bus_gbps", "found"), [(330, set()), (80, {("", "allreduce", "slow link")})])
 def test_on_a_direct_mesh_the_all_reduce_is_held_to_all_of_a_gpus_links(bus_gbps, found):
-    node = make_run(gpus=4, cpu=False, quick=True, expect="4x H100 SXM")
+    node = fully_checked(make_run(gpus=4, cpu=False, quick=True, expect="4x H100 SXM"))
     meshed = tuple(replace(gpu, board=replace(gpu.board, nvlinks=("A",) * 18)) for gpu in node.gpus)
     run = with_links(
         replace(node, gpus=meshed), gbps=lambda a, b: 130, link=every_pair("nvlink", 6), bus_gbps=bus_gbps
@@ -109,11 +112,13 @@ def test_cards_in_slots_are_held_to_the_link_that_they_have(how, found):
     assert failing(with_links(replace(NODE, gpus=in_slots, expect="8x In a slot"), **how)) == found
 
 
-def test_a_run_is_held_to_the_links_only_if_it_set_out_to_measure_them():
-    verdict = analyse(NODE).verdict
-    assert verdict.accepted
-    assert "Not checked: memory, interconnect and allreduce." in verdict.summary
-    assert failing(replace(NODE, families=("interconnect",))) == {("", "interconnect", "unmeasured")}
+def test_only_an_order_requires_the_links_and_then_every_pair():
+    assert failing(replace(NODE, expect="")) == set()
+    assert "Not fully checked. " in analyse(NODE).verdict.summary
+    assert failing(NODE) == {("", "interconnect", "unmeasured"), ("", "allreduce", "unmeasured")}
+    run = with_links(NODE)
+    kept = tuple(result for result in run.results if result.params.get("pair") != "gpu6-gpu2")
+    assert failing(replace(run, results=kept)) == {("", "interconnect", "unmeasured")}
 
 
 def test_the_report_has_the_matrix_and_its_heat_map():

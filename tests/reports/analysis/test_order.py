@@ -10,6 +10,17 @@ from warpmeter.reports.analysis.verdict import parse_expectation, refuse_ambiguo
 from warpmeter.reports.specs.catalog import all_datasheets
 
 
+def card_of(datasheet, **changes):
+    """A GPU as the driver describes the card of this datasheet."""
+    attributes = {"cc": datasheet.cc or "9.0", "sms": datasheet.sms or 0, "bus_bits": datasheet.bus_bits or 0}
+    attributes |= {
+        "memory_bytes": int((datasheet.memory_gb or 0) * 2**30),
+        "clock_mhz": 0,
+        "memory_clock_mhz": 0,
+    }
+    return gpu_of(name=datasheet.name, **attributes | changes)
+
+
 @pytest.mark.parametrize(
     ("text", "name"),
     [
@@ -30,7 +41,7 @@ from warpmeter.reports.specs.catalog import all_datasheets
 def test_a_models_usual_names_mean_that_model_and_no_other(text, name):
     (order,) = parse_expectation(f"8x {text}")
     refuse_ambiguous(f"8x {text}", [])
-    covered = {datasheet.name for datasheet in all_datasheets() if order.covers(datasheet.name)}
+    covered = {datasheet.name for datasheet in all_datasheets() if order.covers(card_of(datasheet))}
     assert covered == ({name} if name else set())
 
 
@@ -47,3 +58,12 @@ def test_a_drivers_own_name_is_never_ambiguous():
     refuse_ambiguous("RTX 6000", [gpu_of(name="NVIDIA RTX 6000")])
     with pytest.raises(InputError, match="ambiguous"):
         refuse_ambiguous("RTX 6000", [gpu_of()])
+
+
+@pytest.mark.parametrize(
+    ("text", "size_gib", "is_covered"),
+    [("RTX 4060 Ti 16GB", 15.6, True), ("RTX 4060 Ti 16GB", 7.6, False), ("RTX 4060 Ti", 15.6, True)],
+)
+def test_the_memorys_size_tells_cards_of_one_name_apart(text, size_gib, is_covered):
+    (order,) = parse_expectation(text)
+    assert order.covers(card_of(order.cards[0], memory_bytes=int(size_gib * 2**30))) == is_covered

@@ -22,7 +22,7 @@ from warpmeter.errors import InputError
 from warpmeter.hardware.devices import UserDatasheet
 from warpmeter.record import Bound
 from warpmeter.reports.analysis import analyse
-from warpmeter.reports.analysis.verdict import check_waivers, parse_expectation
+from warpmeter.reports.analysis.verdict import Outcome, check_waivers, parse_expectation
 from warpmeter.reports.compare.finding import State
 
 
@@ -33,14 +33,14 @@ def check_of(name, gpu, *results):
 
 def test_a_healthy_node_is_accepted():
     verdict = verdict_of(node(count=8, expect="8x H100 80GB HBM3"))
-    names = {"fp32", "fp64", "dram", "tensor", "pcie", "power", "heat", "ecc", "twins", "memory"}
+    names = {"fp32", "fp64", "dram", "tensor", "pcie", "power", "heat", "twins", "interconnect"}
+    names |= {"ecc", "repairs", "link_errors", "xid", "nvlink", "capacity", "memory"}
     assert {(check.device, check.name) for check in verdict.checks if check.device} == {
         (f"gpu{index}", name) for index in range(8) for name in names
     }
     written = json.loads(json.dumps(verdict.as_json(), allow_nan=False))
-    assert written["accepted"] is True
-    not_passed = {check["name"] for check in written["checks"] if check["status"] != "as expected"}
-    assert not_passed == {"memory", "interconnect", "allreduce"}
+    assert (written["accepted"], written["outcome"]) == (True, "accepted")
+    assert {check["state"] for check in written["checks"]} == {"passed"}
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,8 @@ def test_a_healthy_node_is_accepted():
         ),
         (node(fp32(efficiency=0.5, flags=("shared",))), {"fp32": "shared GPU"}),
         (node(fp32(efficiency=0.8)), {"fp32": "unexplained"}),
+        (node(row("bandwidth/dram", 1000, unit="GB/s", op="triad")), {"dram": "unexplained"}),
+        (node(row("tensor/cublas", 300e3, dtype="fp8")), {"tensor": "unexplained"}),
         (node(dram(2500)), {"dram": "unexplained"}),
         (node(dram(1900, sensors={"memory_clock_mhz": 1593})), {"dram": "clock"}),
         (
@@ -75,7 +77,7 @@ def test_a_healthy_node_is_accepted():
         (node(*copies(27, width=8)), {"pcie": "narrow link"}),
         (node(*copies(27, generation=4)), {"pcie": "narrow link"}),
         (node(copies(20)[1]), {"pcie": "host"}),
-        (node(board={"ecc_uncorrected": 2}), {"ecc": "memory errors"}),
+        (replace(node(board={"ecc_uncorrected": 2}), health={}), {"ecc": "memory errors"}),
         (node(sheets=(UserDatasheet(name=H100.name, fp32_tflops=90),)), {"fp32": "clock"}),
         (
             node(
@@ -96,7 +98,7 @@ def test_each_fault_gets_its_cause(run, causes):
 def test_a_cap_at_a_limit_that_nvml_hides_is_unknown():
     run = node(fp32(1500, sensors=CAPPED), board={"power_limit_w": None})
     assert problems(run) == {"fp32": ("unknown", "power cap")}
-    assert verdict_of(run).accepted
+    assert verdict_of(run).outcome is Outcome.NOT_FULLY_CHECKED
 
 
 @pytest.mark.parametrize(("ecc", "status"), [(True, "as expected"), (False, "low")])
@@ -131,17 +133,21 @@ def test_a_published_figure_out_of_the_cards_reach_is_not_held_against_it():
 @pytest.mark.parametrize(
     ("result", "name"),
     [
-        (unmeasured(fp32(), "failed"), "fp32"),
+        (unmeasured(fp32()), "fp32"),
+        (unmeasured(row("bandwidth/dram", 1, op="triad")), "dram"),
+        (unmeasured(row("tensor/cublas", 1, dtype="fp8")), "tensor"),
         (fp32(efficiency=1.5), "fp32"),
         (unmeasured(copies(1)[0]), "pcie"),
         (unmeasured(row("latency/level", 1, level="DRAM")), "latency"),
     ],
 )
-def test_an_unmeasured_headline_refuses_the_node_unless_waived(result, name):
+def test_an_unmeasured_headline_is_unchecked_unless_waived(result, name):
     run = node(result, expect=ONE_H100)
+    run = replace(run, results=tuple(each for each in run.results if each.frontend == "cupy"))
     assert problems(run) == {name: ("unknown", "unmeasured")}
-    assert not verdict_of(run).accepted
+    assert verdict_of(run).outcome is Outcome.NOT_FULLY_CHECKED
     assert verdict_of(replace(run, waived=(name,))).accepted
+    assert verdict_of(replace(run, waived=("unchecked",))).accepted
 
 
 def test_each_check_has_a_state_that_decides_whether_it_fails():
@@ -153,24 +159,29 @@ def test_each_check_has_a_state_that_decides_whether_it_fails():
     assert checks["fp64"].state is State.UNCHECKED
     assert checks["dram"].state is State.WAIVED
     assert checks["pcie"].state is None  # a warning
-    assert checks["memory"].state is None  # never required
-    assert {name for name, check in checks.items() if check.fails} == {"fp32", "fp64"}
-    assert replace(checks["fp64"], cause="other words").fails
-    assert not replace(checks["memory"], cause="unmeasured").fails
-    keys = ["name", "device", "status", "text", "cause", "waived", "measured", "expected"]
+    assert {name for name, check in checks.items() if check.fails} == {"fp32"}
+    assert verdict.outcome is Outcome.RETURNED
+    assert replace(checks["fp64"], cause="other words").is_unchecked
+    keys = ["name", "device", "status", "state", "text", "cause", "waived", "measured", "expected"]
     assert all(list(check) == keys for check in verdict.as_json()["checks"])
 
 
 def test_a_link_needs_both_directions_and_a_run_every_peak():
     run = node(expect=ONE_H100)
-    assert problems(replace(run, results=run.results[:-1])) == {"pcie": ("unknown", "unmeasured")}
-    assert problems(replace(run, results=run.results[:1])).keys() == {"fp64", "dram", "tensor", "pcie"}
+    one_way = tuple(result for result in run.results if result.label != "copy to host")
+    assert problems(replace(run, results=one_way)) == {"pcie": ("unknown", "unmeasured")}
+    only_fp32 = tuple(result for result in run.results if result.label == "fp32")
+    lacking = {"fp64", "dram", "tensor", "pcie", "divergence", "launch", "latency", "memory"}
+    assert problems(replace(run, results=only_fp32)).keys() == lacking
 
 
 def test_the_table_and_the_verdict_go_by_the_same_row():
     larger = replace(copies(60)[0], params=copies(60)[0].params | {"bytes": 256 << 20}, label="", check="")
     faster = replace(cublas(0.91), name="wgmma", library=False, clocks_mhz=(1830,) * 3)
-    analysis = analyse(node(copies(30)[0], larger, faster))
+    run = node(copies(30)[0], larger, faster)
+    analysis = analyse(
+        replace(run, results=tuple(each for each in run.results if each.label != "tensor fp8"))
+    )
     checks = {check.name: check for check in analysis.verdict.checks}
     for label, name, value in (("copy to device", "pcie", 30), ("tensor fp16", "tensor", 0.91 * 989400)):
         leader = analysis.headlines["gpu0"][label]

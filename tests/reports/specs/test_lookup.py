@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cards import card
 from warpmeter.reports.specs.catalog import all_datasheets, datasheets_named, is_laptop
-from warpmeter.reports.specs.lookup import cards_meant, datasheets_meant
+from warpmeter.reports.specs.lookup import cards_meant
 from warpmeter.reports.specs.matching import find_datasheet
 
 
@@ -119,10 +119,9 @@ def test_a_devices_attributes_pick_among_the_cards_of_its_name(device, gib, want
     ],
 )
 def test_a_models_usual_name_means_no_other_model(text, name):
-    assert {datasheet.name for datasheet in datasheets_meant(text)} == {f"NVIDIA {name}"}
+    assert {datasheet.name for datasheet in cards_meant(text)} == {f"NVIDIA {name}"}
 
 
 @pytest.mark.parametrize("text", ["RTX 4060 Ti 16GB", "3060 12 GB", "RTX 3060 Ti GDDR6X"])
-def test_a_drivers_name_does_not_prove_one_of_its_cards(text):
+def test_a_variant_means_one_of_the_cards_of_its_name(text):
     assert len(cards_meant(text)) == 1
-    assert datasheets_meant(text) == []

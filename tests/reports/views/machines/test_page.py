@@ -1,5 +1,6 @@
 """The page about several machines, in Markdown and in the terminal."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -114,38 +115,77 @@ def test_an_order_gets_the_fleets_page_under_its_verdict():
     fleet = machines_report(without_order(by_label(runs)))
     order = machines_report(ordered(runs))
 
-    assert fleet.page.verdict == ["Failed its own verdict: node4."]
-    assert order.page.verdict == ["Return this node: node4."]
+    assert fleet.page.verdict == ["Failed its own verdict: node4 (gpu0)."]
+    assert order.page.verdict == ["Return this node: node4 (gpu0)."]
     assert order.page.lead == fleet.page.lead
     assert order.csv_tables["fleet.csv"].equals(fleet.csv_tables["fleet.csv"])
-    for name in ("faults", "evidence", "ranking"):
-        assert section_named(order.page, name).table.equals(section_named(fleet.page, name).table)
+    assert section_named(order.page, "ranking").table.equals(section_named(fleet.page, "ranking").table)
+    for page in (order.page, fleet.page):
+        assert list(section_named(page, "faults").table["Check"]) == ["dram"]
 
 
-def test_the_summary_has_each_nodes_worst_fault_and_the_page_has_them_all():
+def with_sensors(run, family, **readings):
+    def changed(row):
+        return replace(row, evidence=row.evidence | {"sensors": row.sensors | readings}, flags=("throttled",))
+
+    return replace(run, results=tuple(changed(row) if row.family == family else row for row in run.results))
+
+
+def test_one_fault_is_one_row_with_its_consequences():
     runs = fleet_of(4)
     runs[0] = replace(runs[0], complete=False)
-    runs[1] = slow(runs[1], "bandwidth")
-    runs[2] = replace(slow(runs[2], "bandwidth", "transfer", factor=0.4), complete=False)
+    runs[1] = with_sensors(slow(runs[1], "fma"), "fma", throttle=["thermal"])
+    runs[2] = slow(runs[2], "bandwidth", "transfer", factor=0.4)
     page = machines_report(ordered(runs)).page
 
-    worst = section_named(page, "faults").table
-    assert worst[["Node", "Check", "Other faults"]].to_numpy().tolist() == [
-        ["node2", "dram", "2, in pcie and complete"],
-        ["node1", "dram", ""],
-        ["node0", "complete", ""],
+    faults = section_named(page, "faults").table
+    assert faults[["Node", "Check"]].to_numpy().tolist() == [
+        ["node0", "complete"],
+        ["node1", "heat"],
+        ["node2", "dram"],
+        ["node2", "pcie"],
     ]
+    assert re.findall(r"(\w+): ", faults["Consequences"][1]) == ["fp32", "fp64", "twins"]
+    assert faults["Expected"][2] == "2,280 GB/s or more (datasheet: 3,350 GB/s)"
     evidence = section_named(page, "evidence")
-    assert list(evidence.table["Check"]) == ["dram", "pcie", "complete", "dram", "complete"]
-    assert evidence.is_open
+    assert list(evidence.table["Check"][1:5]) == ["heat", "and so fp32", "and so fp64", "and so twins"]
     assert evidence.question not in markdown(page)
 
 
+def test_a_throttle_is_named_only_where_it_explains_the_result():
+    runs = [with_sensors(run, "tensor", throttle=["power_cap"]) for run in fleet_of(6)]
+    runs[1] = slow(runs[1], "bandwidth")
+    runs[2] = slow(runs[2], "tensor")
+    capped = slow(runs[3], "tensor")
+    clocked_lower = (replace(row, clocks_mhz=(1000.0,) * len(row.samples_s)) for row in capped.results)
+    runs[3] = replace(
+        capped,
+        results=(
+            *(row for row in capped.results if row.family != "tensor"),
+            *(row for row in clocked_lower if row.family == "tensor"),
+        ),
+    )
+    table = machines_report(ordered(runs)).csv_tables["fleet.csv"]
+    assert set(table.query("outlier")["run"]) == {"node1", "node2", "node3"}
+    assert list(table[table["findings"].str.contains("throttled")]["run"]) == ["node3"]
+
+
+def test_no_outlier_is_called_as_expected():
+    runs = fleet_of(6)
+    runs[1] = slow(runs[1], "launch", factor=0.2)
+    cluster = ordered(runs)
+    page = machines_report(cluster).page
+    assert "node1" in page.lead[0]
+    assert section_named(page, "open").answer == ["Warning: twins on node1."]
+    assert page.tone == "good"
+
+
 def test_what_was_waived_or_not_checked_is_said_once_for_all_nodes():
-    runs = fleet_of(3)
+    runs = [without_family(run, "memory") for run in fleet_of(3)]
     runs[1] = slow(runs[1], "bandwidth")
     page = machines_report(ordered(runs, waived=["dram"])).page
-    waived, not_checked = section_named(page, "open").answer
+    not_checked, waived, _, remedy = section_named(page, "open").answer
     assert waived == "Waived: dram on node1."
-    assert "memory on every node" in not_checked
-    assert page.tone == "good"
+    assert not_checked == "Not checked: memory on every node."
+    assert "--waive memory" in remedy
+    assert (page.title, page.tone) == ("3 nodes were not fully checked", "open")

@@ -11,6 +11,16 @@ THERMAL = 0x20
 
 
 @dataclass(frozen=True)
+class Fabric:
+    """What NVML says of a card's NVLink fabric, in its numbers. The defaults are those of a healthy one."""
+
+    state: int = 3
+    status: int = 0
+    health_mask: int = 0
+    health_summary: int = 1
+
+
+@dataclass(frozen=True)
 class Card:
     """One mock GPU."""
 
@@ -34,21 +44,28 @@ class Card:
     )
     timer_tick_ns: int = 1024
     integrated: bool = False
+    ecc: bool = True
     used_bytes: int = 300 * MIB
     # What NVML says.
-    power_limit_w: int = 70
+    power_limit_w: float = 70
+    default_power_limit_w: float = 0  # where that is another
     capped_mhz: float = 0  # what the power limit leaves the tensor cores on random operands; 0 for all
     throttles: int = 0
     pcie: tuple[int, int] = (3, 16)
+    max_pcie_width: int = 0  # where that is above the link's
     busy_percent: int = 0
     unsupported: str = "$^"  # a pattern for the queries that it does not support
-    board_generation: int = 0  # of PCIe, where that is below the GPU's, which is then 5
+    board_generation: int = 0  # of PCIe, where that is below the GPU's
+    gpu_generation: int = 5  # which counts only beside a `board_generation`
     display: bool = False
+    temperature_c: int = 61
+    fabric: Fabric | None = None
     counts: dict[str, tuple[int, int]] = field(default_factory=dict)  # in `mock/nvml.py`: before and after
     xids: tuple[int, ...] = ()
     serial: int = 0  # the cards of two nodes need different ones
     # Between cards. Every NVLink leads to a switch.
     nvlinks: int = 0
+    nvlink_gbps: float = 22  # each way on one link
     dead_nvlinks: int = 0
     peer_access: bool = True
     slow_to: dict[int, float] = field(default_factory=dict)  # by the other card's index; 0 is a hang
@@ -75,7 +92,7 @@ class Card:
         if not access:
             return 0.45 * self.link_gbps
         links = min(self.nvlinks_up, other.nvlinks_up)
-        return 22 * links if links else 0.95 * self.link_gbps
+        return self.nvlink_gbps * links if links else 0.95 * self.link_gbps
 
     def gflops(self, dtype):
         return 2 * self.rates[dtype] * self.sms * self.held_mhz * self.efficiency / 1e3
@@ -108,6 +125,25 @@ H100 = Card(
     power_limit_w=700,
     capped_mhz=1400,
     pcie=(5, 16),
+)
+H100_SXM = replace(H100, nvlinks=18, fabric=Fabric(health_summary=0))  # one of a board's eight
+B200 = replace(
+    H100,
+    name="NVIDIA B200",
+    cc=(10, 0),
+    sms=148,
+    clock_mhz=1965,
+    memory_clock_mhz=3996,
+    bus_bits=7680,
+    memory_bytes=182_632 * MIB,
+    l2_bytes=126 * MIB,
+    rates=_rates(fp32=128, fp64=64, fp16=128, tensor=4096) | {"tensor_fp64": 64},
+    held_mhz=1965,
+    dram_gbps=7000,
+    power_limit_w=1000,
+    nvlinks=18,
+    nvlink_gbps=44,
+    fabric=Fabric(health_mask=2 << 6),
 )
 MIG = Card(
     name="NVIDIA A100 80GB PCIe MIG 1g.10gb",
@@ -163,6 +199,7 @@ LAPTOP = Card(
     dram_gbps=310,
     pcie=(4, 8),
     used_bytes=5 * GIB,
+    ecc=False,
     unsupported="Ecc|Mig|PowerManagement",
 )
 ORIN = Card(
@@ -181,6 +218,7 @@ ORIN = Card(
     efficiency=0.96,
     dram_gbps=180,
     integrated=True,
+    ecc=False,
     unsupported="",
 )
 UNHEARD_OF = Card(

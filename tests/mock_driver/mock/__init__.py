@@ -16,6 +16,7 @@ from pathlib import Path
 
 PLAN_VARIABLE = "MOCK_DRIVER_PLAN"
 EXECUTING = ContextVar("executing", default=False)
+TILING = ContextVar("tiling", default=False)  # whether a large allocation is one tile, mapped over and over
 MAX_ARGUMENTS = 20
 UNKNOWN = 999  # the status of an unknown error, to the driver and to NVML
 _HOOK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
@@ -39,6 +40,8 @@ class Plan:
     event_ns: float = 0  # what the device takes for each event
     event_tick_ns: int = 0  # the step of the events' clock, if it has one
     wake_ns: float = 0  # how late a host that waits learns that the device has finished
+    # What /sys/class/infiniband holds, by path: a file's text, or its texts before the run and after it.
+    infiniband: dict[str, object] = field(default_factory=dict)
     sanitize: bool = False
     traced: bool = False  # whether to log the name of every call
     declared_work_factor: float = 1  # a synthetic mistake in every workload's `work_per_iteration`
@@ -185,6 +188,36 @@ def _rest_on_the_mocks_clock(module):
     module.sleep = sleep
 
 
+def _tile_the_all_reduce(module):
+    """Its buffers hold one block over and over, and on eight GPUs would take 16 GiB of the host's memory."""
+    original = module.all_reduce
+
+    def all_reduce(*arguments):
+        token = TILING.set(True)
+        try:
+            return original(*arguments)
+        finally:
+            TILING.reset(token)
+
+    module.all_reduce = all_reduce
+
+
+def _replace_sysfs(module):
+    """Have the ports read from a folder with `Plan.infiniband`, and never from this machine's own."""
+    module.SYSFS = plan().log.with_name("infiniband")
+    original = module.read_ports
+
+    def read_ports():
+        has_run = plan().log.stat().st_size > 0
+        for path, texts in plan().infiniband.items():
+            file = module.SYSFS / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(f"{texts if isinstance(texts, str) else texts[has_run]}\n")
+        return original()
+
+    module.read_ports = read_ports
+
+
 def _skip_assertion_rewriting(module):
     """Keep pytest from rewriting warpmeter, which it would then import itself, past `_AfterImport`."""
     original = module.AssertionRewritingHook.mark_rewrite
@@ -210,6 +243,8 @@ def install():
         _AfterImport("warpmeter.measure.call", _execute_first_calls),
         _AfterImport("warpmeter.measure.function", _execute_last_calls),
         _AfterImport("warpmeter.measure.power", _rest_on_the_mocks_clock),
+        _AfterImport("warpmeter.kernels.interconnect.nccl", _tile_the_all_reduce),
+        _AfterImport("warpmeter.hardware.network", _replace_sysfs),
         _AfterImport("cupy_backends.cuda.api.runtime", lambda module: patches().replace_runtime(module)),
         _AfterImport("cupy", lambda module: patches().watch_arguments(module)),
     ]

@@ -37,7 +37,11 @@ GREEN = 0x100  # added to a primary context's handle, for a green context on its
 DEVICEMAP = 2  # a flag of cuMemHostAlloc
 COPY_NS = 2500  # the fixed cost of a copy
 WORD = ctypes.c_uint64
-_ERRORS = {803: b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", 700: b"CUDA_ERROR_ILLEGAL_ADDRESS"}
+_ERRORS = {
+    802: b"CUDA_ERROR_SYSTEM_NOT_READY",
+    803: b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
+    700: b"CUDA_ERROR_ILLEGAL_ADDRESS",
+}
 _OTHER_ERROR = b"CUDA_ERROR_UNKNOWN"
 
 
@@ -59,7 +63,7 @@ def _attributes(card, index):
     """A card's attributes, by CUdevice_attribute."""
     per_block = card.shared_bytes_per_sm - card.reserved_shared_bytes
     return {
-        1: 1024, 10: 32, 13: card.clock_mhz * 1000, 16: card.sms, 18: card.integrated, 32: 0,
+        1: 1024, 10: 32, 13: card.clock_mhz * 1000, 16: card.sms, 18: card.integrated, 32: card.ecc,
         33: 0xA0 + index, 34: 0, 36: card.memory_clock_mhz * 1000, 37: card.bus_bits, 38: card.l2_bytes,
         39: card.threads_per_sm, 41: 1, 50: 0, 75: card.cc[0], 76: card.cc[1], 81: card.shared_bytes_per_sm,
         82: 1 << 16, 97: per_block,

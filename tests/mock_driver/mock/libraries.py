@@ -42,10 +42,14 @@ _NCCL_TEXTS = {"ncclGetErrorString", "ncclGetLastError"}
 _NCCL = "\n".join(f'extern "C" const char* {name}() {{ return "an error"; }}' for name in sorted(_NCCL_TEXTS))
 
 
+def aliases(stem):
+    return " ".join(f"ALIAS({stem}_v{version}, {stem})" for version in (1, 2, 3))
+
+
 def _build(soname, names, more=""):
     """Build a library that forwards these functions, and return its path. `more` is further source."""
     stems = sorted({name.partition("_v")[0] for name in names} - {"cuGetProcAddress", "cuGetExportTable"})
-    lines = [f"FORWARD({stem}) ALIAS({stem}_v2, {stem}) ALIAS({stem}_v3, {stem})" for stem in stems]
+    lines = [f"FORWARD({stem}) {aliases(stem)}" for stem in stems]
     source = "\n".join([_HEAD, *lines, more])
     return library([soname, source], lambda: gxx(source, "-w", f"-Wl,-soname,{soname},--default-symver"))
 

@@ -2,15 +2,20 @@
 
 import ctypes
 import mmap
+import os
 from dataclasses import dataclass
 
-from tests.mock_driver.mock import Refusal, plan
+from tests.mock_driver.mock import TILING, Refusal, plan
 
 INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
 ALIGNMENT = 256
 CANARY = b"\xc5"
 NO_RESERVE = 0x4000  # mmap's MAP_NORESERVE
+FIXED = 0x10  # and its MAP_FIXED
+TILE_BYTES = 4 << 20
+MOST_UNTILED_BYTES = 16 << 20
+_last_tiled_access = []  # its address and size
 _process = ctypes.CDLL(None)
 
 
@@ -22,11 +27,19 @@ def round_up(size, unit):
     return -(-size // unit) * unit
 
 
+def _unmap_last_tiles(address, size_bytes):
+    """Unmap the pages of the access before this one: a shared page is resident once for each mapping."""
+    if _last_tiled_access:
+        _call("madvise", *_last_tiled_access, mmap.MADV_DONTNEED)
+    _last_tiled_access[:] = address - address % mmap.PAGESIZE, size_bytes
+
+
 @dataclass
 class Allocation:
     """A buffer between two inaccessible pages. A canary fills the slack that alignment leaves at its end."""
 
     size_bytes: int
+    is_tiled: bool = False
 
     def __post_init__(self):
         aligned = round_up(self.size_bytes, ALIGNMENT)
@@ -42,6 +55,17 @@ class Allocation:
         self.margins = [(first, self.address - first), (self.end, slack)]
         for guard in (first - mmap.PAGESIZE, first + span):
             _call("mprotect", guard, mmap.PAGESIZE, 0)
+        if self.is_tiled:
+            self._map_one_tile()
+
+    def _map_one_tile(self):
+        """Make every `TILE_BYTES` of it the same pages."""
+        tile = os.memfd_create("tile")
+        os.ftruncate(tile, TILE_BYTES)
+        access = mmap.PROT_READ | mmap.PROT_WRITE
+        for address in range(self.address, self.end, TILE_BYTES):
+            _call("mmap", address, TILE_BYTES, access, mmap.MAP_SHARED | FIXED, tile, ctypes.c_long(0))
+        os.close(tile)
 
     def poison(self, function):
         """Call one of AddressSanitizer's functions on the margins, if it is loaded."""
@@ -70,7 +94,8 @@ class Memory:
             raise Refusal(INVALID_VALUE, "an allocation of no bytes")
         if size_bytes > self.free_bytes:
             raise Refusal(OUT_OF_MEMORY, f"{size_bytes} bytes are more than the free {self.free_bytes}")
-        allocation = Allocation(size_bytes)
+        is_tiled = TILING.get() and size_bytes > MOST_UNTILED_BYTES and size_bytes % TILE_BYTES == 0
+        allocation = Allocation(size_bytes, is_tiled)
         allocation.poison("__asan_poison_memory_region")
         self.live[allocation.address] = allocation
         self.free_bytes -= size_bytes
@@ -81,6 +106,8 @@ class Memory:
             raise Refusal(INVALID_VALUE, "freeing what is not allocated")
         allocation = self.live.pop(address)
         allocation.poison("__asan_unpoison_memory_region")
+        if allocation.is_tiled:
+            _last_tiled_access.clear()
         allocation.pages.close()
         self.free_bytes += allocation.size_bytes
 
@@ -94,4 +121,6 @@ class Memory:
         allocation = self.find(address)
         if allocation is None or address + size_bytes > allocation.end:
             raise Refusal(status, f"{size_bytes} bytes lie outside every allocation")
+        if allocation.is_tiled:
+            _unmap_last_tiles(address, size_bytes)
         return allocation

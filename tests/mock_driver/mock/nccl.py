@@ -4,11 +4,13 @@ import ctypes
 import os
 from functools import cache
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 
 from tests.mock_driver.mock import Refusal, driver, plan, put
 from tests.mock_driver.mock.driver import CONTEXT, WORD
+from tests.mock_driver.mock.memory import TILE_BYTES
 
 CUDA_ERROR = 1
 SYSTEM_ERROR = 2
@@ -21,6 +23,15 @@ LATENCY_NS = 20_000
 
 def _floats(address, count):
     return np.frombuffer((ctypes.c_float * count).from_address(address), np.float32)
+
+
+class Call(NamedTuple):
+    """One rank's part of an all-reduce."""
+
+    sent: np.ndarray
+    sums: np.ndarray
+    size_bytes: int
+    stream: int
 
 
 class Nccl:
@@ -55,9 +66,10 @@ class Nccl:
         if self.group is None or (kind, operation) != (FLOAT32, SUM):
             raise Refusal(INVALID_USAGE, "one thread's ranks deadlock outside a group")
         memory = driver.instance().queues[CONTEXT + self.devices[communicator - 1]].memory
-        for address in (sent, sums):
-            memory.require(address, 4 * count)
-        self.group[self.devices[communicator - 1]] = _floats(sent, count), _floats(sums, count), stream
+        allocations = [memory.require(address, 4 * count) for address in (sent, sums)]
+        distinct = min(count, TILE_BYTES // 4) if all(each.is_tiled for each in allocations) else count
+        call = Call(_floats(sent, distinct), _floats(sums, distinct), 4 * count, stream)
+        self.group[self.devices[communicator - 1]] = call
 
     def ncclGroupEnd(self):
         gpu = driver.instance()
@@ -66,25 +78,27 @@ class Nccl:
         if list(calls) != self.devices:
             raise Refusal(INVALID_USAGE, "a rank is missing from the group")
         fault = plan().faults.get("nccl", 1)
+        if fault == "no shared memory":  # which NCCL takes in the first collective
+            raise Refusal(SYSTEM_ERROR)
         slowdown = 1 if isinstance(fault, str) else fault
-        addends = [sent for sent, _, _ in calls.values()]
+        addends = [call.sent for call in calls.values()]
         if fault == "wrong sum":
             addends = addends[1:]
         cards = list(map(gpu.card, calls))
         gbps = EFFICIENCY * min(
             a.peer_gbps(b, a.peer_access and b.peer_access) for a, b in permutations(cards, 2)
         )
-        for device, (sent, sums, stream) in calls.items():
+        for device, call in calls.items():
 
-            def work(verifying, sent=sent, sums=sums):
+            def work(verifying, call=call):
                 if verifying:
-                    sums[:] = sum(addends)
+                    call.sums[:] = sum(addends)
                 # A ring passes on all but one share of the data twice: to sum it, and to spread the sums.
-                carried_bytes = sent.nbytes * 2 * (len(calls) - 1) / len(calls)
+                carried_bytes = call.size_bytes * 2 * (len(calls) - 1) / len(calls)
                 gpu.queue.now_ns += LATENCY_NS + slowdown * carried_bytes / gbps
 
             gpu.contexts.append(CONTEXT + device)
-            gpu.submit(stream, work)
+            gpu.submit(call.stream, work)
             gpu.contexts.pop()
 
 

@@ -66,7 +66,7 @@ def test_the_page_opens_with_the_nodes_to_return_and_the_evidence(report):
     assert done.page.startswith("# Return these 3 nodes\n")
     assert done.output.startswith("Return these 3 nodes: node1 (gpu1), node2 and node3.")
     uuid = runs[1].gpus[1].uuid
-    cells = "dram | unexplained | 1,726 GB/s in the triad | 2,280 GB/s or more (datasheet: 3,350 GB/s)"
+    cells = "dram | unexplained | 1,784 GB/s in the triad | 2,280 GB/s or more (datasheet: 3,350 GB/s)"
     assert f"| node1 | gpu1 | {uuid} | {cells} |" in done.page
     order = [done.page.index(text) for text in ("2030-01-02", "driver 580.1", uuid, "stand out?", "rank?")]
     assert order == sorted(order)

@@ -1,0 +1,1 @@
+"""Judging the machine of an `nvidia-smi -q -x` dump. `docs/mock-driver.md` says how."""

@@ -1,4 +1,4 @@
-"""A kernel that has not passed on hardware may go wrong in any way, and a healthy GPU is still accepted."""
+"""A kernel that has not passed on hardware may go wrong in any way, and no healthy GPU is returned."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 needs_tools()
 
-OTHER_CHECKS = "--waive=fp32,fp64,dram,pcie"
+OTHER_CHECKS = "--waive=fp32,fp64,dram,pcie,divergence,launch,latency"
 NO_CUBLAS = ("cupy_backends.cuda.libs.cublas",)
 
 
@@ -37,15 +37,15 @@ def test_an_experimental_kernels_fault_is_a_notice_and_the_verdict_falls_back(tm
     assert said in " ".join(outcome.output.split())
 
 
-def test_after_one_hang_the_kernels_other_rows_are_skipped_on_every_gpu(tmp_path):
+def test_after_one_hang_the_kernels_other_rows_are_skipped_on_that_gpu(tmp_path):
     # This run compiles, which must not count towards the time limit.
     MockMachine(tmp_path / "warm", TINY).run("--only=tensor", "--device=0").ends_with(0)
     limit = {"WARPMETER_TIMEOUT": "8"}
     machine = MockMachine(tmp_path, TINY, replace(TINY), faults={"warpgroup": "hang"}, environment=limit)
     outcome = machine.run("--only=tensor", "--device=0,1").ends_with(0)
-    assert list(outcome.reasons("failed")) == ["gpu0/tensor/wgmma/cupy/dtype=fp16"]
-    assert len(outcome.logged("fault")) == 1
-    assert sum("wgmma hung" in reason for reason in outcome.reasons("skipped").values()) == 5 + 6
+    assert list(outcome.reasons("failed")) == [f"gpu{index}/tensor/wgmma/cupy/dtype=fp16" for index in (0, 1)]
+    assert len(outcome.logged("fault")) == 2
+    assert sum("wgmma hung" in reason for reason in outcome.reasons("skipped").values()) == 5 + 5
     assert {"gpu0/tensor/cublas/cupy/dtype=fp8", "gpu1/tensor/mma/cupy/dtype=fp64"} <= set(
         outcome.table.index
     )
@@ -56,7 +56,7 @@ def test_after_one_hang_the_kernels_other_rows_are_skipped_on_every_gpu(tmp_path
     ("faults", "status", "by"),
     [
         ({}, 0, "wgmma"),
-        ({"warpgroup": "crash"}, 0, "mma"),
+        ({"warpgroup": "crash"}, 2, ""),  # and nothing else measures fp8
         ({"products": 1.4}, 1, "mma"),  # a GPU that is slow in both is not excused
     ],
 )
@@ -64,7 +64,7 @@ def test_hopper_is_judged_without_cublas(tmp_path, faults, status, by):
     machine = MockMachine(tmp_path, H100, faults=faults, missing=NO_CUBLAS)
     outcome = machine.run("--quick", "--only=tensor", f"--expect={H100.name}", OTHER_CHECKS).ends_with(status)
     assert "cuBLAS is not installed" in outcome.reasons("skipped")["gpu0/tensor/cublas/cupy/dtype=fp16"]
-    assert f" by {by}," in tensor_checks(outcome)[0].text
+    assert (f" by {by}," if by else "our bug") in tensor_checks(outcome)[0].text
 
 
 def test_a_proven_kernels_fault_still_fails_the_run(tmp_path):

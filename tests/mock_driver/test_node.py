@@ -2,12 +2,15 @@
 
 import json
 import re
+import time
+from contextlib import suppress
 from dataclasses import replace
 
+import psutil
 import pytest
 from pytest import approx
 
-from tests.mock_driver.cards import GIB, LINKED, MIB, MIG, TINY
+from tests.mock_driver.cards import B200, GIB, LINKED, MIB, MIG, TINY, Fabric
 from tests.mock_driver.machine import MockMachine, needs_tools, once
 from tests.mock_driver.mock import nccl
 from warpmeter.reports.analysis import analyse
@@ -17,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 needs_tools()
 
-SPEEDS = "--waive=fp32,fp64,dram,tensor,pcie"
+SPEEDS = "--waive=fp32,fp64,dram,tensor,pcie,divergence,launch,latency"
 NO_NCCL = ("cupy_backends.cuda.libs.nccl",)
 STUCK = 3_000_000
 FAULTY = {
@@ -30,8 +33,8 @@ FAULTY = {
 EIGHT = [replace(LINKED, **FAULTY.get(index, {})) for index in range(8)]
 
 
-def accept(machine, count, families="interconnect"):
-    return machine.run("--quick", f"--only={families}", f"--expect={count}x Tiny Hopper", SPEEDS)
+def accept(machine, count, *more):
+    return machine.run("--quick", "--only=interconnect", f"--expect={count}x Tiny Hopper", SPEEDS, *more)
 
 
 def checks(outcome):
@@ -90,7 +93,8 @@ def test_each_fault_is_laid_on_its_own_gpu(eight):
     found = checks(eight)
     assert all(found[key].measured and found[key].expected for key in failures(eight))
     assert f"byte {4 * STUCK:,} of the test) holds 0x00000200, not 0x00000000" in found["gpu4", "memory"].text
-    assert found["gpu2", "unread"].text.endswith("Xid events and the VBIOS.")
+    assert found["gpu2", "unread"].text.endswith("the VBIOS.")
+    assert found["gpu2", "xid"].is_unchecked
     assert ("gpu0", "unread") not in found
     assert "118 MiB of the free 128" in found["gpu0", "memory"].text
 
@@ -113,9 +117,10 @@ def test_the_fleets_page_names_the_gpus_by_serial_number(eight, tmp_path):
         (replace(LINKED, nvlinks=0, peer_access=False), "host"),
     ],
 )
-def test_a_healthy_node_is_accepted_whatever_joins_it_and_without_nccl(tmp_path, card, link):
-    outcome = accept(MockMachine(tmp_path, card, card, missing=NO_NCCL), 2).ends_with(0)
+def test_a_healthy_node_lacks_only_the_all_reduce_whatever_joins_it_without_nccl(tmp_path, card, link):
+    outcome = accept(MockMachine(tmp_path, card, card, missing=NO_NCCL), 2).ends_with(2)
     found = checks(outcome)
+    assert [key for key, check in found.items() if check.is_unchecked] == [("", "allreduce")]
     assert {r.evidence["link"] for r in outcome.run.results if r.name == "peer"} == {link}
     assert {found[device, "interconnect"].status for device in ("gpu0", "gpu1")} == {"as expected"}
     assert found["", "allreduce"].text.startswith("Not checked: NCCL is not installed")
@@ -127,8 +132,9 @@ def test_a_healthy_node_is_accepted_whatever_joins_it_and_without_nccl(tmp_path,
         (1, ""),
         (2, "slow link"),
         ("wrong sum", "corrupt data"),
-        ("no start", "not checked"),
-        ("no fabric", "unmeasured"),
+        ("no start", "unmeasured"),
+        ("no shared memory", "unmeasured"),
+        ("no fabric", "failed"),
     ],
 )
 def test_the_all_reduce_is_verified_and_judged(tmp_path, fault, cause):
@@ -139,6 +145,7 @@ def test_the_all_reduce_is_verified_and_judged(tmp_path, fault, cause):
     outcome.ends_with(1 if fault in ("wrong sum", "no fabric") else 0)
     check = checks(outcome)["", "allreduce"]
     assert (check.cause, check.fails) == (cause, fault in (2, "wrong sum", "no fabric"))
+    assert ("--shm-size" in check.text) == (cause == "unmeasured")
     if fault == 1:
         rates = outcome.table.query("name == 'all_reduce'").set_index("bytes")["value"]
         assert rates[256 * MIB] == approx(nccl.EFFICIENCY * 12 * 22, 0.03)
@@ -172,9 +179,9 @@ def test_with_one_gpu_the_rows_that_need_two_are_skipped(tmp_path):
     assert "62 MiB of the free 12" in checks(outcome)["gpu0", "memory"].text
 
 
-def test_a_bug_in_the_search_for_wrong_words_rejects_no_gpu(tmp_path):
-    outcome = accept(MockMachine(tmp_path, LINKED, faults={"find_wrong": "illegal address"}), 1).ends_with(0)
-    assert checks(outcome)["gpu0", "memory"].cause == "not checked"
+def test_a_bug_in_the_search_for_wrong_words_returns_no_gpu(tmp_path):
+    outcome = accept(MockMachine(tmp_path, LINKED, faults={"find_wrong": "illegal address"}), 1).ends_with(2)
+    assert checks(outcome)["gpu0", "memory"].is_unchecked
     assert "Not checked: memory" in outcome.report
 
 
@@ -191,3 +198,68 @@ def test_gpus_and_slices_are_chosen_by_uuid(tmp_path):
     assert not any(gpu.board.serial for gpu in outcome.run.gpus)
     fenced = MockMachine(tmp_path / "fenced", *slices, environment={"CUDA_VISIBLE_DEVICES": f"MIG-{ours}0"})
     assert "names no GPU" in fenced.run(*copies, f"--device=MIG-{ours}1").ends_with(2).output
+
+
+@pytest.mark.parametrize(
+    ("changes", "waiver", "status"),
+    [
+        ({}, "heat", 0),
+        ({"used_bytes": 3 * GIB}, "heat", 2),
+        ({"used_bytes": 3 * GIB}, "unchecked", 0),
+        ({"ecc": False}, "heat", 2),
+        ({"fabric": Fabric(state=2)}, "unchecked", 1),
+        ({"fabric": Fabric(state=2), "unsupported": "FabricInfoV"}, "heat", 1),
+        ({"fabric": Fabric(health_mask=1), "unsupported": "FabricInfoV3"}, "heat", 1),
+        ({"counts": {"tpc": (1, 1)}}, "tpc", 2),  # which names no check
+        ({"counts": {"tpc": (1, 1)}}, "repairs", 0),
+    ],
+)
+def test_the_exit_status_and_the_junit_file_agree(tmp_path, changes, waiver, status):
+    machine = MockMachine(tmp_path, replace(TINY, **changes))
+    accept(machine, 1, f"--waive={waiver}", "--junit=junit.xml").ends_with(status)
+    problems = set(re.findall("<(failure|error) ", (tmp_path / "junit.xml").read_text()))
+    assert problems == [set(), {"failure"}, {"error"}][status]
+
+
+def test_a_port_that_goes_down_fails_and_congestion_does_not(tmp_path):
+    port = {"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "400 Gb/sec (4X NDR)"}
+    port |= {"counters/port_xmit_wait": ("0", "9000000"), "counters/link_downed": "2"}
+    files = {f"mlx5_{index}/ports/1/{name}": text for index in range(2) for name, text in port.items()}
+    outcome = accept(MockMachine(tmp_path / "steady", TINY, infiniband=files), 1).ends_with(0)
+    assert outcome.run.network.before["mlx5_1/1"].rate_gbits == 400
+    files["mlx5_1/ports/1/counters/link_downed"] = ("2", "3")
+    outcome = accept(MockMachine(tmp_path / "flapping", TINY, infiniband=files), 1).ends_with(1)
+    assert checks(outcome)["", "network"].text.startswith("link_downed of mlx5_1/1 grew by 1")
+
+
+def test_error_802_names_the_fabric_manager_on_the_fleets_page_too(tmp_path):
+    machine = MockMachine(tmp_path, TINY, TINY, init_status=802)
+    order = "--expect=2x Tiny Hopper"
+    assert "fabric manager" in " ".join(
+        machine.run("--quick", "--only=launch", order).ends_with(1).output.split()
+    )
+    machine.python("-m", "warpmeter", "report", "run", order, "--out=fleet").ends_with(1)
+    assert "fabric manager" in (tmp_path / "fleet/report.md").read_text()
+
+
+def peak_resident_bytes(process):
+    """Watch a process and its children until it ends."""
+    root = psutil.Process(process.pid)
+    peak_bytes = 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            family = [root, *root.children(recursive=True)]
+            peak_bytes = max(peak_bytes, sum(each.memory_info().rss for each in family))
+        time.sleep(0.05)
+    return peak_bytes
+
+
+def test_eight_b200s_do_a_large_all_reduce_in_little_of_the_hosts_memory(tmp_path):
+    worn = replace(B200, counts={"NvLinkEffectiveBer": (3 << 8 | 9,) * 2})  # 3e-9
+    machine = MockMachine(tmp_path, *[B200] * 7, worn)
+    process = machine.start_run("--only=interconnect", "--device=0,1,2,3,4,5,6,7", "-k", "all_reduce")
+    assert peak_resident_bytes(process) < 4 * GIB
+    outcome = machine.finish(process).ends_with(0)
+    assert max(outcome.table["bytes"]) == GIB
+    assert failures(outcome) == {("gpu7", "link_errors"): "link errors"}
+    assert checks(outcome)["gpu0", "fabric"].status == "as expected"

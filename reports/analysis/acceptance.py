@@ -73,7 +73,7 @@ class Machine:
         return [
             NodeFault(self.label, analysis.run.gpu(fault.check.device), fault)
             for analysis in self.runs.values()
-            for fault in faults_among(analysis.verdict.checks)
+            for fault in faults_among(analysis.verdict.checks, len(analysis.run.gpus))
         ]
 
     @property
@@ -84,7 +84,9 @@ class Machine:
     @property
     def with_bad_gpus(self) -> str:
         """Its label, with each GPU that has a fault: `node3 (gpu1, gpu5)`."""
-        devices = dict.fromkeys(each.gpu.device for each in self.faults if each.gpu)
+        devices = dict.fromkeys(
+            each.check.device for each in self.checks if each.check.fails and each.check.device
+        )
         return f"{self.label} ({', '.join(devices)})" if devices else self.label
 
     def as_json(self) -> Json:

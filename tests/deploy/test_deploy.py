@@ -19,6 +19,7 @@ import pytest
 import yaml
 
 from tests.support.children import ROOT, child_environment, python
+from tests.support.fleets import fully_checked
 from tests.support.needs import needs
 from tests.support.synthetic import gpu_of, make_run, saved
 
@@ -54,10 +55,12 @@ class Fleet:
             "PYTHONPATH": str(ROOT),
         }
 
-    def add(self, name, afterwards="", **fields):
+    def add(self, name, afterwards="", is_watched=True, **fields):
         """A node that writes a healthy run, and then does `afterwards`."""
         run = make_run(cpu=False, quick=True, label=name, expect=EXPECT, **fields)
-        run = replace(run, gpus=(replace(gpu_of(), uuid=f"GPU-{name}"),))
+        run = fully_checked(replace(run, gpus=(replace(gpu_of(), uuid=f"GPU-{name}"),)))
+        if not is_watched:
+            run = replace(run, health={})
         (saved(run, self.runs / name) / "afterwards").write_text(afterwards)
 
 
@@ -134,6 +137,15 @@ def test_slurm_accepts_a_healthy_fleet_and_gives_each_task_its_whole_node(fleet,
             *("run", "--quick", f"--expect={EXPECT}", "--waive=pcie", "--waive=sustain", "--sustain=5"),
             *(f"--label={node}", f"--out={folder}"),
         ]
+
+
+def test_slurm_exits_2_for_a_node_that_was_not_fully_checked(fleet, slurm):
+    fleet.add("node1")
+    fleet.add("node2")
+    fleet.add("node3", "exit 2", is_watched=False)
+    ended = slurm(SUBMIT, "--expect", EXPECT, "--out", "out")
+    assert ended.returncode == 2, ended
+    assert verdicts(fleet.folder / "out/fleet") == (False, {"node1": True, "node2": True, "node3": False})
 
 
 def test_slurm_names_a_node_that_dies_one_that_hangs_and_one_that_never_starts(fleet, slurm):
@@ -233,6 +245,14 @@ def test_every_pod_waits_for_the_others_and_accepts_a_healthy_fleet(fleet, pod):
     status, output = finish(pod(nodes[0], nodes, OUT=str(out)))
     assert status == 1
     assert "has had its pod" in output
+
+
+@pytest.mark.parametrize(("waiver", "wanted"), [("", 2), ("unchecked", 0)])
+def test_a_pod_exits_2_for_a_node_that_was_not_fully_checked(fleet, pod, waiver, wanted):
+    fleet.add("alone", "exit 2", is_watched=False)
+    status, output = finish(pod("alone", ["alone"], WAIVE=waiver))
+    assert status == wanted, output
+    assert "did not finish" not in output
 
 
 def test_a_pod_names_the_nodes_that_die_hang_or_never_start(fleet, pod):

@@ -1,6 +1,7 @@
 """Real machines' readings, through the mock NVML and the verdict.
 
 The figures are those of five healthy machines' `nvidia-smi -q -x`, as NVIDIA/k8s-test-infra publishes them.
+The V100's are its datasheet's.
 """
 
 import subprocess
@@ -67,6 +68,8 @@ MACHINES = {
         "retired_pages/double_bit_retirement/retired_count": "0",
         "retired_pages/pending_retirement": "No",
     },
+    "1x V100-SXM2-16GB": readings("Tesla V100-SXM2-16GB", 16384, 239, 1530, 877, 300, 3)
+    | {"retired_pages/pending_retirement": "No"},
     "1x A100 SXM 40GB": readings("NVIDIA A100-SXM4-40GB", 40960, 518, 1410, 1215, 400, 4) | REMAPPING,
     "8x H100 SXM": readings("NVIDIA H100 80GB HBM3", 81559, 480, 1980, 2619, 700, 5)
     | ON_SWITCHES
@@ -114,6 +117,7 @@ def test_a_healthy_machine_is_accepted_with_no_waiver(tmp_path, order):
     ("order", "path", "text", "status", "check"),
     [
         ("1x T4", "retired_pages/pending_retirement", "Yes", 1, "gpu0 repairs"),
+        ("1x T4", "ecc_errors/volatile/sram_uncorrectable", "Unknown Error", 2, "gpu0 ecc"),
         ("1x T4", "ecc_mode/current_ecc", "Disabled", 2, "gpu0 ecc"),
         ("1x A100 SXM 40GB", WIDTH, "8x", 1, "gpu0 pcie"),
         (
@@ -153,7 +157,7 @@ def test_an_idle_cards_link_is_taken_at_the_speed_that_it_has_under_load(tmp_pat
         ("<html/>", "no output of"),
         (
             "<nvidia_smi_log><gpu><product_name>Z1</product_name></gpu></nvidia_smi_log>",
-            "no datasheet for 'Z1'",
+            "does not give the memory of 'Z1'",
         ),
     ],
 )

@@ -81,12 +81,14 @@ class Readings:
     def text(self, path: str) -> str:
         return self.texts.get(path, "")
 
+    def matching(self, pattern: str) -> list[str]:
+        """The texts at the paths that match."""
+        return [text for path, text in self.texts.items() if re.fullmatch(pattern, path)]
+
     def numbers(self, pattern: str) -> list[float]:
         """The numbers at the paths that match, as in "700.00 W" or "16x". Yes is 1, and No is 0."""
         numbers: list[float] = []
-        for path, text in self.texts.items():
-            if not re.fullmatch(pattern, path):
-                continue
+        for text in self.matching(pattern):
             if text in WORDS:
                 numbers.append(WORDS[text])
             elif match := re.match(r"\d+(\.\d+)?", text):
@@ -140,11 +142,14 @@ def _with_counters(card: Card, gpu: Readings) -> Card:
     """The card with the dump's counters, which stay as they are during the run."""
     counts = {"RecoveryAction": int(_needs_recovery(gpu))}
     answered = set()
+    garbled = set()
     for name, (query, folder, elements) in COUNTERS.items():
         if numbers := gpu.numbers(f"{folder}({elements})"):
             counts[name] = int(sum(numbers))
             answered.add(query)
-    unanswered = {query for query, _, _ in COUNTERS.values()} - answered
+        if len(numbers) < len(gpu.matching(f"{folder}({elements})")):  # as "Unknown Error"
+            garbled.add(query)
+    unanswered = ({query for query, _, _ in COUNTERS.values()} - answered) | garbled
     return replace(
         card,
         counts={name: (count, count) for name, count in counts.items()},
@@ -199,6 +204,10 @@ def _datasheet(gpu: Readings) -> Datasheet:
     """The card's datasheet, for what a dump lacks: its SMs, its bus and its compute capability."""
     name = gpu.text("product_name")
     size_bytes = gpu.number("fb_memory_usage/total") * MIB
+    if not size_bytes:
+        raise InputError(
+            f"the dump does not give the memory of {name[:80]!r}; make it with `nvidia-smi -q -x`"
+        )
     attributes = {
         "name": name,
         "memory_bytes": size_bytes,

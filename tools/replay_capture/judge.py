@@ -7,11 +7,14 @@ import traceback
 from contextlib import redirect_stderr
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 from tests.mock_driver.mock import driver
 from tools.replay_capture.speeds import healthy_results
 from warpmeter.errors import InputError
+from warpmeter.hardware import machine
 from warpmeter.hardware.health import HealthWatch
+from warpmeter.hardware.probe import probe
 from warpmeter.reports.analysis import analyse
 from warpmeter.runner.choices import RunOptions
 from warpmeter.runner.survey import survey
@@ -19,7 +22,8 @@ from warpmeter.runner.survey import survey
 
 def judge(expect: str, waived: list[str]) -> int:
     """Print each check that is not as expected and then the verdict, and give its exit status."""
-    with redirect_stderr(io.StringIO()):  # which would say how busy this machine's CPU is
+    # It does not matter how busy this machine's CPU is, nor whether its CUDA compiles for the dump's cards.
+    with redirect_stderr(io.StringIO()), patch.object(machine, "usable_driver", lambda suite: probe()):
         run = survey(RunOptions(mode="quick", expect=expect, waive=waived)).run
     watches = {gpu.device: HealthWatch(gpu) for gpu in run.gpus}
     cards = {gpu.device: driver.instance().card(ordinal) for ordinal, gpu in enumerate(run.gpus)}

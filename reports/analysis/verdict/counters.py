@@ -71,6 +71,7 @@ COUNTER_RULES = {
             CounterLimit("tpc_repair_pending", "TPC repairs pending"),
             CounterLimit("unrepairable_memory", "reports of memory that cannot be repaired"),
             CounterLimit("rows_uncorrected", "rows remapped", most=511),
+            CounterLimit("rows_uncorrected", "rows remapped during the run", growth_per_s=0),
             CounterLimit("pages_pending", "page retirements pending"),
             CounterLimit("pages_retired", "pages retired", most=62),
         ),
@@ -149,7 +150,7 @@ def _xid_checks(device: str, health: Health) -> Iterator[Check]:
     reports = []
     if xids:
         reports.append(f"Xid {listed(map(str, xids))}")
-    if health.after and health.after.get("recovery_action"):
+    if any(_values(health, "recovery_action")):
         reports.append("that the GPU needs a reset or a reboot")
         is_fatal = True
     if health.before and health.after == {}:
@@ -235,6 +236,23 @@ def _required_checks(gpu: Gpu, unread: Sequence[str], was_watched: bool) -> Iter
             yield unchecked(name, gpu.device, why=f"NVML did not give {subject}", remedy=NO_NVML)
 
 
+def _lost_reading_checks(device: str, health: Health, identical: Sequence[Health]) -> Iterator[Check]:
+    """The fabric and the NVLinks are unchecked where NVML gives them for an identical GPU, or only before."""
+    if not health.after:
+        return
+    has_fabric = any(other.before.get("fabric_state") for other in identical)
+    if has_fabric and not (health.before.get("fabric_state") and health.after.get("fabric_state")):
+        yield unchecked(
+            "fabric", device, why="NVML did not give this GPU's state in the fabric", remedy=NO_NVML
+        )
+    if (
+        has_fabric
+        and len(_values(health, "nvlinks_up")) < 2
+        and any(other.before.get("nvlinks_up") for other in identical)
+    ):
+        yield unchecked("nvlink", device, why="NVML did not give this GPU's NVLinks", remedy=NO_NVML)
+
+
 def counter_checks(spec: GpuSpec, run: Run) -> Iterator[Check]:
     """Check one GPU's counters. A name may come twice, and then the worse check stands.
 
@@ -254,8 +272,8 @@ def counter_checks(spec: GpuSpec, run: Run) -> Iterator[Check]:
     yield from _limit_checks(gpu.device, health)
     yield from _xid_checks(gpu.device, health)
     yield from fabric_checks(gpu.device, health)
-    yield from _nvlink_checks(
-        spec, health, [run.health[device] for device in same_model if device in run.health]
-    )
+    identical = [run.health[device] for device in same_model if device in run.health]
+    yield from _nvlink_checks(spec, health, identical)
+    yield from _lost_reading_checks(gpu.device, health, identical)
     if unread:
         yield remark("unread", gpu.device, text=f"NVML did not give {listed(unread)}.")

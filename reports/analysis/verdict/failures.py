@@ -1,6 +1,7 @@
 """The checks of benchmarks that went wrong."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from warpmeter.record import Result, Run
 from warpmeter.record.model import WRONG_OUTPUT
@@ -23,9 +24,13 @@ def failure_check(name: str, result: Result) -> Check:
 
 
 def _errors_check(device: str, results: Sequence[Result]) -> Check:
-    measured = f"{counted(len(results), 'benchmark')} failed"
-    text = f"{measured}, first {results[0].id}: {results[0].reason}"
-    return failed("errors", device, text=text, cause="failed", measured=measured, expected="none")
+    """The check of several failed benchmarks, which names a wrong output before any other."""
+    worst = max(results, key=lambda result: WRONG_OUTPUT in result.flags)
+    check = failure_check("errors", worst)
+    text = check.text
+    if len(results) > 1:
+        text += f" In all, {counted(len(results), 'benchmark')} failed."
+    return replace(check, device=device, text=text, measured=f"{worst.key}: {check.measured}")
 
 
 def error_checks(run: Run, checks: Sequence[Check], judged_bounds: Collection[str]) -> list[Check]:

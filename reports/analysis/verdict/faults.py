@@ -1,7 +1,7 @@
 """Grouping failed checks into faults. A hot GPU fails four checks, and the vendor has one thing to mend."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from warpmeter.record.model import SHARED_CHECKS
 from warpmeter.reports.analysis.verdict import identical
@@ -15,7 +15,7 @@ EXPLAINED_CAUSES = {
     "power": (),
     "heat": (),
     "fabric": ("dead link", "slow link", "no peer access", "failed"),
-    "nvlink": ("slow link", "no peer access"),
+    "nvlink": ("slow link", "no peer access", "link errors", "GPU fault"),
     "ecc": ("worn memory", "GPU fault", "wrong output", "corrupt data", "failed"),
     "memory": ("wrong output", "corrupt data"),
     "xid": ("failed",),
@@ -30,6 +30,7 @@ class Fault:
 
     check: Check
     consequences: list[Check] = field(default_factory=list)
+    is_on_every_gpu: bool = False  # of several, and then `check` is the first one's
 
 
 def _explains(fault: Fault, check: Check) -> bool:
@@ -53,7 +54,23 @@ def _depth(check: Check) -> int:
     return len(names) + (1 if check.name == identical.CHECK_NAME else 0)
 
 
-def faults_among(checks: Iterable[Check]) -> list[Fault]:
+def _merge_shared(faults: Sequence[Fault], gpu_count: int) -> list[Fault]:
+    """Make one fault of those that every GPU has, as when the host or a setting is to blame."""
+    by_kind: dict[tuple[str, str], list[Fault]] = {}
+    for fault in faults:
+        by_kind.setdefault((fault.check.name, fault.check.cause), []).append(fault)
+    merged = []
+    for fault in faults:
+        alike = by_kind[fault.check.name, fault.check.cause]
+        is_shared = gpu_count > 1 and len(alike) == gpu_count and all(each.check.device for each in alike)
+        if not is_shared:
+            merged.append(fault)
+        elif fault is alike[0]:
+            merged.append(replace(fault, is_on_every_gpu=True))
+    return merged
+
+
+def faults_among(checks: Iterable[Check], gpu_count: int) -> list[Fault]:
     """Group the failed checks of one run. The faults come in the order of their checks."""
     failed = [check for check in checks if check.fails]
     faults: list[Fault] = []
@@ -63,4 +80,4 @@ def faults_among(checks: Iterable[Check]) -> list[Fault]:
             cause.consequences.append(check)
         else:
             faults.append(Fault(check))
-    return sorted(faults, key=lambda fault: failed.index(fault.check))
+    return _merge_shared(sorted(faults, key=lambda fault: failed.index(fault.check)), gpu_count)

@@ -8,7 +8,7 @@ from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
 from warpmeter.record.model import Network
 from warpmeter.reports.analysis.rows import Rows
-from warpmeter.reports.analysis.verdict.speed import compared_rows, passing_keys
+from warpmeter.reports.analysis.verdict.speed import compared_rows, passing_keys, verified_keys
 from warpmeter.reports.compare.change import cost_of
 
 MIDDLE_RESULTS = 40  # of a large fleet's, which stand for them all in a median
@@ -23,14 +23,16 @@ class Fleet:
     """The latest run of each node of an order, by the node's label. A lone run has an empty fleet."""
 
     def __init__(self, nodes: Mapping[str, Rows]) -> None:
-        self.passing: set[tuple[str, str]] = set()  # each model, with the key of a result that passed on one
+        self.verified: set[tuple[str, str]] = set()  # these two as `verified_keys` and `passing_keys` give
+        self.passing: set[tuple[str, str]] = set()
         self.link_widths: Counter[tuple[str, int]] = Counter()  # the GPUs of each model and PCIe width
         self.networks = {label: rows.run.network for label, rows in nodes.items() if rows.run.network}
         results = defaultdict(list)
         for label, rows in nodes.items():
             for device, spec in rows.specs.items():
                 own = rows.where(device=device)
-                self.passing.update((spec.gpu.model, key) for key in passing_keys(spec, own))
+                self.verified |= verified_keys(spec, own)
+                self.passing |= passing_keys(spec, own)
                 if spec.lanes:
                     self.link_widths[spec.gpu.model, spec.lanes] += 1
                 for name, row in compared_rows(spec, own).items():

@@ -48,4 +48,7 @@ def link_check(spec: GpuSpec, identical_width: int) -> Check | None:
     if link.generation < best.generation and not board_generation:
         why = f"the link is {link} and the GPU could do {best}, but NVML did not give the board's limit"
         return unchecked("pcie", device, why=why)
+    if link.generation < best.generation - 1:
+        text = f"The link is {link}, which is all that this host has. The GPU could do {best}."
+        return Check("pcie", device, status="warning", text=text, cause="host")
     return None

@@ -3,10 +3,10 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from warpmeter.record.model import Network, Port
-from warpmeter.reports.analysis.verdict.check import Check, failed, passed
+from warpmeter.reports.analysis.verdict.check import RUN_AGAIN, Check, failed, passed, remark, unchecked
 from warpmeter.reports.format import counted, listed, number
 
 SYMBOL_ERRORS_PER_HOUR = 120
@@ -37,6 +37,10 @@ def _ports_up(network: Network) -> dict[str, Port]:
     return {name: port for name, port in network.before.items() if port.is_up}
 
 
+def _total_gbits(ports: Mapping[str, Port]) -> float:
+    return sum(port.rate_gbits for port in ports.values())
+
+
 def _beside_others(network: Network, others: Sequence[Network]) -> Iterator[str]:
     """Each port that is down, slower or absent, where the same port of most other nodes is not."""
     theirs = [_ports_up(other) for other in others]
@@ -45,8 +49,8 @@ def _beside_others(network: Network, others: Sequence[Network]) -> Iterator[str]
             continue
         port = network.before.get(name)
         if port is None:
-            # With as many ports under other names, the node only names its adapters differently.
-            if len(_ports_up(network)) < statistics.median_low(map(len, theirs)):
+            # With as much bandwidth under other names, the node only names its adapters differently.
+            if _total_gbits(_ports_up(network)) < statistics.median_low(map(_total_gbits, theirs)):
                 yield f"{name} is absent, unlike on most other nodes"
         elif not port.is_up:
             yield f"{name} is {port.state or 'unreadable'}, and ACTIVE on most other nodes"
@@ -61,6 +65,13 @@ def _beside_others(network: Network, others: Sequence[Network]) -> Iterator[str]
 def network_checks(network: Network | None, others: Sequence[Network]) -> Iterator[Check]:
     """Check a node's ports. One that has none, like the other nodes, gets no check."""
     if network is None:
+        if any(map(_ports_up, others)):
+            yield unchecked(
+                "network",
+                "",
+                why="unlike other nodes' runs, this one did not read the ports",
+                remedy=RUN_AGAIN,
+            )
         return
     faults = [*_during_run(network), *_beside_others(network, others)]
     stuck = [
@@ -80,6 +91,13 @@ def network_checks(network: Network | None, others: Sequence[Network]) -> Iterat
             f"{listed(stuck)} can count no further, so new errors would not show. `perfquery -R` resets that."
         )
         yield Check("network", "", status="warning", text=text, cause="full counter")
+    elif network.before and not _ports_up(network):
+        text = f"None of its {counted(len(network.before), 'port')} is up."
+        yield Check("network", "", status="warning", text=text, cause="bad port")
+    elif network.before and network.after is None:
+        yield unchecked("network", "", why="the ports were not read after the run", remedy=RUN_AGAIN)
+    elif silent := [name for name, port in _ports_up(network).items() if not port.counters]:
+        yield remark("network", "", text=f"The driver has no error counters for {listed(silent)}.")
     elif network.before:
         up = f"{len(_ports_up(network))} of {counted(len(network.before), 'port')}"
         yield passed("network", "", text=f"With {up} up, none had an error during the run.")

@@ -118,7 +118,7 @@ def row_check(name: str, spec: GpuSpec, row: Row) -> Check:
         return Check(name, device, status=status, text=text, cause=cause)
     if row.bound == "host_link" and spec.link:
         measured += f" on {spec.link}"
-    if cause != UNEXPLAINED and row.peak_clock_mhz > 0:
+    if cause != UNEXPLAINED and row.theory.clock and row.peak_clock_mhz > 0:
         measured += f" at {number(row.peak_clock_mhz)} MHz"
     if row.has_datasheet:
         pass_mark += f" (datasheet: {quantity(row.datasheet, row.result.unit)})"
@@ -161,9 +161,14 @@ def is_doubted(spec: GpuSpec, row: Row) -> bool:
     return row_check(row.result.check, spec, row).status != "as expected"
 
 
-def passing_keys(spec: GpuSpec, rows: Rows) -> set[str]:
-    """The keys of one GPU's experimental results that passed."""
-    return {row.result.key for row in rows if row.result.experimental and not is_doubted(spec, row)}
+def verified_keys(spec: GpuSpec, rows: Rows) -> set[tuple[str, str]]:
+    """One GPU's model, with the key of each experimental result whose output was right."""
+    return {(spec.gpu.model, row.result.key) for row in rows if row.result.experimental}
+
+
+def passing_keys(spec: GpuSpec, rows: Rows) -> set[tuple[str, str]]:
+    """Those of `verified_keys` that were fast enough too."""
+    return verified_keys(spec, rows.keep(lambda row: not is_doubted(spec, row)))
 
 
 def compared_rows(spec: GpuSpec, rows: Rows) -> dict[Hashable, Row]:
@@ -194,6 +199,15 @@ def _not_measured(name: str, device: str, label: str, results: Sequence[Result])
     return unchecked(name, device, why=f"{label}: {result.reason or 'the result was invalid'}")
 
 
+def _slow_rivals(spec: GpuSpec, rivals: Rows) -> Iterator[Check]:
+    """Warn of each way to a result that is low. Where another way is not, the hardware is not at fault."""
+    for row in rivals:
+        check = row_check(row.result.check, spec, row)
+        if check.fails and not _hardware_lacks(spec, row.result):
+            text = f"{row.result.key} is slow, though the GPU gives more by another kernel: {check.text}"
+            yield Check(check.name, check.device, status="warning", text=text, cause="software")
+
+
 def _worst_first(row: Row) -> float:
     return row.of_ceiling.value if row.has_peak else row.speed.value
 
@@ -214,6 +228,9 @@ def speed_checks(spec: GpuSpec, results: Sequence[Result], rows: Rows) -> Iterat
     for row in sorted(picked, key=_worst_first):
         if not _hardware_lacks(spec, row.result):
             yield _speed_check(row.result.check, spec, row, rows)
+    for rivals in checked:
+        if len(rivals) > 1:
+            yield from _slow_rivals(spec, rivals)
     for label, name in names.items():
         wanted = [each for each in results if _label(each) == label and (each.check or each.headline)]
         if not any(row.result in wanted for row in by_label.get(label, ())):

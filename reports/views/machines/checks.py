@@ -54,6 +54,8 @@ def faults_in_words(cluster: Cluster) -> list[str]:
     sentences = []
     for label, _, fault in (each for machine in cluster.faulty if machine.runs for each in machine.faults):
         place = f"{label} {fault.check.device}".strip()
+        if fault.is_on_every_gpu:
+            place = f"{label}, on every GPU as on {fault.check.device}"
         sentence = f"{place}, {fault.check.name}: {fault.check.text}"
         if fault.consequences:
             sentence += f" So it also fails {listed(check.name for check in fault.consequences)}."
@@ -71,6 +73,8 @@ def _place_cells(found: NodeFault) -> dict[str, str]:
     cells = {"Node": found.label, "GPU": found.fault.check.device, "Serial or UUID": ""}
     if found.gpu:
         cells["Serial or UUID"] = found.gpu.board.serial or found.gpu.uuid
+    if found.fault.is_on_every_gpu:
+        cells["GPU"] = f"all, such as {found.fault.check.device}"
     return cells
 
 
@@ -155,7 +159,9 @@ def _remarks(cluster: Cluster) -> list[Section]:
                 where = _where(cluster, alike, most=len(alike))
                 records.append({"Where": where, "Check": name, "Verdict": remark, "Evidence": text})
                 if remark == NOT_CHECKED:
-                    remedies.append(f"{_where(cluster, alike, most=4)}, {name}: {text}")
+                    remedies.append(
+                        f"{_where(cluster, alike, most=4)}, {name}: {text.removeprefix('Not checked: ')}"
+                    )
         if phrases:
             answer.append(f"{remark.capitalize()}: {'; '.join(phrases)}.")
     if not records:

@@ -23,6 +23,8 @@ from warpmeter.reports.views.headlines import title
 from warpmeter.reports.views.machines import checks, ranking, setup, side_by_side
 from warpmeter.reports.views.machines.side_by_side import MOST_RUNS
 
+MOST_EXPERIMENTAL_NOTICES = 8
+
 
 class MachinesReport(NamedTuple):
     """The page, and the CSV files that go with it."""
@@ -61,7 +63,7 @@ def _subtitle(cluster: Cluster, is_ranked: bool) -> str:
 
 
 def _run_notices(runs: Mapping[str, Analysis]) -> list[str]:
-    """Name the runs that ended early, and those in which a benchmark failed."""
+    """Name the runs that ended early, and those in which a benchmark or an experimental kernel failed."""
     notices = []
     partial = [label for label, analysis in runs.items() if not analysis.run.complete]
     if partial:
@@ -69,6 +71,14 @@ def _run_notices(runs: Mapping[str, Analysis]) -> list[str]:
     failing = [label for label, each in runs.items() if any(result.fails for result in each.run.results)]
     if failing:
         notices.append(f"Benchmarks failed in {listed(failing)}.")
+    labels_by_text: dict[str, list[str]] = {}
+    for label, analysis in runs.items():
+        for notice in analysis.notices:
+            if notice.kind == "experimental":
+                labels_by_text.setdefault(notice.text, []).append(label)
+    notices += [f"In {listed(labels)}: {text}" for text, labels in labels_by_text.items()][
+        :MOST_EXPERIMENTAL_NOTICES
+    ]
     return notices
 
 

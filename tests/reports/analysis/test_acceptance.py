@@ -177,3 +177,42 @@ def test_a_port_that_most_nodes_leave_unused_is_no_fault():
     first, *others = fleet_of(4)
     runs = [networked(first), *(networked(run, {"mlx5_1/1": port("DOWN")}) for run in others)]
     assert outcomes(runs) == [ACCEPTED] * 4
+
+
+def test_a_wrong_output_counts_even_where_our_kernel_is_slow_on_the_others():
+    run = on_every_gpu(node(BROKEN[2], count=2, expect="2x H100 SXM"), wgmma(0.5))
+    assert problems(run) == {"tensor": ("low", "wrong output")}
+
+
+@pytest.mark.parametrize(
+    ("family", "slow_gpus", "factor", "found"),
+    [
+        ("latency", 5, 0.33, {"twins": ("low", "unexplained")}),
+        ("latency", 7, 0.33, {"twins": ("low", "unexplained")}),
+        ("bandwidth", 5, 0.9, {"twins": ("warning", "unexplained")}),
+        ("transfer", 4, 0.7, {"twins": ("warning", "host")}),
+        ("transfer", 1, 0.7, {"twins": ("low", "unexplained")}),
+    ],
+)
+def test_a_slow_majority_is_held_to_the_fastest(family, slow_gpus, factor, found):
+    run = scaled(
+        node(count=8), factor, lambda each: each.family == family and int(each.device[3]) < slow_gpus
+    )
+    assert problems(run) == found
+
+
+def test_a_slow_library_beside_a_fast_kernel_is_a_warning():
+    assert problems(node(cublas(0.14), wgmma())) == {"tensor": ("warning", "software")}
+
+
+def test_a_gpu_that_alone_has_no_fabric_state_is_unchecked():
+    run = node(count=2, expect="2x H100 SXM")
+    joined = run.health["gpu0"].before | {"fabric_state": 3}
+    health = run.health | {"gpu0": replace(run.health["gpu0"], before=joined, after=joined)}
+    assert problems(replace(run, health=health)) == {"fabric": ("unknown", "unmeasured")}
+
+
+def test_ports_that_were_not_read_do_not_pass():
+    first, *others = fleet_of(3)
+    assert outcomes([first, *map(networked, others)])[0] is NOT_FULLY_CHECKED
+    assert outcomes([replace(first, network=Network({"mlx5_0/1": port()}))]) == [NOT_FULLY_CHECKED]

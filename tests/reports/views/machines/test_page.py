@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.fleets import fleet_of, without_family
-from tests.support.synthetic import gpu_of, make_run, scaled
+from tests.support.fleets import fleet_of, fully_checked, without_family
+from tests.support.synthetic import gpu_of, make_run, scaled, with_links
 from warpmeter.reports.analysis import analyse
 from warpmeter.reports.analysis.acceptance import judge_order, without_order
 from warpmeter.reports.render.markdown import markdown
@@ -189,3 +189,22 @@ def test_what_was_waived_or_not_checked_is_said_once_for_all_nodes():
     assert not_checked == "Not checked: memory on every node."
     assert "--waive memory" in remedy
     assert (page.title, page.tone) == ("3 nodes were not fully checked", "open")
+
+
+def test_a_fault_that_every_gpu_has_is_one_row():
+    run = slow(fully_checked(with_links(make_run(gpus=4, cpu=False, quick=True))), "transfer", factor=0.5)
+    page = machines_report(judge_order({"a": run}, expect="4x H100 SXM", wanted=None, waived=())).page
+    (fault,) = section_named(page, "faults").table.to_dict("records")
+    assert (fault["GPU"], fault["Cause"]) == ("all, such as gpu0", "host")
+    assert "MHz" not in fault["Measured"]
+    assert page.verdict == ["Return this node: a (gpu0, gpu1, gpu2, gpu3)."]
+
+
+def test_an_experimental_kernel_that_fails_everywhere_is_a_notice():
+    failed = replace(
+        QUICK.results[0], name="novel", label="", experimental="novel", status="failed", reason="no"
+    )
+    runs = [replace(run, results=(*run.results, failed)) for run in fleet_of(2)]
+    (notice,) = machines_report(ordered(runs)).page.notices
+    assert notice.startswith("In node0 and node1: ")
+    assert "may be our bug" in notice

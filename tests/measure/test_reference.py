@@ -362,3 +362,36 @@ def test_integers_must_be_exact_and_nans_in_the_same_places(rng):
 def test_a_wrong_option_is_refused(options):
     with pytest.raises(ValueError, match=list(options)[-1]):
         warpmeter.bench(list, **options)
+
+
+def test_a_field_that_is_computed_when_it_is_read_is_refused(rng):
+    @dataclass
+    class Sine:
+        value: object
+
+    class Lazy(Sine):
+        def __init__(self, x):
+            self.x = x
+
+        @property
+        def value(self):
+            return np.sin(self.x)
+
+    with pytest.raises(RuntimeError, match="an object of the type property"):
+        bench(Lazy, inputs=lambda: rng.random(100), reference=lambda x: Sine(np.sin(x)))
+
+
+def test_a_generator_is_not_checked_by_its_last_item(rng):
+    with pytest.raises(RuntimeError, match="Return a list"):
+        bench(
+            lambda x: (row for row in x[-1:]),
+            inputs=lambda: rng.random((9, 4)),
+            reference=lambda x: (row for row in x),
+        )
+
+
+def test_inputs_from_a_pool_are_flagged(rng):
+    pool = itertools.cycle(rng.random((37, 100)))
+    assert (
+        "caching not ruled out" in warpmeter.bench(np.sin, inputs=lambda: next(pool).copy(), calls=60).flags
+    )

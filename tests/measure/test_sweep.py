@@ -145,3 +145,10 @@ def test_a_table_that_cannot_be_drawn_is_refused(table):
         warpmeter.plot(table[table.seconds.isna()])
     with pytest.raises(ValueError, match=r"warpmeter\.sweep"):
         warpmeter.plot(warpmeter.compare({"f": list}, calls=1))
+
+
+def test_a_parameter_that_inputs_does_not_take_goes_to_the_function():
+    seen = set()
+    functions = {"a": lambda x, block=1: seen.add((len(x), block))}
+    warpmeter.sweep(functions, over={"n": [4], "block": [16, 32]}, inputs=lambda n: np.ones(n), budget_s=0.05)
+    assert seen == {(4, 16), (4, 32)}

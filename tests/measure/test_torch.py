@@ -190,3 +190,73 @@ def test_a_collective_is_refused_without_calls_and_timed_with_it(tmp_path):
         for rank in ranks:
             rank.kill()
     assert printed == [["True", "True", "cpu", "90", "0.0", "True"]] * 2
+
+
+def sine_into(x, out):
+    return torch.sin(x, out=out)
+
+
+def sine_of_a_few(x, out):
+    torch.sin(x[:100], out=out[:100])
+    return out
+
+
+@pytest.mark.parametrize("reference", [sine_into, lambda x, out: [sine_into(x, out)].clear()])
+def test_a_buffer_that_inputs_gives_again_is_not_checked_on_an_earlier_answer(reference):
+    x = torch.randn(1000)
+    out = torch.zeros(1000)
+    options = {"inputs": lambda: (x, out), "reference": reference, "budget_s": 0.05}
+    assert len(warpmeter.compare({"one": sine_into, "two": sine_into}, **options)) == 2
+    with pytest.raises(RuntimeError, match="900 of its 1,000 values are wrong"):
+        warpmeter.compare({"right": sine_into, "too small a grid": sine_of_a_few}, **options)
+
+
+def test_gradients_are_compared():
+    def backward(x):
+        loss = (x * x).sum()
+        loss.backward()
+        return loss.detach()
+
+    def gradient(x):
+        backward(x)
+        return x.grad
+
+    def inputs():
+        return torch.randn(100, requires_grad=True)
+
+    assert bench(gradient, inputs=inputs, reference=gradient).max_error == 0
+    with pytest.raises(RuntimeError, match="the gradient of argument 0 after the call is missing"):
+        bench(lambda x: (x * x).sum().detach(), inputs=inputs, reference=backward)
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sum().half().float(), lambda x: x.sum().bfloat16().float()])
+def test_a_long_sum_that_is_rounded_to_16_bits_is_refused(function):
+    with pytest.raises(RuntimeError, match=r"narrower type|tolerance="):
+        warpmeter.bench(function, inputs=lambda: torch.randn(1 << 19), reference=torch.sum, calls=6)
+
+
+def test_an_additive_mask_hides_no_error():
+    mask = torch.full((64, 64), -1e4).triu(1)
+    with pytest.raises(RuntimeError, match="values are wrong"):
+        bench(
+            lambda x: x.bfloat16().float() + mask,
+            inputs=lambda: torch.randn(64, 64),
+            reference=lambda x: x + mask,
+        )
+
+
+def test_torchs_own_attention_in_bf16_passes():
+    def inputs():
+        return [torch.randn(1, 8, 256, 64).bfloat16() for _ in "qkv"]
+
+    def plain(q, k, v):
+        return (q @ k.mT / 8).softmax(-1) @ v
+
+    assert bench(functional.scaled_dot_product_attention, inputs=inputs, reference=plain).max_error > 0
+
+
+def test_a_kernel_in_place_that_seldom_changes_anything_passes():
+    def clamp(x):
+        x.clamp_(max=3)
+
+    assert bench(clamp, inputs=lambda: torch.randn(300), reference=clamp).max_error == 0

@@ -4,18 +4,25 @@ No framework is imported here: an array of one that the user has not imported ca
 """
 
 import copy
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import partial
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Tree = TypeVar("_Tree")
+
+
+def _stored(instance: object, name: str) -> object:
+    """An attribute as it is stored. A property is not run, since it could do the timed work."""
+    value = inspect.getattr_static(instance, name, None)
+    return getattr(instance, name, None) if isinstance(value, MemberDescriptorType) else value
 
 
 def parts(value: Any) -> dict[str, object] | None:
@@ -29,7 +36,7 @@ def parts(value: Any) -> dict[str, object] | None:
     if isinstance(value, SimpleNamespace):
         return {f".{name}": item for name, item in vars(value).items()}
     if is_dataclass(value) and not isinstance(value, type):
-        return {f".{field.name}": getattr(value, field.name, None) for field in fields(value)}
+        return {f".{field.name}": _stored(value, field.name) for field in fields(value)}
     tree = sys.modules.get("jax.tree_util")
     if tree and value is not None and not tree.all_leaves([value]):
         return parts(tree.tree_leaves(value))
@@ -122,7 +129,9 @@ def to_host(array: Any) -> NDArray[Any]:
     framework = framework_of(array)
     is_narrow = dtype_of(array).startswith(("bfloat", "float8_", "float6_", "float4_"))
     if framework == "torch":
-        array = array.detach().to_dense().resolve_conj().resolve_neg()
+        array = sys.modules["torch"].Tensor.detach(array).to_dense().resolve_conj().resolve_neg()
+        if dtype_of(array) == "complex32":
+            array = array.cfloat()
         return np.asarray((array.float() if is_narrow else array).to("cpu", copy=True).numpy())
     if framework == "cupy":
         array = array.get()
@@ -136,9 +145,23 @@ def last_value(array: Any) -> object:
     return repr(array[(-1,) * array.ndim].tolist()) if "object" not in dtype_of(array) else None
 
 
+def gradient_of(array: Any) -> Any:
+    """The gradient that a backward pass has left in a tensor, or None."""
+    return array.grad if framework_of(array) == "torch" and array.is_leaf else None
+
+
+def _copy_tensor(tensor: Any) -> object:
+    copied = tensor.detach().clone().requires_grad_(tensor.requires_grad)
+    if not tensor.is_leaf:
+        return copied.clone()  # which, like the original, may be changed in place
+    if tensor.grad is not None:
+        copied.grad = tensor.grad.clone()
+    return copied
+
+
 def _copy(array: Any) -> object:
     if framework_of(array) == "torch":
-        return array.detach().clone().requires_grad_(array.requires_grad)
+        return _copy_tensor(array)
     return array.copy(order="K") if is_mutable(array) else array.copy()
 
 
@@ -167,8 +190,25 @@ def can_overwrite(array: Any, source: Any) -> bool:
 def overwrite(array: Any, source: Any) -> None:
     if framework_of(array) == "torch":
         array.data.copy_(source.detach())
+        if array.is_leaf:
+            array.grad = gradient_of(source)
     else:
         array[...] = source
+
+
+def zero(array: Any) -> None:
+    if framework_of(array) == "torch":
+        array.data.zero_()
+    else:
+        array[...] = 0
+
+
+def spread_values(array: Any, most: int) -> NDArray[Any]:
+    """About `most` values from all over an array on the host."""
+    if _is_sparse(array):
+        return np.empty(0)
+    flat = array.reshape(-1)
+    return to_host(flat[:: len(flat) // most + 1])
 
 
 def poisoner(array: Any) -> Callable[[], object]:

@@ -7,9 +7,11 @@ from warpmeter.measure.call import Function
 from warpmeter.measure.call_timer import CallTimer
 from warpmeter.measure.inputs import Arguments, Survey, at_old_addresses
 from warpmeter.measure.options import Options
-from warpmeter.measure.reference import Reference
+from warpmeter.measure.reference import NOTHING_TO_COMPARE, Reference
 from warpmeter.record.model import SAME_INPUTS, TF32
 from warpmeter.workload import WrongOutput
+
+TRIES_FOR_AN_OUTPUT = 20  # a clamp in place changes nothing in most inputs
 
 
 class Checks:
@@ -64,6 +66,11 @@ class Checks:
         self.reference.needed_tf32 = False
         self.reference.inputs_repeat |= self._inputs_repeat
         self._check_twice(timer)
+        for _ in range(TRIES_FOR_AN_OUTPUT):
+            if not self.reference.has_compared:
+                timer.check([timer.call.prepare()])
+        if not self.reference.has_compared:
+            raise WrongOutput(NOTHING_TO_COMPARE)
 
     def after_timing(self, timer: CallTimer) -> None:
         """Check further calls, since in `compare` the last timed one may have been another function's."""

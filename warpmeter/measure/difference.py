@@ -20,13 +20,17 @@ MOST_TERMS = 1 << 18
 # A dimension may not be summed over at all, so it counts only up to this length.
 LONGEST_DIMENSION = 8192
 TF32_TOLERANCE = 3e-3  # for products of operands that were cut to 10 bits, without rounding
-# The narrow types are summed in fp32, so they may be off by four steps, and fp8 by one.
-TOLERANCES = {"float64": 1e-11, "float128": 1e-11, "float16": 2.0**-8, "bfloat16": 2.0**-5}
+# The narrow types are summed in fp32, so they may be off by six steps, and fp8 by one.
+TOLERANCES = {"float64": 1e-11, "float128": 1e-11, "float16": 6 * 2.0**-10, "bfloat16": 6 * 2.0**-7}
 FP8_TOLERANCES = {"e4m3": 2.0**-3, "e5m2": 2.0**-2}
 REAL_TYPES = {"complex64": "float32", "complex128": "float64"}
 SMALLEST_FP16 = 2.0**-14  # below which its steps get no finer
 TYPICAL_QUANTILE = 0.9
 SAMPLED_VALUES = 1 << 16
+FEW_VALUES = 16  # too few to show their own typical size
+MASK_FACTOR = 100  # a mask is so many times as large as every other value
+# The bits of each type's fraction, and the error that a result rounded to a narrower type has at least.
+PRECISIONS = {"float32": (23, 2e-5), "float16": (10, 2.0**-10), "bfloat16": (7, 2.0**-7)}
 
 
 @dataclass(frozen=True)
@@ -62,10 +66,17 @@ def _as_floats(data: NDArray[Any]) -> NDArray[Any]:
     return data.astype(np.result_type(data, np.float32), copy=False)
 
 
+def _without_mask(sizes: NDArray[Any]) -> NDArray[Any]:
+    """Drop from sorted sizes those of values to which a mask such as -1e4 was added."""
+    others = sizes[sizes < 0.99 * sizes.max(initial=0)]
+    is_mask = others.size >= FEW_VALUES and others[-1] < sizes[-1] / MASK_FACTOR
+    return others if is_mask else sizes
+
+
 def typical_size(outputs: Sequence[Values]) -> float:
     """The size of the larger values in these outputs of the reference.
 
-    Each distinct size counts once, so that neither zeros nor a mask of -1e9 set the scale.
+    Each distinct size counts once, so that zeros do not set the scale.
     """
     samples = []
     for output in outputs:
@@ -75,6 +86,7 @@ def typical_size(outputs: Sequence[Values]) -> float:
         samples.append(np.abs(_as_floats(flat)))
     sizes = np.unique(np.concatenate(samples))
     sizes = sizes[np.isfinite(sizes)]
+    sizes = _without_mask(sizes)
     least = SMALLEST_FP16 if outputs[0].dtype == "float16" else 0
     if not sizes.size:
         return least
@@ -107,6 +119,40 @@ def is_like_tf32(got: Values, wanted: Values, error: float) -> bool:
         return False
     with np.errstate(all="ignore"):
         return not np.array_equal(data.astype(np.float16), data, equal_nan=True)
+
+
+def _unused_bits(values: Values) -> int:
+    """How many of the last bits of the fraction are 0 in every value."""
+    fraction_bits, _ = PRECISIONS[values.dtype]
+    words = values.data.astype(np.float32).view(np.uint32)
+    used = int(np.bitwise_or.reduce(words, axis=None)) >> (23 - fraction_bits) | 1 << fraction_bits
+    return (used & -used).bit_length() - 1
+
+
+@dataclass
+class Rounding:
+    """Gathers over several calls whether one output is always rounded to a narrower type than it has.
+
+    The tolerance of a long sum is too wide to show that.
+    """
+
+    unused_bits: int = 23  # that were 0 in every value, and not in the reference's
+    distinct_values: int = 0
+    has_cost_accuracy: bool = False
+
+    def add(self, got: Values, wanted: Values, error: float) -> None:
+        if wanted.dtype not in PRECISIONS or got.dtype != wanted.dtype or not error or not self.unused_bits:
+            return
+        self.unused_bits = min(self.unused_bits, max(_unused_bits(got) - _unused_bits(wanted), 0))
+        self.distinct_values += np.unique(got.data.ravel()[:SAMPLED_VALUES]).size
+        self.has_cost_accuracy |= error > PRECISIONS[wanted.dtype][1]
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether chance, which gives it less than once in 2^32, is ruled out."""
+        return (
+            self.has_cost_accuracy and self.unused_bits >= 2 and self.unused_bits * self.distinct_values > 32
+        )
 
 
 class Difference(NamedTuple):

@@ -17,6 +17,7 @@ from warpmeter.measure import limits
 from warpmeter.measure.call import Call, Function, first_call, with_jax_barrier
 from warpmeter.measure.call_timer import CallTimer
 from warpmeter.measure.checks import Checks
+from warpmeter.measure.inputs import RepeatWatch
 from warpmeter.measure.options import Options, require_callable
 from warpmeter.measure.placement import place
 from warpmeter.measure.ranks import refusing_collectives
@@ -24,7 +25,7 @@ from warpmeter.measure.sampler import Sampler, sample_until
 from warpmeter.measure.stopping import Count, Either, WallTime
 from warpmeter.measure.timers import Sample, TimedWorkload
 from warpmeter.record import Result
-from warpmeter.record.model import CALLERS_TIME, FEW_SAMPLES
+from warpmeter.record.model import CALLERS_TIME, FEW_SAMPLES, SAME_INPUTS
 from warpmeter.reports.compare.runs import FEWEST_SAMPLES
 from warpmeter.workload import HostWorkload, Unsupported, Workload, repeat
 
@@ -64,7 +65,8 @@ class TimedFunction:
             except NoGpu as reason:
                 raise Unsupported(f"needs a GPU: {reason}") from None
         self.options = options
-        inputs: Function | None = options.inputs or (tuple if options.reference else None)
+        self._repeats = RepeatWatch(options.inputs) if options.inputs else None
+        inputs: Function | None = self._repeats or (tuple if options.reference else None)
         call = Call(function, wait=None, setup=options.setup, inputs=inputs, show_progress=show_progress)
         self._checks = Checks(options, call.make_inputs, has_rivals)
         with nullcontext() if options.calls else refusing_collectives():
@@ -158,6 +160,8 @@ class TimedFunction:
         options = self.options
         limits.refuse_impossible(result, self.gpu, options.flop, options.bytes)
         flags = [*result.flags, *self._checks.flags]
+        if self._repeats and self._repeats.has_repeated and SAME_INPUTS not in flags:
+            flags.append(SAME_INPUTS)
         if len(samples) < FEWEST_SAMPLES:
             flags.append(FEW_SAMPLES)
         if self.on_gpu:

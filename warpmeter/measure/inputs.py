@@ -13,6 +13,8 @@ import numpy as np
 from warpmeter.measure import arrays
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes)
+MOST_WATCHED_SETS = 4096
+WATCHED_VALUES = 1024  # of each array
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,34 @@ class Survey:
             host_bytes=sum(arrays.held_bytes(each) for each in first.arrays if not arrays.is_on_gpu(each)),
             gpu_bytes=sum(arrays.held_bytes(each) for each in first.arrays if arrays.is_on_gpu(each)),
         )
+
+
+class RepeatWatch:
+    """Notices if `inputs` comes back to values that it has given, as it does from a pool.
+
+    It reads only arguments on the host, since reading from a GPU would make each call wait.
+    """
+
+    def __init__(self, inputs: Callable[[], object]) -> None:
+        self._inputs = inputs
+        self._seen: set[int] = set()
+        self.has_repeated = False
+
+    def __call__(self) -> object:
+        made = self._inputs()
+        if not self.has_repeated and len(self._seen) < MOST_WATCHED_SETS:
+            self._note(made)
+        return made
+
+    def _note(self, made: object) -> None:
+        leaves = [leaf for _, leaf in arrays.leaves(made)]
+        found = [leaf for leaf in leaves if arrays.framework_of(leaf)]
+        if not found or any(arrays.is_on_gpu(array) or not arrays.is_mutable(array) for array in found):
+            return
+        samples = [arrays.spread_values(array, WATCHED_VALUES).tobytes() for array in found]
+        fingerprint = hash((*samples, *(leaf for leaf in leaves if isinstance(leaf, PLAIN))))
+        self.has_repeated = fingerprint in self._seen
+        self._seen.add(fingerprint)
 
 
 def _pairs(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:

@@ -1,26 +1,28 @@
 """Checking a user's function against the reference: what a call returns, and leaves in its arguments."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpmeter.measure import arrays, difference
-from warpmeter.measure.call import finish
-from warpmeter.measure.difference import Difference, Values
+from warpmeter.measure.call import Exhausted, finish
+from warpmeter.measure.difference import FEW_VALUES, Difference, Rounding, Values
 from warpmeter.measure.inputs import PLAIN, Arguments, add_to_checksum
 from warpmeter.measure.verify import wait_for_gpus
 from warpmeter.workload import WrongOutput
 
 RESULT = "the result"
-FEW_VALUES = 16  # too few to show their own typical size
-OTHER_OUTPUTS = 8  # of the reference, which then show it
+OTHER_OUTPUTS = 8  # of the reference, which show the typical size of an output with few values
 POISONED_BLOCKS = 3  # of each size
 NOTHING_TO_COMPARE = (
     "reference= returns no array or number and changes no argument, so nothing can be compared. "
     "Have it return its result, or write that into an array from inputs="
 )
+IS_AN_ITERATOR = "the result is a generator or an iterator, whose items cannot be checked. Return a list"
 FINISHES_LATER = (
     "the output changed after the function had returned, so another thread finishes its work. "
     "Wait for that thread, or return its future"
@@ -34,7 +36,12 @@ def _on_host(leaves: Iterable[tuple[str, Any]], is_read: Callable[[Any], bool] =
     outcome = {}
     for place, leaf in leaves:
         if arrays.framework_of(leaf) and is_read(leaf):
-            leaf = Values(arrays.to_host(leaf), arrays.dtype_of(leaf))
+            try:
+                leaf = Values(arrays.to_host(leaf), arrays.dtype_of(leaf))
+            except (TypeError, RuntimeError) as error:  # as for a quantized or a jagged tensor
+                raise WrongOutput(
+                    f"{place} cannot be read as a plain array, so it cannot be checked: {error}"
+                ) from error
         outcome[place] = leaf
     return outcome
 
@@ -43,7 +50,8 @@ def _left_in(arguments: Arguments) -> Outcome:
     """What a call has left in its arguments. It cannot change JAX's arrays, and may have been given them."""
     leaves = [(f"{place} after the call", leaf) for place, leaf in arguments.leaves()]
     kept = [(place, leaf) for place, leaf in leaves if arrays.framework_of(leaf) != "jax"]
-    return _on_host(kept)
+    gradients = [(f"the gradient of {place}", arrays.gradient_of(leaf)) for place, leaf in kept]
+    return _on_host([*kept, *((place, gradient) for place, gradient in gradients if gradient is not None)])
 
 
 def _checksum(outcome: Outcome) -> int:
@@ -119,6 +127,21 @@ class Check:
 
     arguments: Arguments
     copies: Arguments  # for the reference
+    array_types: set[type]  # of the arguments, before the call
+
+
+class Answer(NamedTuple):
+    """What the reference made of one set of arguments."""
+
+    returned: Outcome
+    left: Outcome  # in the arguments
+    has_changed_them: bool
+    has_own_result: bool  # whether it returned anything to compare, other than its arguments
+    is_in_place: bool  # whether its whole answer is in the arguments
+
+    @property
+    def checksum(self) -> int:
+        return _checksum(self.returned | self.left)
 
 
 class Reference:
@@ -133,6 +156,9 @@ class Reference:
         self._checksums: set[int] = set()  # of the reference's outcomes
         self._others: list[Outcome] = []
         self._poisoners: list[Callable[[], object]] = []
+        self._roundings: defaultdict[str, Rounding] = defaultdict(Rounding)  # by place
+        self._stale_places: set[str] | None = None  # of arguments that hold the answer before the call
+        self.has_compared = False  # whether any call has had an output to compare
         self.allows_tf32 = True  # until the function turns out to run on the CPU
         self.needed_tf32 = False
         self.inputs_repeat = False
@@ -148,19 +174,24 @@ class Reference:
     def begin(self, arguments: Arguments) -> Check:
         """Keep the values of a call's arguments, just before it is made."""
         wait_for_gpus()
+        for place, leaf in arguments.leaves():
+            if place in (self._stale_places or ()):
+                arrays.zero(leaf)
         copies = arrays.copied(arguments)
         self.poison_free_memory()
         wait_for_gpus()
-        return Check(arguments, copies)
+        return Check(arguments, copies, set(map(type, arguments.arrays)))
 
-    def _observe(self, result: object, arguments: Arguments) -> tuple[Outcome, Outcome]:
+    def _observe(self, result: object, check: Check) -> tuple[Outcome, Outcome]:
         """What a call has just returned, and what it has left in its arguments."""
+        if isinstance(result, Exhausted):
+            raise WrongOutput(IS_AN_ITERATOR)
+        arguments = check.arguments
         at_once = _last_values(result, arguments)
         wait_for_gpus()
-        given_types = set(map(type, arguments.arrays))
 
         def is_read(array: object) -> bool:
-            return arrays.is_plain(array) or type(array) in given_types
+            return arrays.is_plain(array) or type(array) in check.array_types
 
         returned = _on_host(arrays.leaves(result, RESULT), is_read)
         left = _left_in(arguments)
@@ -170,8 +201,8 @@ class Reference:
         self._poisoners = [arrays.poisoner(array) for array in written if arrays.is_plain(array)]
         return returned, left
 
-    def _run(self, arguments: Arguments) -> tuple[Outcome, Outcome, bool]:
-        """What the reference returns and leaves, and whether its whole answer is in the arguments."""
+    def _run(self, arguments: Arguments) -> Answer:
+        """Call the reference."""
         before = _checksum(_left_in(arguments))
         try:
             result = finish(arguments.bind(self._function)())
@@ -182,33 +213,60 @@ class Reference:
         returned = _on_host(arrays.leaves(result, RESULT))
         left = _left_in(arguments)
         has_changed_them = _checksum(left) != before
-        is_first = not self._checksums
-        if is_first and not has_changed_them and not any(map(_is_comparable, returned.values())):
-            raise WrongOutput(NOTHING_TO_COMPARE)
-        is_an_argument = any(result is array for array in arguments.arrays)
-        return returned, left, result is None or (is_an_argument and has_changed_them)
+        given = set(map(id, arguments.arrays))
+        own = [place for place, leaf in arrays.leaves(result, RESULT) if id(leaf) not in given]
+        return Answer(
+            returned=returned,
+            left=left,
+            has_changed_them=has_changed_them,
+            has_own_result=any(_is_comparable(returned[place]) for place in own),
+            is_in_place=result is None or (id(result) in given and has_changed_them),
+        )
+
+    def _find_stale_places(self, arguments: Arguments, answer: Answer) -> set[str]:
+        """Find the outputs among arguments that the reference left as they were.
+
+        `inputs` may give one buffer every time, which then holds the answer of an earlier call. Such a buffer
+        is one that the reference restores when it is zeroed.
+        """
+        places = set()
+        for place, array in arguments.leaves():
+            if not arrays.framework_of(array) or not arrays.can_overwrite(array, array):
+                continue
+            copies = arrays.copied(arguments)
+            arrays.zero(dict(copies.leaves())[place])
+            with suppress(Exception):  # an input of zeros need not be valid
+                other = self._run(copies)
+                if other.has_changed_them and other.checksum == answer.checksum:
+                    places.add(place)
+        return places
 
     def end(self, check: Check, result: object) -> None:
         """Check the call that has just returned `result`. Raises `WrongOutput`.
 
         The reference runs second, so that no memory can hold its answer before the function has run.
         """
-        returned, left = self._observe(result, check.arguments)
-        wanted_returned, wanted_left, is_in_place = self._run(check.copies)
-        checksum = _checksum(wanted_returned | wanted_left)
+        returned, left = self._observe(result, check)
+        answer = self._run(check.copies)
+        checksum = answer.checksum
         self.inputs_repeat |= checksum in self._checksums
         self._checksums.add(checksum)
+        if not answer.has_changed_them and not answer.has_own_result and self._stale_places is None:
+            self._stale_places = self._find_stale_places(check.copies, answer)
+        self.has_compared |= answer.has_changed_them or any(map(_is_comparable, answer.returned.values()))
         # `f(x, out=y)` returns `y`, where a kernel's launch returns None, or the kernel.
         has_array = any(isinstance(value, Values) for value in returned.values())
-        if not is_in_place or (has_array and wanted_returned.get(RESULT) is not None):
-            self._compare(returned, wanted_returned, check.copies)
-        self._compare(left, wanted_left, check.copies)
+        is_in_place = answer.is_in_place or (bool(self._stale_places) and not answer.has_own_result)
+        if not is_in_place or (has_array and answer.returned.get(RESULT) is not None):
+            self._compare(returned, answer.returned, check.copies)
+        self._compare(left, answer.left, check.copies)
 
     def _other_outputs(self, place: str, float_type: str) -> list[Values]:
         """What the reference has in that place for other inputs."""
         while len(self._others) < OTHER_OUTPUTS:
-            returned, left, _ = self._run(arrays.copied(self._make_inputs()))
-            self._others.append({at: value for at, value in (returned | left).items() if _is_small(value)})
+            answer = self._run(arrays.copied(self._make_inputs()))
+            outputs = answer.returned | answer.left
+            self._others.append({at: value for at, value in outputs.items() if _is_small(value)})
         found = (_as_values(outcome.get(place), float_type) for outcome in self._others)
         return [values for values in found if values]
 
@@ -236,4 +294,15 @@ class Reference:
             if not may_be_tf32 or not difference.is_like_tf32(got, wanted, error):
                 raise WrongOutput(f"{place} {Difference(got, wanted, errors, tolerance)}")
             self.needed_tf32 = True
+        if self._tolerance is None:
+            self._refuse_rounding(place, got, wanted, error)
         self.max_error = max(self.max_error, error)
+
+    def _refuse_rounding(self, place: str, got: Values, wanted: Values, error: float) -> None:
+        rounding = self._roundings[place]
+        rounding.add(got, wanted, error)
+        if rounding.is_certain:
+            raise WrongOutput(
+                f"{place} is rounded to a narrower type than {wanted.dtype}: the last {rounding.unused_bits} "
+                "bits of every value are 0, unlike the reference's. If you mean that, give tolerance="
+            )

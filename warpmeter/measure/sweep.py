@@ -2,8 +2,8 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ def _points(over: Mapping[str, Iterable[object]]) -> list[Point]:
     return [dict(zip(over, chosen, strict=True)) for chosen in product(*values)]
 
 
-def _at(point: Point, what: str, function: Callable[..., object]) -> Callable[[], object]:
+def _at(point: Point, what: str, function: Callable[..., object]) -> partial[object]:
     """The function with those of the point's parameters that it takes."""
     require_callable(what, function)
     try:
@@ -55,6 +55,21 @@ def _at(point: Point, what: str, function: Callable[..., object]) -> Callable[[]
     return partial(function, **taken)
 
 
+def _parameter_names(function: Callable[..., object]) -> Collection[str]:
+    with suppress(ValueError, TypeError):  # a built-in need not have a signature
+        return inspect.signature(function).parameters
+    return ()
+
+
+def _with_the_rest(
+    point: Point, inputs: Callable[..., object], function: Callable[..., object]
+) -> Callable[..., object]:
+    """The function with those of the point's parameters that it names, and that `inputs` is not given."""
+    rest = point.keys() - _at(point, "inputs=", inputs).keywords.keys()
+    taken = {name: point[name] for name in rest if name in _parameter_names(function)}
+    return partial(function, **taken) if taken else function
+
+
 def _prepare(
     point: Point, functions: Functions, given: Mapping[str, Any]
 ) -> tuple[Functions, dict[str, Any]]:
@@ -70,6 +85,10 @@ def _prepare(
         functions = {name: _at(point, repr(name), function) for name, function in functions.items()}
         if options["reference"] is not None:
             options["reference"] = _at(point, "reference=", options["reference"])
+    else:
+        functions = {name: _with_the_rest(point, given["inputs"], each) for name, each in functions.items()}
+        if options["reference"] is not None:
+            options["reference"] = _with_the_rest(point, given["inputs"], options["reference"])
     Options(**options)  # which refuses a wrong one before anything is timed
     return functions, options
 

@@ -7,13 +7,13 @@ inputs:
     description: Your benchmarks' files and folders, quoted as in a shell. Without any, warpmeter's own suite runs.
     default: ""
   against:
-    description: base or history. By default it is base for a pull request with paths, and otherwise history.
+    description: base, history, or machine-code, which needs no GPU. By default it is base for a pull request with paths, and otherwise history.
     default: ""
   build:
-    description: Against the base, a shell command that prepares each side.
+    description: Against the base or its machine code, a shell command that builds each side.
     default: ""
   arguments:
-    description: More arguments for `warpmeter compare` or `warpmeter run`, such as --require-gpu.
+    description: More arguments for `warpmeter compare`, `diff` or `run`, such as --require-gpu.
     default: ""
   accept:
     description: Against the history, true takes this run as the new baseline.
@@ -33,7 +33,7 @@ inputs:
 
 outputs:
   folder:
-    description: The folder with the verdict as Markdown and JSON, and against the history the whole run.
+    description: The folder with the verdict as Markdown and JSON, any diffs of machine code, and against the history the whole run.
     value: ${{ steps.gate.outputs.folder }}
 
 # Every input travels in the environment, so that no shell ever reads it.
@@ -46,6 +46,7 @@ runs:
       working-directory: ${{ github.action_path }}
       env:
         INPUT_PATHS: ${{ inputs.paths }}
+        INPUT_AGAINST: ${{ inputs.against }}
       run: python -m tools.action install
 
     - name: Measure and judge

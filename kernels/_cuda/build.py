@@ -16,7 +16,9 @@ from warpmeter.kernels._cuda import compilers
 from warpmeter.kernels._cuda.backends import Backend
 from warpmeter.kernels._cuda.claims import NoSpills, Steps
 from warpmeter.kernels._cuda.kernel import Kernel, Target
-from warpmeter.kernels._cuda.sass import ELF, Instruction, disassemble, read_cubin, with_control_bits
+from warpmeter.kernels._cuda.sass import Instruction, disassemble, read_cubin, with_control_bits
+from warpmeter.machine_code.elf import ELF
+from warpmeter.machine_code.tools import find_tool
 from warpmeter.workload import MIB, AuditError, Unsupported
 
 MAX_COMPILERS = 8
@@ -34,18 +36,9 @@ class Build(NamedTuple):
         return f"{self.target} {self.backend.name} {self.kernel}"
 
 
-@cache
-def _nvdisasm() -> str | None:
-    """The path of nvdisasm, if it is installed."""
-    from cuda.pathfinder import find_nvidia_binary_utility
-
-    path: str | None = find_nvidia_binary_utility("nvdisasm")
-    return path
-
-
 def _listing(image: bytes, code_hash: str, arch: int) -> list[Instruction]:
     """The disassembly; empty without nvdisasm, or for an architecture that it refuses."""
-    nvdisasm = _nvdisasm()
+    nvdisasm = find_tool("nvdisasm")
     if nvdisasm is None or arch < 70:  # older code has instructions of another size
         return []
     key = ["sass", code_hash, str(arch)]

@@ -5,17 +5,12 @@ import re
 import struct
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-_SIZED = 0x04  # EIFMT_SVAL: the form of an attribute that has a payload
-_PARAMETER = 0x17  # EIATTR_KPARAM_INFO
-_REGISTERS = 0x2F  # EIATTR_REGCOUNT
-_INSTRUCTION_BYTES = 16
-ELF = b"\x7fELF"  # how a cubin begins
-_HELPER_PREFIX = "__cuda_"  # the linker adds such functions, for a warp that has diverged
+from warpmeter.machine_code.elf import ELF, HELPER_PREFIX, INSTRUCTION_BYTES, PARAMETER, REGISTERS, Elf
 
 
 @dataclass(frozen=True)
@@ -28,42 +23,18 @@ class Cubin:
     parameter_bytes: list[int]
 
 
-def _sections(image: bytes) -> dict[str, bytes]:
-    """The sections of an ELF file, by name."""
-    (table,) = struct.unpack_from("<Q", image, 0x28)
-    entry_bytes, count, names_index = struct.unpack_from("<HHH", image, 0x3A)
-    headers = [struct.unpack_from("<I20xQQ", image, table + i * entry_bytes) for i in range(count)]
-    names = image[headers[names_index][1] :]
-    sections = {}
-    for name_offset, offset, size_bytes in headers:
-        name = names[name_offset : names.index(0, name_offset)].decode()
-        sections[name] = image[offset : offset + size_bytes]
-    return sections
-
-
-def _attributes(section: bytes, wanted: int) -> Iterator[bytes]:
-    """Yield the payload of each attribute of the kind `wanted` in an `.nv.info` section."""
-    at = 0
-    while at < len(section):
-        form, attribute, value = struct.unpack_from("<BBH", section, at)
-        size = value if form == _SIZED else 0
-        if attribute == wanted:
-            yield section[at + 4 : at + 4 + size]
-        at += 4 + size
-
-
 def read_cubin(image: bytes) -> Cubin:
-    sections = _sections(image)
-    functions = [name.removeprefix(".text.") for name in sections if name.startswith(".text.")]
-    (symbol,) = [name for name in functions if not name.startswith(_HELPER_PREFIX)]
+    elf = Elf(image)
+    functions = [name.removeprefix(".text.") for name in elf.sections if name.startswith(".text.")]
+    (symbol,) = [name for name in functions if not name.startswith(HELPER_PREFIX)]
     # A parameter's record has its ordinal, and then a word with its size in the upper 14 bits.
-    parameter_records = _attributes(sections[f".nv.info.{symbol}"], _PARAMETER)
-    parameters = [struct.unpack("<4xH2xI", record) for record in parameter_records]
-    register_records = _attributes(sections[".nv.info"], _REGISTERS)
+    parameters = [
+        struct.unpack("<4xH2xI", record) for record in elf.attributes(f".nv.info.{symbol}", PARAMETER)
+    ]
     return Cubin(
         symbol=symbol,
-        text=sections[f".text.{symbol}"],
-        registers=max(struct.unpack("<4xI", record)[0] for record in register_records),
+        text=elf.content(f".text.{symbol}"),
+        registers=max(elf.by_function(REGISTERS).values()),
         parameter_bytes=[packed >> 18 for _, packed in sorted(parameters)],
     )
 
@@ -103,7 +74,7 @@ def disassemble(image: bytes, nvdisasm: str) -> list[Instruction]:
         file = Path(folder, "kernel.cubin")
         file.write_bytes(image)
         listing = subprocess.run([nvdisasm, "-json", file], capture_output=True, check=True).stdout
-    (kernel,) = [f for f in json.loads(listing)[1] if not f["function-name"].startswith(_HELPER_PREFIX)]
+    (kernel,) = [f for f in json.loads(listing)[1] if not f["function-name"].startswith(HELPER_PREFIX)]
     return [
         Instruction(entry.get("predicate", ""), entry["opcode"], entry.get("operands", ""))
         for entry in kernel["sass-instructions"]
@@ -135,7 +106,7 @@ def loops(code: Code, pattern: str) -> list[slice]:
     for index, instruction in enumerate(code):
         if instruction.matches("BRA"):
             address = int(re.findall(r"0x[0-9a-f]+", instruction.operands)[-1], 16)
-            target = address // _INSTRUCTION_BYTES
+            target = address // INSTRUCTION_BYTES
             if target < index and count(code[target:index], pattern):
                 spans.append(slice(target, index + 1))
     return [span for span in spans if not _holds_another(span, spans)]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -27,11 +27,13 @@ _WORST_VERDICT_FIRST = (
     "inconclusive",
     "unjudged",
     "skipped",
+    "changed",
     "removed",
     "redefined",
     "improved",
     "new",
     "unchanged",
+    "identical",
 )
 
 
@@ -42,15 +44,18 @@ def as_share(ratio: float) -> float | None:
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One benchmark's verdict."""
+    """The verdict on one benchmark, or on one kernel's machine code."""
 
     id: str
     name: str  # as people read it
+    noun: str = "benchmark"
     verdict: str  # the judge's own word, which its JSON documents
     state: State | None  # None for what the judge only reports, such as a new benchmark
     gates: bool = True  # whether a slowdown of this benchmark would fail
     is_own_waiver: bool = False  # whether the pull request itself waives it, by a setting or a version
     is_tolerated: bool = False  # whether it is clearly not the same, although within its threshold
+    is_notable: bool = False  # whether it comes before others of its verdict
+    cells: Mapping[str, str] = field(default_factory=dict)  # of its row in a table, if nothing was timed
     change: Change | None = None
     before: float | None = None  # these two are in `unit`
     after: float | None = None
@@ -81,11 +86,12 @@ def in_verdict_order(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
-    """Sort a gate's findings: failures, then by verdict, then those that gate, then by size."""
+    """Sort a gate's findings: failures, then by verdict, those that gate or are notable, and size."""
 
-    def rank(finding: Finding) -> tuple[bool, int, bool, float]:
+    def rank(finding: Finding) -> tuple[bool, int, bool, bool, float]:
         size = max(finding.change.ratio.value, finding.change.speedup.value) if finding.change else 0
-        return not finding.fails, _WORST_VERDICT_FIRST.index(finding.verdict), not finding.gates, -size
+        place = _WORST_VERDICT_FIRST.index(finding.verdict)
+        return not finding.fails, place, not finding.gates, not finding.is_notable, -size
 
     return sorted(findings, key=rank)
 
@@ -122,6 +128,7 @@ class Outcome:
     notes: Sequence[str] = ()
     waiver_lines: Sequence[str] = ()  # for the settings, one for each benchmark that only a waiver lets pass
     bisect_commands: Sequence[str] = ()  # that find the commit of a regression
+    changed_kernels: Sequence[Finding] | None = None  # beside a measured regression, if there is machine code
 
     def with_state(self, state: State) -> list[Finding]:
         return [finding for finding in self.findings if finding.state is state]
@@ -136,5 +143,5 @@ class Outcome:
         return 0
 
     def as_json(self) -> str:
-        """The text of `gate.json` or `compare.json`."""
+        """The text of `gate.json`, `compare.json` or `diff.json`."""
         return json.dumps([finding.as_json() for finding in self.findings], indent=1)

@@ -28,7 +28,7 @@ def _text(text: str, most_characters: int = MOST_NOTE_CHARACTERS) -> str:
 
 def _cell(column: str, text: str) -> str:
     """Escape the cells that hold a user's text. Ours are figures, which read better as they are."""
-    return _text(text, MOST_CELL_CHARACTERS) if column in ("benchmark", "notes") else text
+    return _text(text, MOST_CELL_CHARACTERS) if column in ("benchmark", "kernel", "notes") else text
 
 
 def _table(findings: Sequence[Finding]) -> list[str]:
@@ -45,6 +45,12 @@ def _folded(summary: str, blocks: Sequence[str]) -> list[str]:
     return [f"<details><summary>{summary}</summary>", *blocks, "</details>"]
 
 
+def _machine_code(kernels: Sequence[Finding] | None) -> list[str]:
+    if kernels is None:
+        return []
+    return [view.about_machine_code(kernels), *_table(kernels[: view.MOST_KERNELS_BESIDE])]
+
+
 def _bisect_commands(commands: Sequence[str]) -> list[str]:
     """The commands as a block of code, in which nothing is markup."""
     lines = [f"    {printable(command)}" for command in commands if len(command) <= MOST_COMMAND_CHARACTERS]
@@ -54,7 +60,9 @@ def _bisect_commands(commands: Sequence[str]) -> list[str]:
 def markdown(outcome: Outcome) -> str:
     """The verdict and the news on one screen, with everything else folded."""
     news = [finding for finding in outcome.findings if view.is_news(finding)]
-    others = [finding for finding in outcome.findings if not view.is_news(finding)]
+    others = [
+        finding for finding in outcome.findings if view.is_listed(finding) and not view.is_news(finding)
+    ]
     how_to_waive = [view.HOW_TO_WAIVE, *outcome.waiver_lines] if outcome.waiver_lines else []
     notes = [_text(note) for note in (*how_to_waive, *outcome.notes)]
     if len(notes) > MOST_NOTES:
@@ -65,6 +73,7 @@ def markdown(outcome: Outcome) -> str:
         *_table(news[:OPEN_ROWS]),
         *_folded(f"{len(news) - OPEN_ROWS:,} more", _table(news[OPEN_ROWS:])),
         *_folded(view.tally(others), _table(others)),
+        *_machine_code(outcome.changed_kernels),
         *notes[:OPEN_NOTES],
         *_bisect_commands(outcome.bisect_commands),
         *_folded("More notes", notes[OPEN_NOTES:]),

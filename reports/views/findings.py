@@ -11,6 +11,7 @@ from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdic
 from warpmeter.reports.format import HOW_TO_BISECT, capitalised, counted, listed, printable, quantity
 
 MOST_ROWS = 40  # of one table; the JSON has them all
+MOST_KERNELS_BESIDE = 12  # a measured regression
 NOTE_COLUMNS = 80
 TABLE_COLUMNS = 1000  # so that no id is broken over lines, where it could not be copied or searched for
 HOW_TO_WAIVE = "If that is intended, add to [tool.warpmeter.gate] in pyproject.toml:"
@@ -18,7 +19,7 @@ HOW_TO_WAIVE = "If that is intended, add to [tool.warpmeter.gate] in pyproject.t
 _CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
 _IN_DOUBT = ("unclear", "inconclusive")
 _AT_FAULT = (State.FAILED, State.UNCHECKED)
-_VERBS = ("regressed", "failed", "improved")  # the other verdicts need an "is"
+_VERBS = ("regressed", "failed", "improved", "changed")  # the other verdicts need an "is"
 _NOUNS = {"regressed": "regression", "failed": "failure", "removed": "removal", "redefined": "new version"}
 
 
@@ -35,7 +36,9 @@ def _word(finding: Finding) -> str:
 def _tally_of_waivers(findings: Sequence[Finding]) -> str:
     """Count findings by verdict, as "2 regressions and 1 removal"."""
     counts = Counter(finding.verdict for finding in in_verdict_order(findings))
-    return listed([counted(count, _NOUNS.get(word, f"{word} benchmark")) for word, count in counts.items()])
+    return listed(
+        [counted(count, _NOUNS.get(word, f"{word} {findings[0].noun}")) for word, count in counts.items()]
+    )
 
 
 def tally(findings: Sequence[Finding]) -> str:
@@ -43,7 +46,7 @@ def tally(findings: Sequence[Finding]) -> str:
     counts = Counter(_word(finding) for finding in in_verdict_order(findings))
     parts: list[str] = []
     for verdict, count in counts.items():
-        subject = f"{count:,}" if parts else counted(count, "benchmark")
+        subject = f"{count:,}" if parts else counted(count, findings[0].noun)
         if verdict not in _VERBS:
             subject += " is" if count == 1 else " are"
         parts.append(f"{subject} {verdict}")
@@ -150,6 +153,9 @@ def _notes(finding: Finding) -> str:
 
 
 def _cells(finding: Finding) -> dict[str, str]:
+    if finding.cells:
+        notes = "; ".join(filter(None, [finding.cause, waiver_note(finding)]))
+        return {finding.noun: finding.name, **finding.cells, "verdict": finding.verdict, "notes": notes}
     values = [quantity(value, finding.unit) for value in (finding.before, finding.after) if value]
     return {
         "benchmark": finding.name,
@@ -170,6 +176,8 @@ def table(findings: Sequence[Finding]) -> Table:
 
 def in_one_line(finding: Finding) -> str:
     """A finding's row of the table as text, without its name."""
+    if finding.cells:
+        return "; ".join(filter(None, [finding.verdict, finding.note, waiver_note(finding)]))
     cells = _cells(finding)
     parts = [cells["change"], cells["before -> after"]]
     parts += [f"{name} {cells[name]}" for name in ("interval", "threshold") if cells[name]]
@@ -178,7 +186,19 @@ def in_one_line(finding: Finding) -> str:
 
 def is_news(finding: Finding) -> bool:
     """Whether a reader should see it without asking."""
-    return finding.is_tolerated or finding.verdict not in ("unchanged", "new")
+    return finding.is_tolerated or finding.verdict not in ("unchanged", "identical", "new")
+
+
+def is_listed(finding: Finding) -> bool:
+    """Whether it gets a row at all. Identical kernels are only counted."""
+    return finding.verdict != "identical"
+
+
+def about_machine_code(kernels: Sequence[Finding]) -> str:
+    """The sentence that goes before `Outcome.changed_kernels`."""
+    if not kernels:
+        return "The machine code of every kernel that we found is identical on both sides."
+    return f"In the machine code, {tally(kernels)}. That may explain the measurement, and decides nothing."
 
 
 def left_out(findings: Sequence[Finding]) -> str:
@@ -202,7 +222,7 @@ def plain_table(findings: Sequence[Finding]) -> str:
 
 def terminal(outcome: Outcome) -> str:
     """A gate's verdict for the terminal. Of a large job, it shows all that is at fault, and other news."""
-    shown = list(outcome.findings)
+    shown = list(filter(is_listed, outcome.findings))
     others: list[Finding] = []
     if len(shown) > MOST_ROWS:
         shown = [finding for finding in shown if finding.state in _AT_FAULT]
@@ -211,6 +231,9 @@ def terminal(outcome: Outcome) -> str:
     blocks = [f"{printable(first_line(outcome))}\n{_wrapped(second_line(outcome))}".rstrip()]
     blocks.append(plain_table(shown))
     blocks.append(left_out(others))
+    if outcome.changed_kernels is not None:
+        kernels = outcome.changed_kernels
+        blocks += [_wrapped(about_machine_code(kernels)), plain_table(kernels[:MOST_KERNELS_BESIDE])]
     blocks.append("\n".join(_wrapped(note) for note in outcome.notes))
     if outcome.bisect_commands:  # these and the waivers are not wrapped, so that they can be copied
         blocks.append("\n".join([HOW_TO_BISECT, *map(printable, outcome.bisect_commands)]))

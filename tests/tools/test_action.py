@@ -202,6 +202,24 @@ def test_inputs_stay_words_and_a_job_that_would_measure_the_wrong_code_is_refuse
         assert (status, "Not decided" in summary, len(runner.calls)) == (2, True, 1)
 
 
+def test_against_the_machine_code_it_builds_and_diffs(runner, monkeypatch):
+    event = runner.pull_request({"a": ""}, on_main={"b": ""})
+
+    def diff(*words):
+        runner.calls.append(words)
+        write(Path(words[3].removeprefix("--out=")), {"diff.md": "**Failed: 1 kernel regressed.**"})
+        return 1
+
+    monkeypatch.setattr("tools.action.job.warpmeter", diff)
+    status, summary = runner.job("pull_request", event, "merge", against="machine-code", build="make")
+    assert (status, summary.strip()) == (1, "**Failed: 1 kernel regressed.**")
+    assert runner.calls[0][:3] == ("diff", f"--base={runner.newer_base}", "--build=make")
+    assert "1 kernel regressed" in runner.server.comments[0]["body"]
+    assert runner.job("pull_request", event, "merge", against="machine-code")[0] == 2
+    monkeypatch.setenv("INPUT_AGAINST", "machine-code")
+    assert action.extras() == "[diff]"
+
+
 def test_each_job_keeps_one_comment_of_its_own(runner, capsys):
     event, comments = runner.pull_request({"a": ""}, on_main={}), runner.server.comments
 
@@ -221,7 +239,7 @@ def test_each_job_keeps_one_comment_of_its_own(runner, capsys):
 
 
 @pytest.mark.parametrize(
-    ("paths", "driver", "extras"), [("b", 12, "[timer12]"), ("", 12, "[cu12,cublas12]"), ("b", None, "")]
+    ("paths", "driver", "extras"), [("b", 12, "[timer12,diff]"), ("", 12, "[cu12,cublas12]"), ("b", None, "")]
 )
 def test_the_install_step_picks_the_extra(monkeypatch, paths, driver, extras):
     def probe():

@@ -16,11 +16,14 @@ from warpmeter.git import GitError, git
 ROOT = Path(__file__).resolve().parents[2]
 NO_VERDICT = "**Not decided: the job gave no verdict.** Its log has the cause.\n"
 PUSHED_FILE = "pushed"  # beside the output, to tell the last step that the history has grown
+MACHINE_CODE = "machine-code"
 NO_COMMENT = "No comment was posted ({}). The job's summary has the verdict."
 
 
 def extras() -> str:
-    """The extras to install for this runner's GPU, in brackets."""
+    """The extras to install for this job and this runner's GPU, in brackets."""
+    if given("AGAINST") == MACHINE_CODE:
+        return "[diff]"
     probe = runpy.run_path(str(ROOT / "warpmeter/hardware/probe.py"))
     try:
         major = probe["probe"]().cuda_major
@@ -28,7 +31,7 @@ def extras() -> str:
         return ""
     for wheel in metadata.distributions(name="cuda-bindings"):  # which torch pins, perhaps to an older CUDA
         major = min(major, int(wheel.version.partition(".")[0]))
-    return f"[timer{major}]" if given("PATHS") else f"[cu{major},cublas{major}]"
+    return f"[timer{major},diff]" if given("PATHS") else f"[cu{major},cublas{major}]"
 
 
 def install() -> int:
@@ -61,6 +64,15 @@ def _base() -> str:
 def _against_base(out: Path) -> int:
     options = f"--base={_base()}", f"--build={given('BUILD')}", f"--out={out}"
     return job.warpmeter("compare", *options, *_words("ARGUMENTS"), "--", *_words("PATHS"))
+
+
+def _against_machine_code(out: Path) -> int:
+    if not given("BUILD"):
+        raise Refusal(
+            f"`against: {MACHINE_CODE}` needs the input build, a command that compiles your kernels"
+        )
+    options = f"--base={_base()}", f"--build={given('BUILD')}", f"--out={out}"
+    return job.warpmeter("diff", *options, *_words("ARGUMENTS"))
 
 
 def _against_history(out: Path) -> int:
@@ -100,10 +112,11 @@ def gate() -> int:
             "pull_request_target gives a fork's code your secrets, or measures none of it; use pull_request"
         )
     against = given("AGAINST") or ("base" if "pull_request" in event() and given("PATHS") else "history")
-    if against not in ("base", "history"):
-        raise Refusal(f"the input against is base or history, not {against!r}")
+    gates = {"base": _against_base, "history": _against_history, MACHINE_CODE: _against_machine_code}
+    if against not in gates:
+        raise Refusal(f"the input against is base, history or {MACHINE_CODE}, not {against!r}")
     job.trust_workspace(out.with_name("gitconfig"))
-    return (_against_base if against == "base" else _against_history)(out)
+    return gates[against](out)
 
 
 def report() -> int:
@@ -111,7 +124,7 @@ def report() -> int:
         file = Path(given("FOLDER"), name)
         return file.read_text(encoding="utf-8") if given("FOLDER") and file.is_file() else ""
 
-    verdict = page("compare.md") or page("gate.md") or NO_VERDICT
+    verdict = page("compare.md") or page("diff.md") or page("gate.md") or NO_VERDICT
     append("GITHUB_STEP_SUMMARY", f"{verdict}\n{page('report.md')}")
     if (request := event().get("pull_request")) and given("TOKEN"):
         try:

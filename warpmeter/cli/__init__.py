@@ -6,7 +6,7 @@ import traceback
 
 import typer
 
-from warpmeter.cli import audit, bisect, compare, gate, report, run, spec, warps
+from warpmeter.cli import audit, bisect, compare, diff, gate, report, run, spec, warps
 from warpmeter.errors import InputError
 from warpmeter.reports.format import printable
 
@@ -17,8 +17,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_MEASURING = run.run, compare.compare, bisect.bisect
-for command in (*_MEASURING, report.report, gate.check, gate.accept, spec.spec, warps.warps, audit.audit):
+_ON_CODE = run.run, compare.compare, diff.diff, bisect.bisect
+for command in (*_ON_CODE, report.report, gate.check, gate.accept, spec.spec, warps.warps, audit.audit):
     app.command(cls=spec.SpecCommand if command is spec.spec else None)(command)
 
 

@@ -56,5 +56,5 @@ def compare(
         )
 
     with errors_into(junit):
-        status = judge_into(out, judge, show=partial(show_outcome, as_json=as_json, junit=junit))
+        status = judge_into(out, "compare", judge, show=partial(show_outcome, as_json=as_json, junit=junit))
     raise typer.Exit(status)

@@ -25,6 +25,15 @@ def clear_comparison(out: Path | None) -> Path | None:
     return out
 
 
+def clear_diff(out: Path | None) -> Path | None:
+    """Remove the verdict of `warpmeter diff`, with the diffs of its kernels."""
+    if out and out.is_dir():
+        _remove(out, "diff.json", "diff.md")
+        for file in out.glob("sass/*.sm_*.diff"):
+            file.unlink()
+    return out
+
+
 def clear_report(out: Path | None) -> Path | None:
     """Remove a report's verdict, with the pages that state it. A run's own folder keeps all that it has."""
     if not out or not out.is_dir() or (out / "run.json").exists():

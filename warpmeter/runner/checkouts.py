@@ -13,8 +13,11 @@ from typing import NamedTuple
 import warpmeter
 from warpmeter.errors import InputError
 from warpmeter.git import SUBMODULE_MODE, GitError, environment_outside_git, git, working_files
+from warpmeter.machine_code.files import files_at
 from warpmeter.record import Json
+from warpmeter.reports.compare.settings import Settings, read_settings
 from warpmeter.runner import redirect
+from warpmeter.runner.build_products import build_products, modification_times
 from warpmeter.runner.installed import installed_copies, project_names
 from warpmeter.runner.job import ImportRules
 from warpmeter.runner.reaper import Scratch
@@ -22,6 +25,14 @@ from warpmeter.runner.reaper import Scratch
 # The sides' names are of one length, since a path's length moves a process's stack.
 BASE = "base"
 HEAD = "head"
+# Each side has its own caches, which then hold just its machine code. torch would also build the extensions
+# of both in one place.
+CACHE_VARIABLES = {
+    "TORCH_EXTENSIONS_DIR": "torch-extensions",
+    "TORCHINDUCTOR_CACHE_DIR": "inductor",
+    "TRITON_CACHE_DIR": "triton",
+    "CUPY_CACHE_DIR": "cupy",
+}
 
 
 def commit_of(root: Path, revision: str, advice: str) -> str:
@@ -118,6 +129,18 @@ class Checkout:
     def _site(self) -> Path:
         return self.root.with_name(f"{self.root.name}.site")
 
+    @property
+    def caches(self) -> Path:
+        """The folder of what this side compiles as it runs."""
+        return self._site / "caches"
+
+    def settings(self) -> Settings:
+        """This side's settings for the gate. Damaged ones count as none, or nobody could mend them."""
+        try:
+            return read_settings(Path.cwd(), self.moved)
+        except InputError:
+            return Settings()
+
     def install_redirect(self, checkouts: Iterable[Path]) -> Json:
         """Have this side's processes import its files in place of the other checkouts'. Give the settings."""
         settings: Json = {
@@ -152,9 +175,9 @@ class Checkout:
         if self.root.is_relative_to(self.original):  # as it is with TMPDIR there
             variables["GIT_CEILING_DIRECTORIES"] = str(self.root.parent)
             variables["TMPDIR"] = str(self.root.parent)
-        # torch builds extensions of one name in one place, and JAX takes most of a GPU that both sides need.
-        variables["TORCH_EXTENSIONS_DIR"] = str(self._site / "torch-extensions")
-        variables.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        variables |= {name: str(self.caches / folder) for name, folder in CACHE_VARIABLES.items()}
+        variables.pop("CUPY_CACHE_IN_MEMORY", None)
+        variables.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or one side takes most of the GPU
         return variables
 
     def build(self, command: str, scratch: Scratch) -> None:
@@ -174,6 +197,12 @@ class Checkouts(NamedTuple):
     head: Checkout
     changed: list[str]  # the files in which they differ
     import_rules: dict[Checkout, ImportRules]
+    unbuilt_times: dict[Checkout, dict[str, int]]  # when each file was written, before the build
+
+    def products(self, side: Checkout) -> dict[str, Path]:
+        """The files that a side has made so far, in its checkout and in its caches, by their names."""
+        cached = files_at(side.caches) if side.caches.exists() else {}
+        return build_products(side.root, self.unbuilt_times[side], set(self.changed)) | cached
 
 
 def hide_from_repository(scratch: Scratch, root: Path) -> None:
@@ -195,6 +224,7 @@ def make_ready(
     known = {base.root, head.root, *_worktrees(base.original)}
     installed = installed_copies(known, changed)
     redirects = {side: side.install_redirect(known | installed.sources) for side in (base, head)}
+    unbuilt_times = {side: modification_times(side.root) for side in unbuilt}
     if build:
         for side in unbuilt:
             side.build(build, scratch)
@@ -204,7 +234,7 @@ def make_ready(
         side: ImportRules(redirect=settings, installed=files, changed=changed)
         for side, settings in redirects.items()
     }
-    return Checkouts(base, head, changed, import_rules)
+    return Checkouts(base, head, changed, import_rules, unbuilt_times)
 
 
 def check_out(root: Path, base_commit: str, build: str, scratch: Scratch) -> Checkouts:

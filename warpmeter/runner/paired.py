@@ -19,11 +19,12 @@ from warpmeter.reports.compare.finding import Outcome, State
 from warpmeter.reports.compare.paired.judge import judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
 from warpmeter.reports.compare.paired.verdict import BothSettings
-from warpmeter.reports.compare.settings import Settings, read_settings
+from warpmeter.reports.compare.settings import read_settings
 from warpmeter.reports.format import commit_text
 from warpmeter.runner import reaper
 from warpmeter.runner.checkouts import BASE, HEAD, Checkout, Checkouts, check_out, commit_of
 from warpmeter.runner.compiled import forgotten_build, ignored_binaries
+from warpmeter.runner.diff_command import changed_kernels
 from warpmeter.runner.job import Chosen, own_job
 from warpmeter.runner.pair import Pair
 from warpmeter.runner.process import timeout_s
@@ -174,13 +175,6 @@ def repository_of(chosen: Sequence[Chosen]) -> Path:
     return root
 
 
-def _settings_of_base(base: Checkout) -> Settings:
-    try:
-        return read_settings(Path.cwd(), base.moved)
-    except InputError:  # which the working tree has mended
-        return Settings()
-
-
 def unbuilt_obstacle(session: PairedSession, benchmarks: Sequence[PairedSamples]) -> str:
     """Say why a session with no --build shows nothing, if so."""
     root = session.checkouts.head.original
@@ -211,13 +205,17 @@ def compare_with_base(
             checkouts=checkouts,
             chosen=chosen,
             keyword=keyword,
-            settings=BothSettings(head=settings, base=_settings_of_base(checkouts.base)),
+            settings=BothSettings(head=settings, base=checkouts.base.settings()),
             budget_s=budget_s,
             scratch=scratch,
         )
         with Console(stderr=True).status("measuring", spinner="line", refresh_per_second=1) as status:
             benchmarks = session.run(status.update)
-    outcome = judge_pairs(benchmarks, session.settings, require_gpu)
+            outcome = judge_pairs(benchmarks, session.settings, require_gpu)
+            has_regressed = any(each.verdict == "regressed" for each in outcome.with_state(State.FAILED))
+            if has_regressed:
+                status.update("comparing the machine code")
+                outcome = replace(outcome, changed_kernels=changed_kernels(checkouts, scratch.folder))
     obstacle = "" if build else unbuilt_obstacle(session, benchmarks)
     notes = list(outcome.notes)
     if session.was_loaded:
@@ -226,7 +224,6 @@ def compare_with_base(
         notes.append("The two sides have the same files.")
     subject = f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
     commands = []
-    has_regressed = any(finding.verdict == "regressed" for finding in outcome.with_state(State.FAILED))
     if has_regressed and head.id != base_commit:
         paths = [os.path.relpath(path) + test for path, test in chosen]
         # With no --bad, since a merge that CI made for a pull request is in nobody's clone.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from warpmeter.errors import InputError, refuse_special_file
 from warpmeter.machine_code.elf import ELF, is_cubin, is_cut_short
-from warpmeter.machine_code.fatbin import FATBIN, without_old_archs
+from warpmeter.machine_code.fatbin import FATBIN, plain_cubins
 from warpmeter.machine_code.kernels import BuiltKernel, OpcodeSamples, read_kernels
 from warpmeter.machine_code.tools import in_parallel, run_tool
 
@@ -101,10 +101,11 @@ def _extract(binary: Binary, scratch: Path) -> list[Path]:
         raise _damaged(binary, "the file is cut short")
     folder = _new_folder(scratch)
     done = run_tool("cuobjdump", "-xelf", "all", binary.path.absolute(), folder=folder)
-    if "Invalid ELF" in done.stderr and (newer := without_old_archs(binary.path.read_bytes())):
-        file = _new_folder(scratch) / "newer.fatbin"
-        file.write_bytes(newer)
-        return _extract(binary._replace(path=file), scratch)
+    if "Invalid ELF" in done.stderr and (cubins := plain_cubins(binary.path.read_bytes())):
+        folder = _new_folder(scratch)
+        for number, (arch, content) in enumerate(cubins):
+            (folder / f"{number}.sm_{arch}.cubin").write_bytes(content)
+        return sorted(folder.iterdir())
     is_for_the_host = not is_cubin(start) and not start.startswith(FATBIN)
     if done.returncode and not (is_for_the_host and "does not contain device code" in done.stderr):
         raise _damaged(binary, " ".join(done.stderr.replace(str(binary.path.absolute()), "").split())[:200])

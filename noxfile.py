@@ -1,5 +1,6 @@
 """`nox -s bench` measures this machine, and `wheels` packs for another. The rest are for contributors."""
 
+import json
 import os
 import platform
 import re
@@ -19,7 +20,16 @@ nox.options.sessions = ["lint", "tests"]
 
 ROOT = Path(__file__).parent
 TEST_TORCH = "torch==2.13.0"
-HEAVY_PACKAGES = ("cupy", "numba-cuda")  # which the timer's extras must not bring
+TEST_TRITON = "triton==3.9.0"
+HEAVY_PACKAGES = ("cupy", "numba-cuda")  # which the light extras must not bring
+# The wheels that decide our machine code, each with the name of its version in a run.
+COMPILER_WHEELS = {
+    "nvidia-cuda-nvrtc": "nvrtc",
+    "nvidia-nvjitlink": "nvjitlink",
+    "nvidia-nvvm": "nvjitlink",
+    "numba-cuda": "numba-cuda",
+    "numba": "numba",
+}
 # The wheels of each CUDA that hold NVVM, and the linker that must be as new.
 NVVM_WHEEL = {12: "nvidia-cuda-nvcc-cu12", 13: "nvidia-nvvm"}
 LINKER_WHEEL = {12: "nvidia-nvjitlink-cu12", 13: "nvidia-nvjitlink"}
@@ -101,7 +111,8 @@ def wheels(session: nox.Session) -> None:
 @by_wheels
 def tests(session: nox.Session, cuda: int | None) -> None:
     """Run the tests. They need no GPU; those marked `gpu` run where there is one."""
-    install(session, [*compiler_extras(), "test"], "kubernetes-validate", *torch_wheels())
+    nvcc = ["nvidia-cuda-nvcc"] if "cu13" in compiler_extras() else []  # CUDA 12's wheel has no nvcc
+    install(session, [*compiler_extras(), "test"], "kubernetes-validate", *nvcc, *torch_wheels())
     session.run("pytest", *(session.posargs or ["-n", "logical", "--maxprocesses=8", "--dist=loadgroup"]))
 
 
@@ -117,6 +128,23 @@ def torch(session: nox.Session) -> None:
     install(session, [], "hypothesis")
     install_test_torch(session)
     session.run("pytest", "tests/measure/test_torch.py", *session.posargs)
+
+
+@nox.session
+def triton(session: nox.Session) -> None:
+    """Test `warpmeter diff` with real Triton, and with only its own light extra."""
+    install(session, ["diff"], TEST_TRITON, "hypothesis")
+    session.run("pytest", "tests/machine_code/test_triton.py", *session.posargs)
+
+
+@nox.session
+@nox.parametrize("reference", [folder.name for folder in sorted(ROOT.glob("reference/nvidia-*"))])
+def hardware(session: nox.Session, reference: str) -> None:
+    """Check that each kernel of a run in `reference/` still compiles to the code that ran."""
+    folder = ROOT / "reference" / reference
+    versions = json.loads((folder / "run.json").read_bytes())["machine_info"]["versions"]
+    install(session, ["cu13"], *(f"{wheel}=={versions[name]}" for wheel, name in COMPILER_WHEELS.items()))
+    session.run("python", "-m", "tools.met_hardware", str(folder))
 
 
 @nox.session
@@ -141,6 +169,7 @@ def oldest(session: nox.Session) -> None:
             "check",
             "accept",
             "compare",
+            "diff",
             "bisect",
             "spec",
             "warps",
@@ -203,9 +232,9 @@ def resolve(session: nox.Session) -> None:
         if versions[linker][:2] < versions[nvvm][:2]:
             session.error(f"beside {framework}, {linker} is older than {nvvm}")
     for cuda, framework in frameworks:
-        for wheel in resolve_beside(session, f"timer{cuda}", framework):
+        for wheel in resolve_beside(session, f"timer{cuda},diff", framework):
             if any(heavy in wheel for heavy in HEAVY_PACKAGES):
-                session.error(f"beside {framework}, timer{cuda} brings {wheel}")
+                session.error(f"beside {framework}, timer{cuda} or diff brings {wheel}")
     resolved_versions(session, ".[cu13,cublas13,nccl13]", python="3.15")
 
 

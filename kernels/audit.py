@@ -35,7 +35,7 @@ def parse_archs(texts: Sequence[str]) -> list[int]:
     return archs or list(ARCHS)
 
 
-def _every_build(archs: Sequence[int]) -> list[Build]:
+def every_build(archs: Sequence[int]) -> list[Build]:
     """Each kernel for each of its front ends on these architectures. One that families share comes once."""
     kernels = {(str(kernel), kernel.archs): kernel for kernel in every_kernel()}.values()
     return [
@@ -49,7 +49,7 @@ def _every_build(archs: Sequence[int]) -> list[Build]:
 
 def audit_gpu_kernels(archs: Sequence[int], keep: Path | None) -> Iterator[KernelAudit]:
     """Compile and audit every GPU kernel, and write the cubins of the proven ones to any folder `keep`."""
-    for build, evidence in build_all(_every_build(archs)):
+    for build, evidence in build_all(every_build(archs)):
         if isinstance(evidence, str):
             yield KernelAudit(is_proven=False, text=evidence)
             continue

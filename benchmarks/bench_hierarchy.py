@@ -35,14 +35,17 @@ def loading_cores(cpu: Cpu) -> list[int]:
     return sorted({(len(cpu.cores) - 1) * eighths // 8 for eighths in shares})
 
 
-@mark.sweep(bytes=lambda gpu: doubling(16 * KIB, max(16 * gpu.l2_bytes, 64 * MIB)))
-@mark.kernels(READ_L1)
+@mark.sweep(bytes=lambda gpu: doubling(16 * KIB, max(16 * gpu.l2_bytes, GIB)))
+@mark.kernels(READ_L1, on_gpu.READ_PAST_L1)
+@mark.bound("dram", bytes=lambda bytes: bytes >= GIB)  # which is eight times the largest L2
+@mark.version(2)
 def bench_footprint(measure: Measure, frontend: Frontend, bytes: int) -> None:
-    """Every SM reads the same buffer, again and again."""
+    """All SMs read one buffer, again and again. Of a large one, each block has a part of its own."""
     measure(on_gpu.read(frontend, bytes))
 
 
 @mark.sweep(loaders=loading_sms)
+@mark.version(2)
 def bench_loaded(measure: Measure, frontend: Frontend, loaders: int) -> None:
     """A pointer chase through DRAM on one SM, while that many others read DRAM as fast as they can."""
     measure(on_gpu.under_load(frontend, loaders))

@@ -27,6 +27,7 @@ def cpu_instructions(cpu: Cpu) -> list[str]:
 
 @mark.sweep(op=gpu_instructions)
 @mark.kernels.with_args(lambda op: [on_gpu.BY_NAME[op]])
+@mark.version(2, op="div.u32")
 def bench_latency(measure: Measure, frontend: Frontend, op: str) -> None:
     """One chain in one warp, in which each step waits for the last."""
     measure(on_gpu.latency(frontend, ROWS[op], on_gpu.BY_NAME[op]))
@@ -34,6 +35,7 @@ def bench_latency(measure: Measure, frontend: Frontend, op: str) -> None:
 
 @mark.sweep(op=gpu_instructions)
 @mark.kernels.with_args(lambda op: [on_gpu.BY_NAME[op]])
+@mark.version(2, op="div.u32")
 def bench_throughput(measure: Measure, frontend: Frontend, op: str) -> None:
     """Eight chains in each thread, with 16 warps on every SM. One operation is one thread's result."""
     measure(on_gpu.throughput(frontend, op))

@@ -24,9 +24,16 @@ def bench_barrier(measure: Measure, frontend: Frontend, block_threads: int) -> N
 
 
 @mark.sweep(scope=list(on_gpu.SCOPES))
+@mark.version(2)
 def bench_fence(measure: Measure, frontend: Frontend, scope: str) -> None:
-    """Fence after fence in one warp, with no store to wait for."""
-    measure(on_gpu.wait(frontend, scope))
+    """One `fence.acq_rel` after another in one warp, with no store to wait for."""
+    measure(on_gpu.wait(frontend, f"acq_rel {scope}"))
+
+
+@mark.sweep(scope=list(on_gpu.SCOPES))
+def bench_threadfence(measure: Measure, frontend: Frontend, scope: str) -> None:
+    """The same for `fence.sc`, which is what `__threadfence()` and its forms for other scopes compile to."""
+    measure(on_gpu.wait(frontend, f"sc {scope}"))
 
 
 @mark.sweep(sharers=[1, 2, 4, 8, 16, 32, on_gpu.BLOCK_THREADS])
@@ -36,8 +43,9 @@ def bench_shared_atomic(measure: Measure, frontend: Frontend, sharers: int) -> N
 
 
 @mark.sweep(sharers=[1, 4, 32, 256, 4096, on_gpu.GLOBAL_THREADS])
+@mark.version(2)
 def bench_global_atomic(measure: Measure, frontend: Frontend, sharers: int) -> None:
-    """Atomic adds in global memory by 65,536 threads, with that many on each word."""
+    """Atomic adds in global memory by 16,384 threads, with that many on each word. No words share a line."""
     measure(on_gpu.atomics(frontend, "global", sharers))
 
 

@@ -105,8 +105,10 @@ class Steps:
             "sass": " + ".join(terms),
             "sass_count": round(executed.total() / self.steps),
         }
+        if facts["sass_count"] == 1 and len(terms) == 2:
+            facts["alternates"] = True
         if not any(each.waits or each.matches("BAR|MEMBAR|CALL") for each in body):
-            facts["scheduled_cycles"] = _stall_cycles(body) // self.steps
+            facts["scheduled_cycles"] = round(_stall_cycles(body) / self.steps, 1)
         return facts
 
 

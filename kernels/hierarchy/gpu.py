@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from warpmeter.hardware.devices import Gpu
 from warpmeter.hardware.driver import Buffer
 from warpmeter.kernels._cuda.claims import Claim, Has, Loop
 from warpmeter.kernels._cuda.kernel import Kernel, archs_from
@@ -12,7 +13,7 @@ from warpmeter.kernels._cuda.program import load
 from warpmeter.kernels._cuda.timestamps import Timestamps, elapsed
 from warpmeter.kernels._support.chases import NODE_BYTES, PointerChases
 from warpmeter.kernels._support.gpu import FILL, LINK, fill_random, fit, footprint, rng
-from warpmeter.kernels.bandwidth.gpu import READ_L1
+from warpmeter.kernels.bandwidth.gpu import READ, READ_L1
 from warpmeter.kernels.bandwidth.reading import Reader, dram_buffers, power_of_two_below, random_floats
 from warpmeter.kernels.latency.gpu import CHASE, LOADS, chase_workload, footprint_bytes
 from warpmeter.workload import KIB, MIB, Counters, Frontend, GpuWorkload, expect
@@ -48,18 +49,28 @@ TO_SHARED = {
     "cp.async": _to_shared_kernel("async", (Loop("LDGSTS.128", TILE_QUADS),), first_arch=80),
     "cp.async.bulk": _to_shared_kernel("bulk", (Has("UBLKCP"),), first_arch=90),
 }
+READ_PAST_L1 = READ[0]
 KERNELS = (UNDER_LOAD, LINK_APART, *TO_SHARED.values())
 
 
-def read(frontend: Frontend, size_bytes: int) -> GpuWorkload:
-    """Every SM reading one buffer of this size, again and again.
+def read_kernel_for(gpu: Gpu, size_bytes: int) -> Kernel:
+    """Loads through L1 if that holds the buffer, and else past it, or blocks on one SM would share lines."""
+    return READ_L1 if size_bytes < gpu.shared_bytes_per_sm else READ_PAST_L1
 
-    With an odd number of blocks, each goes through the whole buffer, and not just a part that L1 holds.
+
+def read(frontend: Frontend, size_bytes: int) -> GpuWorkload:
+    """The SMs reading a buffer of this size, again and again.
+
+    The blocks and the tiles are both a power of two, so each block meets only tiles of its own, once there
+    are enough. If all went round one cycle, a block that caught another up would hit in L2 and stay with it.
     """
-    fill, program = load(frontend, FILL, READ_L1)
+    fill, program = load(frontend, FILL, read_kernel_for(frontend.gpu, size_bytes))
     data = random_floats(fill, fit(frontend.gpu, size_bytes, size_bytes))
-    odd_blocks = (program.full_grid().blocks - 1) | 1
-    grid = Grid(odd_blocks, 256)
+    grid = program.full_grid()
+    if program.kernel == READ_L1:  # every load hits, and with an odd grid each block reads the whole buffer
+        grid = Grid((grid.blocks - 1) | 1, grid.block_threads)
+    else:
+        grid = Grid(power_of_two_below(grid.blocks), grid.block_threads)
     return Reader(program, data).looping(footprint(frontend.gpu, size_bytes), grid)
 
 
@@ -76,13 +87,24 @@ def under_load(frontend: Frontend, loading_sms: int) -> GpuWorkload:
     tiles = Buffer(grid.threads, np.uint32)
     sums = Buffer(grid.threads, np.float32)
     evidence = program.evidence(grid)
-    wrap = data.size_bytes // (16 * TILE_QUADS * LOADER_THREADS) - 1
+    slice_tiles = data.size_bytes // (16 * TILE_QUADS * LOADER_THREADS) // max(loading_sms, 1)
     launched_iterations: list[int] = []
 
     def enqueue(iterations: int) -> None:
         launched_iterations.append(iterations)
         launch_number = len(launched_iterations)
-        program(grid, chases.positions, ended, launch_number, data, wrap, tiles, sums, iterations, timestamps)
+        program(
+            grid,
+            chases.positions,
+            ended,
+            launch_number,
+            data,
+            slice_tiles,
+            tiles,
+            sums,
+            iterations,
+            timestamps,
+        )
 
     def check() -> None:
         """Check the chase and the reads, and note the load as evidence.

@@ -4,8 +4,9 @@ constexpr u32 TILE_QUADS = 4, TILES_PER_LOOK = 8;
 
 // One thread of block 0 chases pointers, and then sets `ended` to `turn`, the number of this launch. Until then the
 // other blocks read DRAM, and count their tiles. They poll `ended` only now and then, or they would swamp one slice of L2.
+// Each goes round tiles of its own. On a shared cycle, one that caught another up would hit in L2 and stay with it.
 template <int LOADS>
-__global__ void chase_under_load(u64* position, volatile u32* ended, u32 turn, const fp32* data, u32 wrap,
+__global__ void chase_under_load(u64* position, volatile u32* ended, u32 turn, const fp32* data, u32 slice_tiles,
                                  u32* tiles_read, fp32* sums, int32 iterations, u64* timestamps) {
   timestamp(timestamps, BEGIN);
   if (blockIdx.x == 0 && threadIdx.x == 0) {
@@ -15,11 +16,12 @@ __global__ void chase_under_load(u64* position, volatile u32* ended, u32 turn, c
     }
     *position = pointer, *ended = turn;
   } else if (blockIdx.x) {
-    u32 tiles = 0;
+    u32 tiles = 0, in_slice = 0;
     fp32 sum = 0;
     do {
       ROLLED for (u32 left = TILES_PER_LOOK; left; left--, tiles++) {
-        const u32 tile = (tiles * (gridDim.x - 1) + blockIdx.x) & wrap;
+        const u32 tile = (blockIdx.x - 1) * slice_tiles + in_slice;
+        in_slice = in_slice + 1 < slice_tiles ? in_slice + 1 : 0;
         Floats<4> v[TILE_QUADS];
         UNROLLED for (u32 i = 0; i < TILE_QUADS; i++) v[i] = load_floats<4, cg>(data + 4 * ((u64(tile) * TILE_QUADS + i) * blockDim.x + threadIdx.x));
         UNROLLED for (u32 i = 0; i < 4 * TILE_QUADS; i++) sum += v[i / 4].at[i % 4];

@@ -152,8 +152,9 @@ ROWS = {
         documented=_everywhere(16),
     ),
     "brev.b32": GpuInstruction("brev.b32 %0, %0;", "BREV", "u4", model=_reversed_bits, documented={90: 16}),
+    # The chain is the divisor. Of a constant one, the compiler would take the reciprocal before the loop.
     "div.u32": GpuInstruction(
-        "div.u32 %0, %0, %1;", "IMAD.HI", "u4", model=lambda x, a, b: x // a, a=7, steps=64
+        "div.u32 %0, %1, %0;", "MUFU.RCP", "u4", model=lambda x, a, b: a // x, a=0xFFFFFFFF, steps=32
     ),
     "fma.f16x2": GpuInstruction(
         "fma.rn.f16x2 %0, %0, %1, %2;",
@@ -269,12 +270,13 @@ ROWS = {
         model=lambda x, a, b: x[_LANES ^ 1],
         documented=_everywhere(32) | {75: 16},
     ),
-    "vote.ballot": GpuInstruction(
+    # A vote takes a predicate, so each step needs a comparison too. Together they have half the rate of each.
+    "setp and vote.ballot": GpuInstruction(
         "{ .reg .pred p; setp.gt.u32 p, %0, %1; vote.sync.ballot.b32 %0, p, 0xFFFFFFFF; }",
         "VOTE|VOTEU",
         "u4",
         model=lambda x, a, b: _in_every_lane(((x > a) << _LANES).sum()),
-        documented=_everywhere(64) | {120: 128},
+        documented=_everywhere(32) | {120: 64},
         unconfirmed=[100],
         a=1 << 31,
     ),

@@ -14,7 +14,8 @@ from warpmeter.workload import Frontend, GpuWorkload, expect
 
 ADDS = 8  # per iteration
 BLOCK_THREADS = 256
-GLOBAL_THREADS = 1 << 16
+GLOBAL_THREADS = 1 << 14  # with a line each, they fill 2 MiB of L2
+LINE_WORDS = 32
 SCOPES = {"block": "cta", "gpu": "gpu", "system": "sys"}  # with PTX's name for each
 
 
@@ -23,15 +24,17 @@ def _waiting(ptx: str, opcode: str, steps: int) -> GpuInstruction:
     return GpuInstruction(ptx, opcode, dtype="u4", model=lambda x, a, b: x, steps=steps)
 
 
-def _fence(scope: str) -> GpuInstruction:
-    return _waiting(f"fence.acq_rel.{scope};", f"MEMBAR.{scope.upper()}", steps=16)
+def _fence(order: str, scope: str) -> GpuInstruction:
+    """A fence. With fewer steps, the launch's fixed cost would hide that of the one for a block."""
+    kind = "SC" if order == "sc" else "ALL"
+    return _waiting(f"fence.{order}.{scope};", f"MEMBAR.{kind}.{scope.upper()}", steps=64)
 
 
 def _atomics_kernel(space: str, opcode: str) -> Kernel:
     return Kernel(
         "sync",
         "atomics",
-        template=(f"in_{space}", ADDS),
+        template=(f"in_{space}", ADDS, LINE_WORDS),
         signature="u32* u32* u32 int32 u64*",
         claims=(Loop(opcode, ADDS),),
         frontends=("cupy",),
@@ -40,7 +43,7 @@ def _atomics_kernel(space: str, opcode: str) -> Kernel:
 
 ROWS = {
     "barrier": _waiting("bar.sync 0;", "BAR", steps=64),
-    **{scope: _fence(ptx_name) for scope, ptx_name in SCOPES.items()},
+    **{f"{order} {scope}": _fence(order, SCOPES[scope]) for order in ("acq_rel", "sc") for scope in SCOPES},
 }
 WAITS = {name: kernel_of(row, may_be_wide=False) for name, row in ROWS.items()}
 ATOMICS = {"shared": _atomics_kernel("shared", "ATOMS"), "global": _atomics_kernel("global", "ATOMG|ATOM")}
@@ -48,7 +51,7 @@ KERNELS = (*WAITS.values(), *ATOMICS.values())
 
 
 def wait(frontend: Frontend, name: str, block_threads: int = 32) -> GpuWorkload:
-    """The cycles of a barrier, or of a fence of one scope."""
+    """The cycles of a barrier or a fence of `ROWS`."""
     return latency(frontend, ROWS[name], WAITS[name], block_threads)
 
 
@@ -62,7 +65,8 @@ def atomics(frontend: Frontend, space: str, sharers: int) -> GpuWorkload:
     else:
         grid = Grid(GLOBAL_THREADS // BLOCK_THREADS, BLOCK_THREADS)
         threads = np.arange(grid.threads)
-    totals = Buffer(grid.threads, np.uint32)
+    pitch = 1 if space == "shared" else LINE_WORDS
+    totals = Buffer(grid.threads * pitch, np.uint32)
     seen = Buffer(grid.threads, np.uint32)
     timestamps = Timestamps(grid)
     addends = 1 + threads % BLOCK_THREADS % 3
@@ -76,7 +80,8 @@ def atomics(frontend: Frontend, space: str, sharers: int) -> GpuWorkload:
         for iterations in (1, 2):
             totals.set_bytes(0)
             enqueue(iterations)
-            expect("the totals", totals.read().reshape(-1, len(threads)), per_add * ADDS * iterations)
+            words = totals.read()[::pitch].reshape(-1, len(threads))
+            expect("the totals", words, per_add * ADDS * iterations)
 
     return GpuWorkload(
         unit="GOP/s",

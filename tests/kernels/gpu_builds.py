@@ -1,15 +1,16 @@
 """Builds and audits of GPU kernels, for the tests that read their machine code."""
 
 from tests.support.needs import needs
-from warpmeter.kernels._cuda import build, compilers
+from warpmeter.kernels._cuda import compilers
 from warpmeter.kernels._cuda.backends import backend
 from warpmeter.kernels._cuda.build import Build, audit, image_of
+from warpmeter.machine_code.tools import find_tool
 
 
 def _has_audit_tools():
     try:
         compilers.numba_cuda()
-        return bool(build._nvdisasm())
+        return bool(find_tool("nvdisasm"))
     except ImportError:
         return False
 

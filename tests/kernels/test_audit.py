@@ -165,7 +165,7 @@ def test_rejects_parameters_of_another_size():
 
 
 def test_without_a_disassembler_the_code_is_not_audited(monkeypatch):
-    monkeypatch.setattr(build, "_nvdisasm", lambda: None)
+    monkeypatch.setattr(build, "find_tool", lambda name: None)
     wanted = build_of(PEAK, "cupy", 90)
     evidence = audit.__wrapped__(wanted, image_of(wanted))
     assert evidence["audit"] == [] and evidence["code_hash"]

@@ -21,6 +21,11 @@ def test_a_row_shows_its_machine_code_and_the_latency_that_its_stalls_fix(name, 
     assert (facts["sass"], facts["sass_count"], facts.get("scheduled_cycles")) == (sass, count, cycles)
 
 
+def test_a_row_whose_steps_go_to_two_pipes_says_so_and_has_their_mean_latency():
+    facts = proven(build_of(BY_NAME["add.s32"], "cupy", 90))
+    assert facts["alternates"] and facts["scheduled_cycles"] == 5.0
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [

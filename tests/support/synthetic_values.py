@@ -234,6 +234,7 @@ GPU_RECIPES = {
         _gpu_offload_ns, evidence=lambda elements, **_: _footprint(4 * elements, GPU.l2_bytes)
     ),
     "sync/barrier": Recipe("cycles", lambda block_threads, **_: 20 + block_threads / 16),
+    "sync/threadfence": Recipe("cycles", lambda scope, **_: {"block": 20, "gpu": 700, "system": 1400}[scope]),
     "sync/fence": Recipe("cycles", lambda scope, **_: {"block": 11, "gpu": 550, "system": 1100}[scope]),
     "sync/shared_atomic": Recipe("GOP/s", lambda sharers, **_: 200 / min(sharers, 32)),
     "sync/global_atomic": Recipe("GOP/s", lambda sharers, **_: 62.5 / min(sharers, 1024)),

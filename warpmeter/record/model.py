@@ -145,6 +145,7 @@ class Evidence(TypedDict, total=False):
     leaves_half: bool  # whether the memory test had to leave half of the memory to the system
     sass: str  # what one step of an instruction's chain became; on the CPU, its mnemonic
     sass_count: Count
+    alternates: bool  # whether the steps take turns between two instructions, for two pipes
     scheduled_cycles: Positive  # of that step, by the compiler's stall counts
     documented_per_sm_cycle: Positive
     documented_unconfirmed: bool

@@ -28,6 +28,14 @@ def _documented_rate(row: Row) -> float:
     return float(row.result.evidence.get("documented_per_sm_cycle", math.nan))
 
 
+def _label(row: Row) -> str:
+    """Name what a row measures on its GPU, which may be more than its one instruction."""
+    if row.result.evidence.get("alternates"):
+        return f"{row['op']} (mean of two pipes)"
+    count = row.result.evidence.get("sass_count", 1)
+    return f"{row['op']} ({count} instructions)" if count > 1 else str(row["op"])
+
+
 def _fma_cost(rows: Rows, *, op: str, subject: str, processor: str) -> str:
     def throughput() -> str:
         rate = _results_per_cycle(rows, rows.get("throughput", op=op))
@@ -38,7 +46,7 @@ def _fma_cost(rows: Rows, *, op: str, subject: str, processor: str) -> str:
 
 def _slowest(rows: Rows) -> str:
     row = max(rows.on_most_threads("latency"), key=result_value)
-    return f"The slowest here is {row['op']}, at {row}."
+    return f"The slowest here is {_label(row)}, at {row}."
 
 
 def _against_nvidia(rows: Rows) -> str:
@@ -68,12 +76,6 @@ def _against_compiler(rows: Rows) -> str:
     return f"The compiler's stall counts do not predict the latency of {listed(unscheduled, most=MAX_NAMED)}."
 
 
-def _machine_code(row: Row) -> str:
-    code = str(row.result.evidence.get("sass", ""))
-    count = row.result.evidence.get("sass_count", 1)
-    return f"{code} ({count} instructions)" if count > 1 else code
-
-
 def _latency_cells(row: Row) -> dict[str, str]:
     scheduled = row.result.evidence.get("scheduled_cycles")
     return {"Latency, cycles": str(row.estimate), "Scheduled": number(scheduled) if scheduled else ""}
@@ -93,8 +95,10 @@ def _instruction_table(rows: Rows) -> pd.DataFrame:
     """Tabulate the rows with a line for each instruction, which holds both its latency and its throughput."""
     records = []
     for device in rows.devices():
-        for op, of_op in device.by("op").items():
-            record = {"On": device.who, "Instruction": op, "Machine code": _machine_code(of_op.chosen[0])}
+        for of_op in device.by("op").values():
+            first = of_op.chosen[0]
+            code = str(first.result.evidence.get("sass", ""))
+            record = {"On": device.who, "Instruction": _label(first), "Machine code": code}
             for row in of_op.where(name="latency"):
                 record |= _latency_cells(row)
             for row in of_op.where(name="throughput"):
@@ -108,7 +112,7 @@ def _instruction_table(rows: Rows) -> pd.DataFrame:
 def _throughput_plot(rows: Rows) -> Figure:
     def rate_bar(row: Row) -> Bar:
         rate = _results_per_cycle(rows, row)
-        return bar(rows, row, row["op"], estimate=rate, text=str(rate), limit=_documented_rate(row))
+        return bar(rows, row, _label(row), estimate=rate, text=str(rate), limit=_documented_rate(row))
 
     return bar_plot(
         title="GPU: throughput of each instruction",
@@ -124,7 +128,7 @@ def _latency_plot(kind: str) -> Bars:
         title=f"{kind.upper()}: latency of each instruction",
         names=("latency",),
         x_label="latency",
-        category=lambda row: row["op"],
+        category=_label,
         on=kind,
         log=True,
         caption="Each step waits for the one before it. Further right is slower, on a logarithmic scale.",
@@ -143,7 +147,8 @@ QUESTIONS = (
         cpu=(_cpu_fma_cost, _slowest),
         table=_instruction_table,
         plots=(_latency_plot("gpu"), _throughput_plot, _latency_plot("cpu")),
-        note="Results are those of one SM or one core, a lane each. Scheduled is what the compiler's stall "
-        "counts predict, where they fix the latency. A question mark means that the published copies differ.",
+        note="A result is one lane's, and they are counted for one SM or one core. Scheduled is the "
+        "latency that the compiler planned for, where it is fixed. A question mark means that NVIDIA's "
+        "guides disagree.",
     ),
 )

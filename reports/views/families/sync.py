@@ -6,6 +6,7 @@ from warpmeter.reports.render.charts import Bars, Curve, Sweep
 from warpmeter.reports.views.question import Question, at_least_one, result_value
 
 SPACES = {"shared_atomic": "shared memory", "global_atomic": "global memory"}
+FENCES = {"threadfence": "__threadfence()", "fence": "A fence.acq_rel"}
 SCOPES = {"block": "the block", "gpu": "the GPU", "system": "the system"}
 
 
@@ -18,10 +19,11 @@ def _barrier_cost(rows: Rows) -> str:
 
 
 def _fence_costs(rows: Rows) -> str:
-    def phrase(scope: str) -> str:
-        return f"{rows.get('fence', scope=scope)} for {SCOPES[scope]}"
+    def sentence(name: str) -> str:
+        phrases = at_least_one(lambda scope: f"{rows.get(name, scope=scope)} for {SCOPES[scope]}", SCOPES)
+        return f"{FENCES[name]} takes {listed(phrases)}."
 
-    return f"A fence takes {listed(at_least_one(phrase, SCOPES))}."
+    return " ".join(at_least_one(sentence, FENCES))
 
 
 def _gpu_atomic_contention(rows: Rows) -> str:
@@ -63,9 +65,9 @@ _WAIT_PLOTS = (
     ),
     Bars(
         title="A fence, by its scope",
-        names=("fence",),
+        names=tuple(FENCES),
         x_label="time",
-        category=lambda row: SCOPES[row["scope"]],
+        category=lambda row: f"{FENCES[row.result.name].split()[-1]}, {row['scope']}",
         caption="Shorter is faster. No store was waiting, so this is the least that a fence costs.",
     ),
     Bars(
@@ -98,7 +100,7 @@ QUESTIONS = (
         name="sync",
         text="What does it cost threads to wait for each other?",
         cpu_text="How long until one core sees another's store?",
-        benchmarks=("barrier", "fence", "core_to_core"),
+        benchmarks=("barrier", *FENCES, "core_to_core"),
         gpu=(_barrier_cost, _fence_costs),
         cpu=(_core_to_core_latency,),
         plots=_WAIT_PLOTS,

@@ -12,7 +12,7 @@ def adds_per_sm_cycle(space, sharers):
 
 
 def atomics(launch):
-    space, adds = launch.template
+    space, adds, _ = launch.template
     rate = adds_per_sm_cycle(space, launch.arguments.sharers)
     return launch.work_s(launch.arguments.iterations * adds, per_sm_cycle=rate)
 
@@ -25,6 +25,7 @@ SECONDS = {"atomics": atomics}
 VALUES = {
     "barrier": lambda case: STEP_CYCLES,
     "fence": lambda case: STEP_CYCLES,
+    "threadfence": lambda case: STEP_CYCLES,
     "shared_atomic": lambda case: atomic_gops(case, "in_shared"),
     "global_atomic": lambda case: atomic_gops(case, "in_global"),
 }

@@ -348,3 +348,86 @@ def test_a_measured_regression_comes_with_what_changed_in_the_machine_code(tmp_p
     for text in (done.stdout, (tmp_path / "out/compare.md").read_text()):
         assert "In the machine code, 1 kernel regressed." in text
         assert "1 fp64 instruction where it had none" in text
+
+
+def verdicts_of_sides(folder, make):
+    """Let `make(folder, side)` build each side, and compare what it returns."""
+    return verdicts(diff_paths(make(folder / "old", OLD), make(folder / "new", NEW), out=None))
+
+
+def link(objects, to):
+    subprocess.run([*nvcc(), "-arch=sm_90", "-shared", *objects, "-o", to], check=True)
+    return to
+
+
+@pytest.mark.parametrize("other", ["0.1f", "0.1"])
+def test_an_unchanged_copy_in_the_library_does_not_hide_a_regression(tmp_path, other):
+    def make(folder, side):
+        source = (
+            "static __global__ void k(float* x) {{ x[0] *= {}; }} void {}(float* x) {{ k<<<1, 1>>>(x); }}"
+        )
+        objects = [
+            build(folder / f"{name}.o", side_of(source.format(factor, name), side), "-c", "-Xcompiler=-fPIC")
+            for name, factor in (("a", "@(0.1f|0.1)@"), ("b", other))
+        ]
+        return link(objects, folder / "lib.so")
+
+    assert verdicts_of_sides(tmp_path, make) == {"k": ["regressed", "identical"]}
+
+
+def test_an_old_copy_in_another_file_does_not_hide_a_regression(tmp_path):
+    def make(folder, side):
+        build(folder / "scale.cubin", side_of(SMALL, side), "-cubin")
+        if side == NEW:
+            build(folder / "reference.cubin", side_of(SMALL, OLD), "-cubin")
+        return folder
+
+    assert verdicts_of_sides(tmp_path, make)["scale"][0] == "regressed"
+
+
+def test_a_kernel_that_is_left_with_ptx_alone_is_unchecked(tmp_path):
+    for name, arch in (("old", "sm_90"), ("new", "compute_90")):
+        build(tmp_path / name / "other.cubin", "__global__ void other() {}", "-cubin")
+        build(tmp_path / name / "k.o", side_of(SMALL, OLD), "-c", f"-arch={arch}")
+    outcome = diff_paths(tmp_path / "old", tmp_path / "new", out=None)
+    assert outcome.status == 2 and "only its PTX is left" in comment.markdown(outcome)
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        (("@(|, bool more)@", "", "@(0.1f|0.1)@"), ["regressed"]),
+        (("", "@(|each<<<1, 1>>>([=] __device__(int i) { y[i] *= 3.0; });)@", "0.1f"), ["new", "identical"]),
+    ],
+)
+def test_a_lambda_is_followed_through_an_edit_of_the_function_around_it(tmp_path, edit, expected):
+    source = """template <class F> __global__ void each(F f) {{ f(threadIdx.x); }}
+    void run(float* x, double* y{}) {{ {} each<<<1, 1>>>([=] __device__(int i) {{ x[i] *= {}; }}); }}"""
+
+    def make(folder, side):
+        return build(folder / "k.cubin", side_of(source.format(*edit), side), "-cubin", "--extended-lambda")
+
+    assert [verdict for (verdict,) in verdicts_of_sides(tmp_path, make).values()] == expected
+
+
+def test_with_rdc_moving_a_function_to_the_kernels_file_is_no_regression(tmp_path):
+    function = "__device__ __noinline__ float f(float x) { return x * 0.1; }"
+    kernel = f"@(__device__ float f(float);|{function})@ __global__ void k(float* x) {{ x[0] = f(x[1]); }}"
+
+    def make(folder, side):
+        sources = {"a.o": kernel, "b.o": f"@({function}|)@"}
+        objects = [
+            build(folder / name, side_of(source, side), "-dc", "-Xcompiler=-fPIC")
+            for name, source in sources.items()
+        ]
+        return link(objects, folder / "lib.so").parent
+
+    assert "regressed" not in verdicts_of_sides(tmp_path, make)["k"]
+
+
+def test_files_that_only_look_like_machine_code_are_skipped(objects, tmp_path):
+    library = link(objects[:1], tmp_path / "lib.so")
+    subprocess.run(["objcopy", "--only-keep-debug", library, tmp_path / "lib.so.debug"], check=True)
+    subprocess.run(["ar", "rc", tmp_path / "empty.a"], check=True)
+    (tmp_path / "mesh.obj").write_text("v 0 0 0")
+    assert diff_paths(tmp_path, tmp_path, out=None).status == 0

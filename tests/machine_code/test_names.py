@@ -21,6 +21,7 @@ needs(has_tools(), "the extra diff is not installed")
         ("_ZN3cub17CUB_200802_SM_90011EmptyKernelIvEEvv", "cub::EmptyKernel<void>"),
         ("_ZN8__main__6kernelB2v1B12cw51cXTLSUwvE5ArrayIfLi1E1C7mutable7alignedE", "__main__::kernel"),
         ("_Z5applyPFffEPf", "apply"),
+        ("_Z1kIfENSt9enable_ifIXsr3std17is_floating_pointIT_EE5valueEvE4typeEPS1_", "k<float>"),
     ],
 )
 def test_a_name_has_nothing_of_the_build_in_it(symbol, name):

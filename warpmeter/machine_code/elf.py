@@ -21,6 +21,7 @@ _SIZED = 0x04  # the form of an attribute that has a payload
 _CUDA_MACHINE = 190
 _UNLINKED = 1  # a type of file
 _MANY_SECTIONS = 0xFFFF
+_NO_CONTENT = 8  # a type of section
 _FUNCTION = 2  # these two are types of symbol
 _OBJECT = 1
 _ENTRY = 0x10  # marks a function as a kernel
@@ -28,6 +29,7 @@ _ENTRY = 0x10  # marks a function as a kernel
 
 class Section(NamedTuple):
     number: int
+    has_content: bool
     offset: int
     size_bytes: int
 
@@ -73,12 +75,12 @@ class Elf:
         if names_index == _MANY_SECTIONS:
             names_index = large_names_index
         starts = range(table, table + (count or large_count) * entry_bytes, entry_bytes)
-        headers = [struct.unpack_from("<I20xQQ", image, start) for start in starts]
-        _, names_offset, names_bytes = headers[names_index]
+        headers = [struct.unpack_from("<II16xQQ", image, start) for start in starts]
+        _, _, names_offset, names_bytes = headers[names_index]
         names = image[names_offset : names_offset + names_bytes]
         self.sections = {
-            _string(names, name): Section(index, offset, size_bytes)
-            for index, (name, offset, size_bytes) in enumerate(headers)
+            _string(names, name): Section(index, kind != _NO_CONTENT, offset, size_bytes)
+            for index, (name, kind, offset, size_bytes) in enumerate(headers)
         }
 
     def size_bytes(self, name: str) -> int:
@@ -89,7 +91,7 @@ class Elf:
         """A section's content, which is empty if there is none."""
         if name not in self.sections:
             return b""
-        _, offset, size_bytes = self.sections[name]
+        _, _, offset, size_bytes = self.sections[name]
         return self.image[offset : offset + size_bytes]
 
     @cached_property

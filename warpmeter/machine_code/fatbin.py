@@ -28,6 +28,15 @@ def _cubin_entries(fatbins: bytes) -> Iterator[tuple[int, bytes]]:
         start = fatbins.find(FATBIN, max(end, start + 1))
 
 
+def is_debug_information(file: bytes) -> bool:
+    """Whether a file was split off a library. It still lists the sections of code, but has none."""
+    try:
+        sections = Elf(file).sections
+    except (struct.error, IndexError, ValueError):
+        return False
+    return ".nv_fatbin" in sections and not sections[".nv_fatbin"].has_content
+
+
 def plain_cubins(library: bytes) -> list[tuple[int, bytes]]:
     """Each cubin of a library for Linux, with its architecture. There are none if any is compressed."""
     try:

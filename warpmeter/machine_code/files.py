@@ -14,13 +14,16 @@ from typing import NamedTuple
 
 from warpmeter.errors import InputError, refuse_special_file
 from warpmeter.machine_code.elf import ELF, is_cubin, is_cut_short
-from warpmeter.machine_code.fatbin import FATBIN, plain_cubins
+from warpmeter.machine_code.fatbin import FATBIN, is_debug_information, plain_cubins
 from warpmeter.machine_code.kernels import BuiltKernel, OpcodeSamples, read_kernels
+from warpmeter.machine_code.names import name_of
 from warpmeter.machine_code.tools import in_parallel, run_tool
 
 START_BYTES = 128  # tell what a file is
 ARCHIVE = b"!<arch>\n"
 WINDOWS_SUFFIXES = (".dll", ".pyd", ".exe", ".obj")
+WINDOWS_STARTS = (b"MZ", b"\x64\x86", b"\x64\xaa", b"\0\0\xff\xff")  # an image, and three kinds of object
+PTX_KERNEL = re.compile(rb"\.entry\s+([\w$]+)")
 CUPY_HASH = re.compile(rb"[0-9a-f]{40}")  # which cupy's cache puts before each cubin
 MOST_WHEEL_BYTES = 32 << 30  # of libraries in one wheel, unpacked
 
@@ -45,7 +48,9 @@ def files_in(folder: Path) -> Iterator[Path]:
 
 
 def _may_hold_cubins(name: str, start: bytes) -> bool:
-    return start.startswith((ELF, FATBIN, ARCHIVE)) or name.lower().endswith(WINDOWS_SUFFIXES)
+    if name.lower().endswith(WINDOWS_SUFFIXES) and start.startswith(WINDOWS_STARTS):
+        return True
+    return start.startswith((ELF, FATBIN, ARCHIVE)) and start != ARCHIVE
 
 
 def _new_folder(scratch: Path) -> Path:
@@ -106,6 +111,8 @@ def _extract(binary: Binary, scratch: Path) -> list[Path]:
         for number, (arch, content) in enumerate(cubins):
             (folder / f"{number}.sm_{arch}.cubin").write_bytes(content)
         return sorted(folder.iterdir())
+    if "Invalid fatbin" in done.stderr and is_debug_information(binary.path.read_bytes()):
+        return []
     is_for_the_host = not is_cubin(start) and not start.startswith(FATBIN)
     if done.returncode and not (is_for_the_host and "does not contain device code" in done.stderr):
         raise _damaged(binary, " ".join(done.stderr.replace(str(binary.path.absolute()), "").split())[:200])
@@ -121,31 +128,46 @@ def _dynamic_shared_bytes(binary: Binary) -> int:
 
 
 def _kernels(binary: Binary, cubins: Iterable[Path], samples: OpcodeSamples) -> list[BuiltKernel]:
-    """A file's kernels. One that several of its objects have, as a template's instance may be, comes once."""
+    """A file's kernels, with a copy for each of its objects that has one."""
     dynamic_bytes = _dynamic_shared_bytes(binary)
-    distinct = {}
+    kernels = []
     for cubin in cubins:
         try:
             arch = re.findall(r"sm_\d+[af]?", cubin.name)[-1]
-            found = read_kernels(
+            kernels += read_kernels(
                 cubin, arch=arch, file=binary.name, dynamic_shared_bytes=dynamic_bytes, samples=samples
             )
         except (struct.error, IndexError, ValueError):
             raise _damaged(binary, "a cubin in it is damaged") from None
-        distinct.update({(kernel.signature, kernel.identity): kernel for kernel in found})
-    return list(distinct.values())
+    return kernels
+
+
+def _binaries_in(files: Mapping[str, Path], scratch: Path) -> list[Binary]:
+    given = (Binary(path, name, shown=name or str(path)) for name, path in files.items())
+    return [binary for file in given for binary in _binaries(file, scratch)]
 
 
 def kernels_in(files: Mapping[str, Path], scratch: Path, samples: OpcodeSamples) -> list[BuiltKernel]:
     """The kernels in these files, which are given by their names. Their cubins are left in `scratch`."""
-    given = (Binary(path, name, shown=name or str(path)) for name, path in files.items())
-    binaries = [binary for file in given for binary in _binaries(file, scratch)]
+    binaries = _binaries_in(files, scratch)
     extracted = in_parallel(lambda binary: _extract(binary, scratch), binaries)
     return [
         kernel
         for binary, cubins in zip(binaries, extracted, strict=True)
         for kernel in _kernels(binary, cubins, samples)
     ]
+
+
+def ptx_kernels_in(files: Mapping[str, Path], scratch: Path) -> set[str]:
+    """The names of the kernels that these files have as PTX."""
+    folder = _new_folder(scratch)
+
+    def extract(binary: Binary) -> None:
+        run_tool("cuobjdump", "-xptx", "all", binary.path.absolute(), folder=_new_folder(folder))
+
+    in_parallel(extract, _binaries_in(files, scratch))
+    symbols = {symbol for ptx in files_in(folder) for symbol in PTX_KERNEL.findall(ptx.read_bytes())}
+    return {name_of(symbol.decode()) for symbol in symbols}
 
 
 def files_at(path: Path) -> dict[str, Path]:

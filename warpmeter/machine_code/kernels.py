@@ -28,6 +28,7 @@ class BuiltKernel:
     arch: str  # as "sm_90a"
     file: str  # that holds it, relative to its side's folder or wheel
     cubin: Path
+    is_linked: bool  # False in an object made with `-rdc`, which lacks the functions of other files
     functions: Mapping[str, int]  # its own symbol and then its callees', each with its index in the cubin
     code_hash: str
     registers: int
@@ -150,6 +151,7 @@ class _Cubin:
             arch=self.arch,
             file=file,
             cubin=self.path,
+            is_linked=self.elf.is_linked,
             functions=functions,
             code_hash=hashlib.sha256(text).hexdigest()[:16],
             registers=max(self.registers.get(index, 0) for index in indices),

@@ -11,6 +11,8 @@ _INCIDENTAL = re.compile(
     r"|\b(CUB|THRUST|_V)_\d+_\w+::"  # CCCL's version, and the architectures of the build
     r"|\[abi:[^\]]*\]"  # in which numba counts its compilations
 )
+# A lambda is named after the function around it, with that one's parameters, and is numbered within it.
+_LAMBDA = re.compile(r"\((?:[^()]|\([^()]*\))*\)(?: const)?::'lambda\d*'")
 
 
 @cache
@@ -40,10 +42,29 @@ def _without_brackets_at_end(text: str, opening: str, closing: str) -> str:
     return text
 
 
+def _without_return_type(name: str) -> str:
+    """Drop what stands before a template's name, such as an `enable_if`."""
+    depth = 0
+    for index in reversed(range(len(name))):
+        if name[index] in ">)":
+            depth += 1
+        elif name[index] in "<(":
+            depth -= 1
+        elif name[index] == " " and depth == 0 and not name[:index].endswith((")", "operator")):
+            return name[index + 1 :]
+    return name
+
+
 @cache
 def name_of(symbol: str) -> str:
     """The symbol without its parameters, as `softmax<1024>`. A kernel that gains one is the same kernel."""
-    return _without_brackets_at_end(signature_of(symbol), "(", ")")
+    name = _without_brackets_at_end(signature_of(symbol), "(", ")")
+    return _without_return_type(name) if name.endswith(">") else name
+
+
+def with_plain_lambdas(name: str) -> str:
+    """A name without what an edit nearby changes in its lambdas' names."""
+    return _LAMBDA.sub("::'lambda'", name) if "'lambda" in name else name
 
 
 def template_of(name: str) -> str:

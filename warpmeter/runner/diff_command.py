@@ -8,7 +8,7 @@ from pathlib import Path
 from warpmeter.errors import InputError
 from warpmeter.git import root_of
 from warpmeter.hardware.machine import git_commit
-from warpmeter.machine_code.files import files_at, kernels_in
+from warpmeter.machine_code.files import files_at, kernels_in, ptx_kernels_in
 from warpmeter.machine_code.kernels import BuiltKernel, OpcodeSamples
 from warpmeter.machine_code.listing import listings_of, mnemonics_of
 from warpmeter.machine_code.tools import has_tools, require_tools
@@ -41,7 +41,14 @@ def _compare(sides: Mapping[str, Mapping[str, Path]], scratch: Path, advice: str
             raise NoMachineCode(f"{words} has no CUDA machine code; {WHAT_COUNTS}{advice}")
     pairs = match_kernels(*kernels)
     differing = [kernel for pair in pairs if pair.differs for kernel in pair.kernels]
-    return Comparison(pairs=pairs, listings=listings_of(differing), mnemonics=mnemonics_of(samples, scratch))
+    gone = {pair.named.name for pair in pairs if not pair.head} - {kernel.name for kernel in kernels[-1]}
+    _, head_files = sides.values()
+    return Comparison(
+        pairs=pairs,
+        listings=listings_of(differing),
+        mnemonics=mnemonics_of(samples, scratch),
+        only_ptx=gone & ptx_kernels_in(head_files, scratch) if gone else (),
+    )
 
 
 def _compare_builds(checkouts: Checkouts, scratch: Path) -> Comparison:

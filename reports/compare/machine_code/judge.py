@@ -1,7 +1,8 @@
 """The verdict on each kernel, from its resources and its instructions on both sides."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from warpmeter.reports.specs.occupancy import occupancy
 
 NO_MEASUREMENT = "This is evidence about the machine code. Nothing was run, so it is no measurement of speed."
 GUESS = "several kernels have this name, so its base is a guess"
+ONLY_PTX = "only its PTX is left, which cannot be judged"
 # A conversion alone is no arithmetic: printf takes each float as a double.
 FP64_ARITHMETIC = {"DADD", "DMUL", "DFMA", "DSETP", "DMNMX", "DMMA"}
 GLOBAL_LOADS = {"LDG", "LD", "LDGSTS"}
@@ -126,6 +128,8 @@ def _concerns(base: Code, head: Code) -> Iterator[str]:
     """What may make it slower, though it fails nothing."""
     if 0 < head.widest_load_bits < base.widest_load_bits:
         yield f"narrower loads, of {head.widest_load_bits} bits in place of {base.widest_load_bits}"
+    if head.fp64_instructions > base.fp64_instructions > 0:
+        yield f"{base.fp64_instructions:,} -> {head.fp64_instructions:,} fp64 instructions"
     growth = head.kernel.instructions - base.kernel.instructions
     if growth > max(MANY_MORE_COUNT, MANY_MORE_SHARE * base.kernel.instructions):
         yield f"{growth / max(base.kernel.instructions, 1):.0%} more instructions"
@@ -167,6 +171,8 @@ def _is_waived(kernel: BuiltKernel, settings: Settings) -> bool:
 def _described(finding: Finding, base: Code, head: Code, is_guess: bool) -> Finding:
     """Add the words to the finding of a kernel that changed."""
     instructions = f"{base.kernel.instructions:,} -> {head.kernel.instructions:,} instructions"
+    if base.kernel.instructions == head.kernel.instructions:
+        instructions = "as many instructions, but not the same"
     changes = ", ".join(_changes(base, head)) or instructions
     concerns = list(_concerns(base, head))
     notes = [*concerns]
@@ -190,6 +196,7 @@ class Comparison:
     pairs: Sequence[KernelPair]
     listings: Mapping[BuiltKernel, Listing]
     mnemonics: Mapping[str, Mapping[int, str]]  # by architecture
+    only_ptx: Collection[str]  # the kernels that the head still has, but with no machine code
 
     def _code(self, kernel: BuiltKernel | None) -> Code | None:
         if kernel is None:
@@ -202,6 +209,8 @@ class Comparison:
         return {pair.named.name for pair in self.pairs if self.mnemonics.get(pair.named.arch)}
 
     def _state(self, pair: KernelPair, verdict: str) -> State | None:
+        if pair.named.name in self.only_ptx:
+            return State.UNCHECKED
         if verdict in ("new", "removed"):
             return None
         if verdict == "regressed":
@@ -239,14 +248,18 @@ class Comparison:
                 "head": head.as_json() if head else None,
             },
         )
+        if kernel.name in self.only_ptx:
+            return replace(finding, cause=ONLY_PTX, note=ONLY_PTX)
         if base and head and verdict != "identical":
             return _described(finding, base, head, pair.is_guess)
         return finding
 
 
 def _waiver_line(finding: Finding) -> str:
-    template = template_of(finding.details["kernel"]).replace("\\", "\\\\").replace('"', '\\"')
-    return f'"{template}" = {{ fail = false }}'
+    name = finding.details["kernel"]
+    if "'lambda" not in name:  # a template that launches lambdas may be every kernel of the project
+        name = template_of(name)
+    return f"{json.dumps(name, ensure_ascii=False)} = {{ fail = false }}"
 
 
 def outcome_of(findings: Sequence[Finding], subject: str) -> Outcome:

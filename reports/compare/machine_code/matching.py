@@ -5,18 +5,32 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from warpmeter.machine_code.kernels import BuiltKernel
+from warpmeter.machine_code.names import with_plain_lambdas
 
 Key = Callable[[BuiltKernel], Hashable]
-# Kernels of one name are paired by these keys in turn: first by their code, and then by what is theirs alone.
-SAME_CODE: tuple[Key, ...] = (
-    lambda kernel: (kernel.identity, kernel.signature, kernel.file),
-    lambda kernel: (kernel.identity, kernel.signature),
-    lambda kernel: kernel.identity,
-)
-SAME_DECLARATION: tuple[Key, ...] = (
-    lambda kernel: (kernel.signature, kernel.arch, kernel.file),
-    lambda kernel: (kernel.signature, kernel.arch),
-    lambda kernel: (kernel.arch, kernel.file),
+
+
+def _declaration(kernel: BuiltKernel) -> str:
+    return with_plain_lambdas(kernel.signature)
+
+
+def _place(kernel: BuiltKernel) -> Hashable:
+    """A C++ kernel's declaration and file. Any other is left to its code, as its name says too little."""
+    if kernel.signature == kernel.name or "'lambda" in kernel.signature:
+        return kernel
+    return kernel.signature, kernel.arch, kernel.file
+
+
+# Kernels of one name are paired by these keys in turn. With True, the key holds the code. With False, it
+# must fit one kernel alone on each side.
+KEYS: tuple[tuple[Key, bool], ...] = (
+    (lambda kernel: (kernel.identity, _declaration(kernel), kernel.file), True),
+    (_place, False),  # so that an old copy in another file does not stand in for it
+    (lambda kernel: (kernel.identity, _declaration(kernel)), True),
+    (lambda kernel: kernel.identity, True),
+    (lambda kernel: (_declaration(kernel), kernel.arch, kernel.file), False),
+    (lambda kernel: (_declaration(kernel), kernel.arch), False),
+    (lambda kernel: (kernel.arch, kernel.file), False),
 )
 
 
@@ -88,22 +102,40 @@ def _count_distinct(kernels: Iterable[BuiltKernel]) -> int:
     return len({(kernel.signature, kernel.identity) for kernel in kernels})
 
 
+def _worth_a_guess(
+    kernels: Sequence[BuiltKernel], others: Sequence[BuiltKernel], paired: set[BuiltKernel]
+) -> list[BuiltKernel]:
+    """The kernels still unpaired. A further copy of a paired one needs its own declaration among `others`."""
+    paired_codes = {kernel.identity for kernel in kernels if kernel in paired}
+    declarations = {_declaration(other) for other in others if other not in paired}
+    unpaired = [kernel for kernel in kernels if kernel not in paired]
+    return [
+        each for each in unpaired if each.identity not in paired_codes or _declaration(each) in declarations
+    ]
+
+
+def _without_unlinked_copies(*sides: Sequence[BuiltKernel]) -> list[Sequence[BuiltKernel]]:
+    """Each side's kernels of one name. Where both have linked code, only that counts, as it is what runs."""
+    linked: list[Sequence[BuiltKernel]] = [[kernel for kernel in side if kernel.is_linked] for side in sides]
+    return linked if all(linked) else list(sides)
+
+
 def _pairs_of_one_name(bases: Sequence[BuiltKernel], heads: Sequence[BuiltKernel]) -> Iterator[KernelPair]:
     paired: set[BuiltKernel] = set()
 
     def left(kernels: Iterable[BuiltKernel]) -> list[BuiltKernel]:
         return [kernel for kernel in kernels if kernel not in paired]
 
-    for key in (*SAME_CODE, *SAME_DECLARATION):
+    for key, holds_code in KEYS:
         heads_by_key = _grouped(heads, key)
         for value, its_bases in _grouped(bases, key).items():
             its_heads = heads_by_key[value]
-            if key in SAME_CODE or _count_distinct(its_bases) == _count_distinct(its_heads) == 1:
+            if holds_code or _count_distinct(its_bases) == _count_distinct(its_heads) == 1:
                 for base, head in zip(left(its_bases), left(its_heads), strict=False):
                     paired |= {base, head}
                     yield KernelPair(base, head)
     is_guess = max(_count_distinct(bases), _count_distinct(heads)) > 1
-    for base, head in _most_alike(left(bases), left(heads)):
+    for base, head in _most_alike(_worth_a_guess(bases, heads, paired), _worth_a_guess(heads, bases, paired)):
         paired |= {base, head}
         yield KernelPair(base, head, is_guess)
     # A further copy of a kernel that is accounted for is neither new nor removed.
@@ -120,13 +152,13 @@ def match_kernels(bases: Iterable[BuiltKernel], heads: Iterable[BuiltKernel]) ->
     """
 
     def name_and_arch(kernel: BuiltKernel) -> Hashable:
-        return kernel.name, kernel.arch_number
+        return with_plain_lambdas(kernel.name), kernel.arch_number
 
     bases_by_name = _grouped(bases, name_and_arch)
     heads_by_name = _grouped(heads, name_and_arch)
     distinct: dict[Hashable, KernelPair] = {}
     for name in dict.fromkeys([*heads_by_name, *bases_by_name]):
-        for pair in _pairs_of_one_name(bases_by_name[name], heads_by_name[name]):
+        for pair in _pairs_of_one_name(*_without_unlinked_copies(bases_by_name[name], heads_by_name[name])):
             codes = (kernel.identity if kernel else None for kernel in (pair.base, pair.head))
             distinct.setdefault((pair.named.signature, *codes), pair)
     return list(distinct.values())

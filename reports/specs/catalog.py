@@ -40,6 +40,8 @@ class Datasheet(UserDatasheet):
     also: str = ""  # another name under which drivers report it
     words: str = ""  # that people add to its name, as "SXM"
     nvlinks: int = 0  # that are up on a whole board of such modules
+    pcie_generation: int = 0  # these two are from TechPowerUp's database, and 0 where it has no clear entry
+    pcie_width: int = 0
     # For each field that is not the vendor's own: "unconfirmed", "derived", "third-party" or "yours".
     provenance: dict[str, str] = field(default_factory=dict)
     note: str = ""
@@ -110,7 +112,8 @@ def _parse_datasheet(row: dict[str, str]) -> Datasheet:
             provenance[column] = kind.replace("_", "-")
     for column in RANGES.keys() & cells.keys():
         cells[column] = RANGES[column].kind(cells[column])
-    cells["nvlinks"] = int(cells.get("nvlinks", 0))
+    for column in ("nvlinks", "pcie_generation", "pcie_width"):
+        cells[column] = int(cells.get(column, 0))
     cells["memory_gb"] = float(cells["memory_gb"])
     return Datasheet(**cells, provenance=provenance)
 

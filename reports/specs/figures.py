@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from warpmeter.record import Json
 from warpmeter.reports.specs.catalog import Datasheet, find_architecture
-from warpmeter.reports.specs.peaks import gflops
+from warpmeter.reports.specs.peaks import Link, gflops
 
 PROVENANCES_WEAKEST_FIRST = ("unconfirmed", "third-party", "yours", "derived", "")
-COMPARED_UNITS = ("fp32", "fp64", "tensor_fp16", "tensor_fp8", "tensor_fp4")
+COMPARED_UNITS = ("fp32", "fp64", "tensor_fp16", "tensor_int8", "tensor_fp8", "tensor_fp4")
 
 
 class PublishedFigure(NamedTuple):
@@ -40,6 +40,26 @@ def _tflops(datasheet: Datasheet, unit: str) -> PublishedFigure:
     return PublishedFigure(round(tflops, 6), "unconfirmed" if unconfirmed else "derived")
 
 
+def _nvlink_gbps(datasheet: Datasheet) -> PublishedFigure:
+    """A module's NVLinks together, in one direction. What a card's optional bridge gives is not known."""
+    architecture = find_architecture(datasheet.cc or "", datasheet.name)
+    if not architecture:
+        return PublishedFigure()
+    if math.isnan(architecture.nvlink_gbps):
+        return PublishedFigure(0)
+    if not datasheet.nvlinks:
+        return PublishedFigure()
+    return PublishedFigure(datasheet.nvlinks * architecture.nvlink_gbps, "derived")
+
+
+def _pcie_gbps(datasheet: Datasheet) -> PublishedFigure:
+    """The rate of its PCIe link, in one direction."""
+    if not datasheet.pcie_width:
+        return PublishedFigure()
+    link = Link(datasheet.pcie_generation, datasheet.pcie_width)
+    return PublishedFigure(round(link.gbps, 1), "third-party")
+
+
 def _per_watt(figure: PublishedFigure, power_w: PublishedFigure, factor: float) -> PublishedFigure:
     """Divide `factor` times a figure by the power. The result has the weaker provenance of the two."""
     if not figure.value:
@@ -55,6 +75,8 @@ def figures_of(datasheet: Datasheet) -> dict[str, PublishedFigure]:
     figures = {column: _stated(datasheet, column) for column in ("memory_gb", "memory_gbps")}
     for unit in COMPARED_UNITS:
         figures[f"{unit}_tflops"] = _tflops(datasheet, unit)
+    figures["nvlink_gbps"] = _nvlink_gbps(datasheet)
+    figures["pcie_gbps"] = _pcie_gbps(datasheet)
     power_w = _stated(datasheet, "power_w")
     figures["power_w"] = power_w
     figures["memory_gbps_per_w"] = _per_watt(figures["memory_gbps"], power_w, factor=1)

@@ -45,7 +45,8 @@ RANGES = {
 COLUMNS = ("name", "cc", *RANGES)
 # Remarks, and the other columns of our own table, so that a row copied from it is read.
 IGNORED_COLUMNS = re.compile(
-    r"(note|comment|remark|source)s?|variant|also|words|memory_gb|nvlinks|unconfirmed|derived|third_party"
+    r"(note|comment|remark|source)s?|variant|also|words|memory_gb|nvlinks|pcie_generation|pcie_width"
+    r"|unconfirmed|derived|third_party"
 )
 
 

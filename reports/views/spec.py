@@ -22,15 +22,23 @@ MIN_NAME_WIDTH = len("Workstation")
 COLUMN_GAP = 2
 UNLIMITED_WIDTH = 100_000  # a table may outgrow the terminal, so that no figure or name is ever folded
 MARKS = {"third-party": "*", "derived": "+", "unconfirmed": "?", "yours": "!"}
+PER_WATT_UNITS = ("fp32", "tensor_fp16")  # that the table has; the JSON has them all
 _UNIT_WORDS = {unit: unit.replace("tensor_", "dense ") for unit in COMPARED_UNITS}
 # By the key of each figure: its row when cards are side by side, and its column in the list.
 ROW_HEADINGS = {
     "memory_gb": "memory, GB",
     "memory_gbps": "bandwidth, GB/s",
     **{f"{unit}_tflops": f"{words}, TFLOP/s" for unit, words in _UNIT_WORDS.items()},
+    "tensor_int8_tflops": "dense int8, TOP/s",
+    "nvlink_gbps": "NVLink, GB/s each way",
+    "pcie_gbps": "PCIe, GB/s each way",
     "power_w": "rated power, W",
     "memory_gbps_per_w": "GB/s per watt",
-    **{f"{unit}_gflops_per_w": f"{words} GFLOP/s per watt" for unit, words in _UNIT_WORDS.items()},
+    **{
+        f"{unit}_gflops_per_w": f"{words} GFLOP/s per watt"
+        for unit, words in _UNIT_WORDS.items()
+        if unit in PER_WATT_UNITS
+    },
 }
 LIST_HEADINGS = {"memory_gb": "GB", "memory_gbps": "GB/s", "fp32_tflops": "fp32", "power_w": "W"}
 
@@ -124,6 +132,8 @@ def side_by_side_text(names: Sequence[str], user_datasheets: Sequence[UserDatash
     table = _figures_table(["", *map(_short_name, datasheets)], rows)
     _wrap_names(table)
     title = "Published figures, not measured. Per watt is by the rated power."
+    if any(heading.startswith("dense") for heading, _ in rows):
+        title += "\nThe tensor cores' rates are for dense matrices, with 32-bit sums."
     return _join_paragraphs(title, plain([table], UNLIMITED_WIDTH), _legend(rows), _notes(datasheets))
 
 

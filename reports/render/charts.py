@@ -10,14 +10,19 @@ from typing import Literal, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullLocator
+from matplotlib.ticker import NullLocator
 
 from warpmeter.record import Result
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, source_name
 from warpmeter.reports.format import Estimate, binary, number, scale
 from warpmeter.reports.render import style
 
-CHARACTER_SHARE = 0.022  # of a plot's width, for each character of a bar's text
+CHARACTER_SHARE = 0.025  # of a plot's width, for each character of a bar's text
+MAX_TEXT_SHARE = 0.8
+LOG_MARGIN = 0.12  # before the lowest dot, as a share of the data's range
+# How much longer than its data a bar plot's axis is.
+MIN_STRETCH = 1.15
+MAX_STRETCH = 1.5
 Point = tuple[float, Estimate]
 
 
@@ -216,21 +221,37 @@ class _ValueAxis(NamedTuple):
         return value / self.right
 
 
+def _text_share(bar: Bar) -> float:
+    """The share of a plot's width that a bar's text takes."""
+    return CHARACTER_SHARE * (len(bar.text) + 1)
+
+
 def _value_axis(bars: Sequence[Bar], log: bool) -> _ValueAxis:
-    """An axis that holds every interval and every limit, with room for the text beside the bars."""
+    """An axis that holds every interval and every limit, and goes on only as far as some bar's text needs."""
     ends = []
     for bar in bars:
         ends += [end for end in (bar.estimate.low, bar.estimate.high, bar.limit) if 0 < end < math.inf]
     lowest = min(ends)
     highest = max(ends)
-    stretch = 1.06 + 1.5 * CHARACTER_SHARE * max(len(bar.text) for bar in bars)
-    if not log:
-        return _ValueAxis(left=0, right=highest * stretch, log=False)
-    left_margin = 0.25
-    if any(bar.estimate.high < bar.limit for bar in bars):  # that bar's text may stand on its left
-        left_margin += stretch - 1
-    left = lowest / max(highest / lowest, 2) ** left_margin
-    return _ValueAxis(left=left, right=left * max(highest / left, 1.4) ** stretch, log=True)
+    if log:
+        left = lowest / max(highest / lowest, 2) ** LOG_MARGIN
+        tight = _ValueAxis(left=left, right=max(highest, 1.4 * left), log=True)
+    else:
+        tight = _ValueAxis(left=0, right=highest, log=False)
+    stretch = MIN_STRETCH
+    for bar in bars:
+        needed = min(_text_share(bar), MAX_TEXT_SHARE)
+        if tight.share(bar.estimate.low) < needed * MAX_STRETCH:  # its text may not fit on its left
+            is_before_limit = (
+                0 <= tight.share(bar.limit) - tight.share(bar.estimate.high) < needed * MAX_STRETCH
+            )
+            stretch = max(
+                stretch, tight.share(bar.limit if is_before_limit else bar.estimate.high) / (1 - needed)
+            )
+    stretch = min(stretch, MAX_STRETCH)
+    if log:
+        return tight._replace(right=tight.left * (tight.right / tight.left) ** stretch)
+    return tight._replace(right=highest * stretch)
 
 
 def _draw_bars(axes: Axes, bars_by_y: Mapping[float, Bar], axis: _ValueAxis) -> None:
@@ -266,9 +287,12 @@ def _series_colours(bars_by_y: Mapping[float, Bar]) -> dict[str, str]:
 
 def _write_text(axes: Axes, y: float, bar: Bar, axis: _ValueAxis) -> None:
     """Write a bar's text beside its end, on whichever side keeps it clear of the limit's mark."""
-    text_share = CHARACTER_SHARE * (len(bar.text) + 1)
+    text_share = _text_share(bar)
+    is_too_long = axis.share(bar.estimate.high) + text_share > 1
     limit_is_in_the_way = 0 <= axis.share(bar.limit) - axis.share(bar.estimate.high) < text_share
-    if limit_is_in_the_way and axis.share(bar.estimate.low) > text_share:  # it fits to the left
+    if (limit_is_in_the_way or is_too_long) and axis.share(
+        bar.estimate.low
+    ) > text_share:  # it fits to the left
         x = bar.estimate.low
         align = "right"
         colour = style.INK if axis.log else style.text_on(bar.colour)
@@ -320,7 +344,14 @@ def _place_bars(bars: Sequence[Bar]) -> dict[float, Bar]:
 
 
 def bar_plot(
-    title: str, x_label: str, bars: Sequence[Bar], limit_name: str = "", log: bool = False, *, caption: str
+    title: str,
+    x_label: str,
+    bars: Sequence[Bar],
+    limit_name: str = "",
+    log: bool = False,
+    *,
+    caption: str,
+    tick_name: Callable[[float], str] = style.plain_number,
 ) -> Figure:
     """Plot horizontal bars, each with its interval and its text. On a log scale, dots stand for them."""
     if not bars:
@@ -340,6 +371,7 @@ def bar_plot(
         _write_text(axes, y, bar, axis)
     _mark_limits(axes, bars_by_y, limit_name)
     _name_categories(axes, bars_by_y)
+    style.space_out_x_ticks(axes, tick_name)
     margin = max(0.8, 2.2 - last_y / 2)
     axes.set_ylim(last_y + margin, -margin)
     axes.grid(axis="y", visible=False)
@@ -347,17 +379,14 @@ def bar_plot(
     return figure
 
 
-def _ratio_tick(ratio: float, _position: int) -> str:
-    if ratio <= 0:  # a narrow axis has evenly spaced ticks, of which the first lies out of view
-        return ""
+def _ratio_tick(ratio: float) -> str:
     return f"{number(ratio)}x" if ratio >= 1 else f"{number(1 / ratio)}x\nslower"
 
 
 def ratio_plot(title: str, bars: Sequence[Bar], base: str, caption: str) -> Figure:
     """Plot ratios of speed on a logarithmic axis, with the base's line at 1."""
-    figure = bar_plot(title, f"speed against {style.label(base)}", bars, log=True, caption=caption)
-    figure.axes[0].xaxis.set_major_formatter(FuncFormatter(_ratio_tick))
-    return figure
+    x_label = f"speed against {style.label(base)}"
+    return bar_plot(title, x_label, bars, log=True, caption=caption, tick_name=_ratio_tick)
 
 
 def bar(rows: Rows, row: Row, category: str, estimate: Estimate, text: str, limit: float = math.nan) -> Bar:

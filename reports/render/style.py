@@ -2,10 +2,11 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -29,6 +30,8 @@ BAD = "#882255"
 MARKERS = "os^Dv<>P"
 STROKES = ("-", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))  # of measured lines; a dashed one is a model
 WIDTH_IN = 5.4
+TICK_CHARACTERS = 40  # that fit along the x axis of a plot with long names on its y axis
+MAX_HEADROOM = 0.2  # the share of a y axis that may stay empty, for the sake of a tick at its top
 LEGEND_CHARACTERS = 70  # that fit across a plot
 LEGEND_KEY_CHARACTERS = 7  # the width of an entry's marker and the space around it
 
@@ -107,9 +110,33 @@ def new_plot(
     return figure, axes
 
 
+def plain_number(value: float) -> str:
+    return f"{value:,.10g}"
+
+
 def plain_numbers(axis: Axis) -> None:
     """Write the axis's numbers in full, with commas between the thousands."""
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: plain_number(value)))
+
+
+def space_out_x_ticks(axes: Axes, name: Callable[[float], str]) -> None:
+    """Name the x axis's ticks, and keep only every second, third and so on if the names would touch."""
+    left, right = axes.get_xlim()
+    ticks = [tick for tick in axes.get_xticks() if left <= tick <= right]
+    if len(ticks) < 2:
+        return
+    along = (
+        np.log(ticks) / math.log(right / left)
+        if axes.get_xscale() == "log"
+        else np.divide(ticks, right - left)
+    )
+    widths = np.array([max(map(len, name(tick).splitlines())) + 1 for tick in ticks]) / TICK_CHARACTERS
+    anchor = ticks.index(1) if 1 in ticks else 0
+    for step in range(1, len(ticks) + 1):
+        kept = slice(anchor % step, None, step)
+        if all(np.diff(along[kept]) >= (widths[kept][1:] + widths[kept][:-1]) / 2):
+            break
+    axes.set_xticks(ticks[kept], [name(tick) for tick in ticks[kept]])
 
 
 def _log_ticks(decades: float) -> Locator:
@@ -149,15 +176,14 @@ def log_scale(axes: Axes, axis: Axis) -> None:
 
 
 def reach_top(axes: Axes) -> None:
-    """Raise the y axis to a tick at or above all that is drawn, so that a plateau or a roof can be read."""
-    highest = axes.dataLim.y1
-    if axes.get_yticks()[-1] < highest:  # a logarithmic axis offers no tick past its end
-        axes.set_ylim(top=2.5 * highest)
+    """Raise the y axis to the next tick above the data, if that is near, so that a plateau can be read."""
     ticks = axes.get_yticks()
     bottom, top = axes.get_ylim()
-    ticks_above = [tick for tick in ticks if tick >= highest]
-    if ticks_above:
-        top = max(top, ticks_above[0])
+    highest = axes.dataLim.y1
+    above = min((tick for tick in ticks if tick >= highest), default=top)
+    start, end_of_data, end = axes.yaxis.get_transform().transform(np.array([bottom, highest, above]))
+    if end - end_of_data <= MAX_HEADROOM * (end - start):
+        top = max(top, above)
     axes.set_yticks([tick for tick in ticks if bottom <= tick <= top])
     axes.set_ylim(top=top)
 

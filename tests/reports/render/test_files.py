@@ -13,7 +13,8 @@ import pytest
 from typer.testing import CliRunner
 
 import warpmeter
-from tests.support.browser import PHONE, WIDE, opened
+from tests.support.browser import PHONE, WIDE, opened, overlapping_labels
+from tests.support.stored_runs import ON_GPU
 from tests.support.synthetic import gpu_of, make_run, numbers, result, saved, scaled
 from tests.support.synthetic_values import GPU_LIMIT
 from warpmeter.cli import app
@@ -216,6 +217,24 @@ def test_the_page_in_a_browser(folder, viewport):
         assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert "<img src=x onerror=alert(1)> $a^$" in page.locator("header").inner_text()
+
+
+@pytest.mark.slow
+def test_no_labels_overlap_in_a_plot(folder, tmp_path):
+    far_apart = scaled(make_run(), 1e-6, lambda row: row.device == "cpu")
+    publish(analyse(far_apart), tmp_path / "wide")
+    publish(analyse(ON_GPU), tmp_path / "h100")
+    for report_folder in (folder, tmp_path / "wide", tmp_path / "h100"):
+        with opened(report_folder / "report.html") as page:
+            assert overlapping_labels(page) == []
+
+
+@pytest.mark.slow
+def test_the_browser_sees_labels_that_overlap(tmp_path, monkeypatch):
+    monkeypatch.setattr("warpmeter.reports.render.style.TICK_CHARACTERS", 1000)
+    publish(analyse(scaled(QUICK, 1e-6, lambda row: row.device == "cpu")), tmp_path)
+    with opened(tmp_path / "report.html") as page:
+        assert any("000x" in label for _, label, _ in overlapping_labels(page))
 
 
 def test_a_run_without_a_gpu_has_no_empty_frames(tmp_path):

@@ -72,7 +72,11 @@ def assert_readable(figure):
     looks = {(line.get_marker(), line.get_linestyle(), line.get_linewidth()) for line in named}
     assert len(looks) == len(named), figure.get_suptitle()
     if named and axes.get_ylabel():
-        assert axes.get_yticks()[-1] >= max(max(line.get_ydata()) for line in lines)
+        highest = max(max(line.get_ydata()) for line in lines)
+        bottom, data, top = axes.yaxis.get_transform().transform(
+            [axes.get_ylim()[0], highest, axes.get_ylim()[1]]
+        )
+        assert 0.7 < (data - bottom) / (top - bottom) <= 1, figure.get_suptitle()
 
 
 @pytest.mark.slow

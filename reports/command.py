@@ -32,7 +32,7 @@ def _report_run(path: Path, out: Path | None) -> None:
     file = run_file(path)
     gate = read_gate_section(file.parent) if file.name == RUN_FILE else None
     publish(analysis, folder, gate)
-    show(summary(analysis))
+    show(summary(analysis, gate))
     print(f"Report: {folder / 'report.html'}")
 
 

@@ -143,7 +143,7 @@ def as_fast(rate: Estimate, other: Estimate) -> str:
     """Say how one rate compares with another, as `3 times as fast as`. The other's name comes next."""
     if not rate.differs(other):
         if exactly(rate.value).differs(exactly(other.value), by=0.1):
-            return "about as fast (within wide intervals) as"
+            return "not measurably faster or slower than"
         return "about as fast as"
     if rate.value > other.value:
         return f"{rate / other} times as fast as"

@@ -31,11 +31,9 @@ def publish(analysis: Analysis, out: Path, gate: GateSection | None = None) -> N
     with writing_to(out):
         write_csv(tidy(analysis), out / "results.csv")
         _write_verdict(analysis.verdict.as_json(), out)
-        gate_sections = []
         if gate:
             write_gate_section(gate, out)
-            gate_sections.append(gate_section.section(gate))
-        write_page(run_page(analysis, gate_sections), out)
+        write_page(run_page(analysis, gate), out)
 
 
 @style.applied

@@ -21,7 +21,9 @@ def table() -> str:
     known = []
     for run in map(read_run, sorted(REFERENCE.glob("*/run.json"))):
         device = run.gpus[0].device if run.gpus else "cpu"
-        for result in (row.result for row in analyse(run).headlines[device].values() if row.result.label):
+        for result in (
+            row.result for row in analyse(run).reliable_headlines(device).values() if row.result.label
+        ):
             what = result.label, result.name, str(result.version), f"{result.value:.5g}", result.unit
             known.append(Known(model_of(run, device), run.started, *what))
     return pd.DataFrame(known).to_csv(index=False, lineterminator="\n")

@@ -21,15 +21,20 @@ class Analysis:
 
     run: Run
     measured: tuple[Row, ...]  # every result with samples, also the invalid ones
-    rows: Rows  # the valid ones
-    headlines: Mapping[str, Mapping[str, Row]]  # by device, then by label
+    judged: Rows  # the valid ones. A verdict takes them all, since an erratic GPU must not escape it.
+    rows: Rows  # of those, the ones that a sentence or a plot can rest on, and all of the user's own
+    headlines: Mapping[str, Mapping[str, Row]]  # of `judged`, by device and then by label
     verdict: Verdict
     notices: tuple[Notice, ...]
 
     @property
     def gpus(self) -> list[Rows]:
         """The rows of one GPU of each model."""
-        return self.rows.on("gpu").one_of_each_model().devices()
+        return self.judged.on("gpu").one_of_each_model().devices()
+
+    def reliable_headlines(self, device: str) -> dict[str, Row]:
+        """A device's headline rows by label, without those that no ratio or share may be built on."""
+        return {label: row for label, row in self.headlines[device].items() if not row.doubt}
 
     def on_cpu(self, row: Row) -> Row | None:
         """The CPU's counterpart of a GPU's row: that of the same label, or for L2 its own last cache."""
@@ -38,9 +43,9 @@ class Analysis:
         return self.headlines["cpu"].get(row.result.label)
 
     def over_cpu(self, row: Row) -> Estimate | None:
-        """How many times as fast as its counterpart on the CPU a GPU's row is. None if it has none."""
+        """A GPU's speed over that of its counterpart on the CPU. None unless both rows are reliable."""
         baseline = self.on_cpu(row)
-        return row.speed / baseline.speed if baseline else None
+        return row.speed / baseline.speed if baseline and not baseline.doubt and not row.doubt else None
 
 
 def analyse(run: Run) -> Analysis:
@@ -52,13 +57,16 @@ def analyse(run: Run) -> Analysis:
         if result.status == "ok"
     )
     valid = tuple(row for row in measured if not row.invalid)
-    rows = Rows(run, specs, valid=valid, chosen=valid)
-    verdict = assess(rows)
+    judged = Rows(run, specs, valid=valid, chosen=valid)
+    doubted = tuple(row for row in valid if row.doubt and not row.result.own)
+    reliable = tuple(row for row in valid if row not in doubted)
+    verdict = assess(judged)
     return Analysis(
         run=run,
         measured=measured,
-        rows=rows,
-        headlines={device: headlines_of(rows.where(device=device)) for device in (*specs, "cpu")},
+        judged=judged,
+        rows=Rows(run, specs, valid=reliable, chosen=reliable, doubted=doubted),
+        headlines={device: headlines_of(judged.where(device=device)) for device in (*specs, "cpu")},
         verdict=verdict,
         notices=tuple(notices_of(run, measured, specs, verdict.convicting)),
     )
@@ -66,6 +74,6 @@ def analyse(run: Run) -> Analysis:
 
 def among_nodes(analysis: Analysis, other_nodes: OtherNodes) -> Analysis:
     """The analysis with a verdict that also holds the node to the others of its order."""
-    verdict = assess(analysis.rows, other_nodes)
+    verdict = assess(analysis.judged, other_nodes)
     notices = notices_of(analysis.run, analysis.measured, analysis.rows.specs, verdict.convicting)
     return replace(analysis, verdict=verdict, notices=tuple(notices))

@@ -238,7 +238,7 @@ def _warn_of_outlier(analysis: Analysis, standing: Standing) -> Analysis:
 
 def _held_to_each_other(cluster: Cluster) -> Cluster:
     """Judge each node again, now beside the others."""
-    fleet = Fleet({label: analysis.rows for label, analysis in cluster.latest_runs.items()})
+    fleet = Fleet({label: analysis.judged for label, analysis in cluster.latest_runs.items()})
     standings = [
         each for ranked in rankings(cluster.latest_runs, FEWEST_RUNS_OF_AN_ORDER).values() for each in ranked
     ]

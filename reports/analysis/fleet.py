@@ -88,7 +88,7 @@ def _rows_to_rank(analysis: Analysis, device: str) -> dict[str, Row]:
         rows[name] = row
     if rows:
         return rows
-    return {describe(row.result): row for row in analysis.rows.where(device=device).lead_frontend()}
+    return {describe(row.result): row for row in analysis.judged.where(device=device).lead_frontend()}
 
 
 def devices_of(label: str, analysis: Analysis) -> list[FleetDevice]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from warpmeter.record import Result, Run
+from warpmeter.record.model import UNRELIABLE
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.rows import Row, describe, place_name
 from warpmeter.reports.compare.finding import Finding
@@ -31,6 +32,8 @@ class Match:
             return not_compared(self.name, "not in the first run")
         if self.rows[label].invalid or self.rows[baseline].invalid:
             return not_compared(self.name, INVALID)
+        if self.rows[label].result.is_unreliable or self.rows[baseline].result.is_unreliable:
+            return not_compared(self.name, UNRELIABLE)
         return judge_result(self.rows[label].result, self.rows[baseline].result)
 
 
@@ -70,7 +73,7 @@ def headline_matches(runs: Mapping[str, Analysis], matches: Sequence[Match], kin
     match_of = {row: match for match in matches for row in match.rows.values()}
     by_name: dict[str, Match] = {}
     for label, analysis in runs.items():
-        devices = analysis.rows.on(kind).devices()
+        devices = analysis.judged.on(kind).devices()
         if not devices:
             continue
         for headline, row in analysis.headlines[devices[0].device].items():

@@ -11,6 +11,7 @@ from warpmeter.record.model import (
     HOST_BOUND,
     LONG_LAUNCH_S,
     POSITIONAL,
+    UNRELIABLE,
     WARM_L2,
 )
 from warpmeter.reports.analysis.rows import Row, device_name
@@ -18,8 +19,6 @@ from warpmeter.reports.analysis.verdict.health import fault
 from warpmeter.reports.analysis.verdict.speed import is_doubted
 from warpmeter.reports.format import counted, listed, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
-
-# What each flag means.
 
 
 class Notice(NamedTuple):
@@ -157,3 +156,8 @@ def notices_of(
     if invalid := tuple(row.result for row in measured if row.invalid):
         text = f"Flagged as invalid, and kept out of the answers: {_some_ids(invalid)}."
         yield Notice("invalid", text, invalid)
+    valid_headlines = [row for row in measured if row.result.headline and not row.invalid]
+    if unreliable := tuple(row.result for row in valid_headlines if row.doubt == UNRELIABLE):
+        names = _some_ids(unreliable)
+        text = f"The samples of {names} vary too much for a ratio or a share. Was the machine busy?"
+        yield Notice(UNRELIABLE, text, unreliable)

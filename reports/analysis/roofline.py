@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterable
 
 from warpmeter.record import Bound
-from warpmeter.reports.analysis.headlines import ARITHMETIC, MEMORY, leading
+from warpmeter.reports.analysis.headlines import ARITHMETIC, MEMORY
 from warpmeter.reports.analysis.rows import Rows, Unmeasured
 from warpmeter.reports.format import Estimate
 
 
 def own_kernels(rows: Rows) -> Rows:
     """Users' benchmarks that declare both their FLOP and their bytes."""
-    return rows.keep(lambda row: 0 < row.result.evidence.get("flop_per_byte", 0) < math.inf).where(own=True)
+    return rows.keep(
+        lambda row: 0 < row.result.evidence.get("flop_per_byte", 0) < math.inf and not row.doubt
+    ).where(own=True)
 
 
 def _highest(estimates: Iterable[Estimate]) -> Estimate:
@@ -19,16 +21,14 @@ def _highest(estimates: Iterable[Estimate]) -> Estimate:
 
 
 def measured_roofs(device: Rows, sweep: Rows) -> tuple[Estimate, Estimate]:
-    """One device's two roofs: its headline results, or else the best of its `sweep` over FLOP per byte."""
-    all_rows = device.everything().where(device=device.device)
-    arithmetic = all_rows.where(label=ARITHMETIC)
-    reads = all_rows.where(label=MEMORY)
-    if not sweep and not (arithmetic and reads):
+    """One device's two roofs: the best of its headline results and of its `sweep` over FLOP per byte."""
+    all_rows = device.everything().where(device=device.device).without_stand_ins()
+    gflops = [row.estimate for row in (*all_rows.where(label=ARITHMETIC), *sweep)]
+    gbps = [row.estimate for row in all_rows.where(label=MEMORY)]
+    gbps += [row.estimate / row["flop_per_byte"] for row in sweep]
+    if not gflops or not gbps:
         raise Unmeasured("roofs")
-    gflops = leading(arithmetic).estimate if arithmetic else _highest(row.estimate for row in sweep)
-    if reads:
-        return gflops, leading(reads).estimate
-    return gflops, _highest(row.estimate / row["flop_per_byte"] for row in sweep)
+    return _highest(gflops), _highest(gbps)
 
 
 def stated_roofs(gpu: Rows) -> tuple[float, float, str]:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import RATES, Result, Run
-from warpmeter.record.model import Evidence
+from warpmeter.record.model import OLD_METHOD, UNRELIABLE, Evidence
+from warpmeter.record.old_methods import has_old_method
 from warpmeter.reports.format import Estimate, counted, exactly, quantity
 from warpmeter.reports.specs.peak_at_clock import share_of_peak_in_words
 from warpmeter.reports.specs.peaks import GpuSpec, Peak
@@ -89,11 +90,25 @@ class Row:
 
     @property
     def flags(self) -> list[str]:
-        """The result's flags, each once, with "invalid" if the row is."""
+        """The result's flags, each once, with those that follow from the analysis."""
         flags = list(self.result.flags)
         if self.invalid:
             flags.append("invalid")
+        elif self.doubt:
+            flags.append(self.doubt)
         return list(dict.fromkeys(flags))
+
+    @property
+    def doubt(self) -> str:
+        """The flag that says why no ratio or share may be built on it, or nothing."""
+        if has_old_method(self.result):
+            return OLD_METHOD
+        return UNRELIABLE if self.result.is_unreliable else ""
+
+    @property
+    def cell(self) -> str:
+        """Its value for a table that has no room for the interval."""
+        return self.doubt or str(self)
 
     @property
     def has_clock(self) -> bool:
@@ -155,6 +170,11 @@ class Row:
         return "your datasheet's" if source == "yours" else f"the datasheet's {source}".strip()
 
 
+def _threads(row: Row) -> int:
+    threads = row.result.params.get("threads", 0)
+    return threads if isinstance(threads, int) else 0
+
+
 @dataclass(frozen=True)
 class Rows:
     """A selection from `valid`, in the order measured. An invalid result never gets in."""
@@ -163,6 +183,7 @@ class Rows:
     specs: Mapping[str, GpuSpec]  # by device
     valid: tuple[Row, ...]
     chosen: tuple[Row, ...]
+    doubted: tuple[Row, ...] = ()  # the run's rows that were kept out of `valid` for their `doubt`
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.chosen)
@@ -199,10 +220,33 @@ class Rows:
     def on_most_threads(self, name: str | tuple[str, ...], **wanted: object) -> list[Row]:
         """The rows of this name that fit `wanted` and use the most threads. Raises `Unmeasured` for none."""
         rows = self.where(name=name, **wanted)
+        if "threads" not in wanted:
+            rows = rows.without_stand_ins()
         if not rows:
             raise Unmeasured(name)
-        by_threads = rows.groups(lambda row: int(row.result.params.get("threads", 0)))
+        by_threads = rows.groups(_threads)
         return list(by_threads[max(by_threads)])
+
+    def without_stand_ins(self) -> "Rows":
+        """Drop each row whose work on more threads is doubted, so that one core is not taken for all."""
+
+        def work(row: Row) -> str:
+            return replace(row.result, params=row.result.params | {"threads": 0}).id
+
+        def stands_in(row: Row) -> bool:
+            more = (other for other in self.doubted if _threads(other) > _threads(row))
+            return any(work(other) == work(row) for other in more)
+
+        return self.keep(lambda row: not stands_in(row))
+
+    def doubted_beside(self) -> list[Row]:
+        """The doubted rows of the benchmarks and devices that these rows are of."""
+
+        def benchmark(row: Row) -> tuple[str, str, str]:
+            return row.result.device, row.result.family, row.result.name
+
+        benchmarks = set(map(benchmark, self.chosen))
+        return [row for row in self.doubted if benchmark(row) in benchmarks]
 
     def along(self, parameter: str, name: str, **wanted: object) -> list[Row]:
         """The rows of this name that fit `wanted`, sorted by `parameter`. Raises `Unmeasured` for none."""
@@ -322,6 +366,8 @@ def on_cores(row: Row) -> str:
 
 def share_in_words(row: Row) -> str:
     """Write a row's share of its peak, as `80% of the DRAM peak`. Empty where no peak is known."""
+    if row.doubt:
+        return row.doubt
     if not row.has_peak:
         return ""
     return share_of_peak_in_words(row.of_peak, row.bound)

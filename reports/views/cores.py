@@ -20,8 +20,10 @@ def one_core(rows: Rows, dtype: str = "fp32") -> Row:
 
 def scaling(rows: Rows) -> Estimate:
     """All cores' fp32 over one's, in cycles, so that a lower clock does not count."""
-    on_one, on_all = _fp32_rows(rows).ends("threads", "peak")
-    return on_all.per_cycle / on_one.per_cycle
+    on_all = _fp32_rows(rows).get("peak")
+    if on_all["threads"] == 1:
+        raise Unmeasured("cores")
+    return on_all.per_cycle / one_core(rows).per_cycle
 
 
 def _two_kinds(rows: Rows) -> str:

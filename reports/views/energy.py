@@ -20,7 +20,7 @@ def per_joule(row: Row) -> str:
 
 def _metered(analysis: Analysis, gpu: Rows) -> dict[str, Row]:
     """A GPU's headline results that have a power reading, by label."""
-    return {label: row for label, row in analysis.headlines[gpu.device].items() if row.power_w > 0}
+    return {label: row for label, row in analysis.reliable_headlines(gpu.device).items() if row.power_w > 0}
 
 
 def _idle_power(gpu: Rows) -> str:

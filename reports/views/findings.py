@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from warpmeter.reports.compare.change import Change, Direction
 from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdict_order
@@ -100,7 +100,7 @@ def second_line(outcome: Outcome) -> str:
     return " ".join(filter(None, sentences))
 
 
-def tone(outcome: Outcome) -> str:
+def tone(outcome: Outcome) -> Literal["good", "open", "bad"]:
     """The tone of a page's banner. It is good only for a pass with nothing regressed or in doubt."""
     if outcome.status == 1:
         return "bad"

@@ -78,12 +78,14 @@ def against_datasheet(row: Row) -> str:
 
 
 def _largest_gaps(analysis: Analysis) -> list[LargestGap]:
-    """The largest gap of each model of GPU, among the peaks whose factors are known."""
+    """The largest gap of each model of GPU, on any GPU of it, among the peaks whose factors are known."""
     gaps = []
     for gpu in analysis.gpus:
         candidates = [
-            LargestGap(gpu, label, row)
-            for label, row in analysis.headlines[gpu.device].items()
+            LargestGap(analysis.judged.where(device=each.device), label, row)
+            for each in analysis.run.gpus
+            if each.model == gpu.gpu.model
+            for label, row in analysis.reliable_headlines(each.device).items()
             if row.saturates and math.isfinite(row.efficiency)
         ]
         if candidates:

@@ -65,7 +65,7 @@ def with_glossary(page: Page) -> Page:
         question="What do the words mean?",
         answer=[],
         table=text_table(records),
-        open_rows=len(records),
+        open_rows=len(records),  # since the link at the top of the page leads here
         in_markdown=False,
     )
     return replace(page, sections=[*page.sections, glossary])

@@ -1,6 +1,7 @@
 """The answer in a few lines, and the table of headline results: what every first screen leads with."""
 
 from collections import Counter
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -54,9 +55,34 @@ def subtitle(run: Run) -> str:
     return " | ".join(parts)
 
 
-def _gpu_lead(analysis: Analysis, row: Row) -> str:
+def on_identical_gpus(analysis: Analysis, gpu: Rows, label: str) -> list[Row]:
+    """One headline result of every GPU of this one's model that has it, the slowest first."""
+    identical = [analysis.headlines[each.device] for each in analysis.run.gpus if each.model == gpu.gpu.model]
+    rows = [by_label[label] for by_label in identical if label in by_label]
+    return sorted(rows, key=lambda row: row.speed.value)
+
+
+def value_range(rows: Sequence[Row]) -> str:
+    """The least and the greatest of some results, as `65.1 to 66.4 TFLOP/s`."""
+    ranked = sorted(rows, key=lambda row: row.result.value)
+    least = ranked[0]
+    if str(least) == str(ranked[-1]):
+        return str(least)
+    divisor, _ = scale(ranked[-1].result.value, least.result.unit)
+    return f"{least.estimate / divisor} to {ranked[-1]}"
+
+
+def _node_lead(analysis: Analysis, gpu: Rows, rows: Sequence[Row]) -> str:
+    """The arithmetic of several identical GPUs, which are given with the slowest first."""
+    has_other_models = any(other.model != gpu.gpu.model for other in analysis.run.gpus)
+    gpus = f"{len(rows)} {gpu.gpu.name}" if has_other_models else f"{len(rows)} GPUs"
+    slowest = _gpu_lead(analysis, rows[0], opening=f"The slowest, {rows[0].result.device}, reaches")
+    return f"In {ARITHMETIC} the {gpus} each reach {value_range(rows)}. {slowest}"
+
+
+def _gpu_lead(analysis: Analysis, row: Row, opening: str = f"In {ARITHMETIC} it reaches") -> str:
     """A GPU's arithmetic, against its datasheet and against the CPU."""
-    paragraph = f"In {ARITHMETIC} it reaches {row}"
+    paragraph = f"{opening} {row}"
     if row.has_datasheet:
         divisor, _ = scale(row.result.value, row.result.unit)
         stated = number(row.datasheet / divisor)
@@ -64,7 +90,8 @@ def _gpu_lead(analysis: Analysis, row: Row) -> str:
     elif row.has_peak:
         paragraph += f", {percent(row.of_peak)} of its theoretical peak"
     paragraph += "."
-    if on_cpu := analysis.on_cpu(row):
+    on_cpu = analysis.on_cpu(row)
+    if on_cpu and not on_cpu.doubt:
         paragraph += f" That is {as_fast(row.estimate, on_cpu.estimate)} this machine's CPU."
     return paragraph
 
@@ -85,16 +112,21 @@ def _gpu_name(gpu: Rows) -> str:
 
 def lead(analysis: Analysis) -> list[str]:
     """The opening: a paragraph for each model of GPU, or else for the CPU, or else a count of results."""
-    rows = analysis.rows
+    rows = analysis.judged
     if not rows:
         return ["Nothing valid was measured."]
     paragraphs = []
     for gpu in rows.where(label=ARITHMETIC).on("gpu").one_of_each_model().devices():
-        paragraph = _gpu_lead(analysis, analysis.headlines[gpu.device][ARITHMETIC])
-        paragraphs.append(f"{_gpu_name(gpu)}: {paragraph}" if len(analysis.run.gpus) > 1 else paragraph)
+        identical = [row for row in on_identical_gpus(analysis, gpu, ARITHMETIC) if not row.doubt]
+        if len(identical) > 1:
+            paragraphs.append(_node_lead(analysis, gpu, identical))
+        elif identical:
+            paragraph = _gpu_lead(analysis, identical[0])
+            name = _gpu_name(rows.where(device=identical[0].result.device))
+            paragraphs.append(f"{name}: {paragraph}" if len(analysis.run.gpus) > 1 else paragraph)
     if paragraphs:
         return paragraphs
-    on_cpu = analysis.headlines["cpu"].get(ARITHMETIC)
+    on_cpu = analysis.reliable_headlines("cpu").get(ARITHMETIC)
     if on_cpu and on_cpu.result.label:
         paragraph = _cpu_lead(analysis, on_cpu)
         return [f"CPU: {paragraph}" if analysis.run.gpus else paragraph]
@@ -117,6 +149,8 @@ def _reference_cell(analysis: Analysis, row: Row) -> str:
 
 def _share_cell(row: Row) -> str:
     """A result's share of the datasheet or else of the peak, if it is meant to come near one."""
+    if row.doubt:
+        return ""
     if row.saturates and row.has_datasheet:
         return percent(row.of_datasheet)
     if row.saturates and row.has_peak:
@@ -129,10 +163,11 @@ def _cpu_cells(analysis: Analysis, row: Row) -> dict[str, str]:
     on_cpu = analysis.on_cpu(row)
     if not on_cpu:
         return {}
-    value = str(on_cpu)
+    value = on_cpu.cell
     if on_cpu.result.label != row.result.label:
         value += f" ({on_cpu['level']})"
-    return {"CPU": value, "GPU/CPU": times(row.speed / on_cpu.speed)}
+    ratio = analysis.over_cpu(row)
+    return {"CPU": value, "GPU/CPU": times(ratio) if ratio else ""}
 
 
 def _gpu_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
@@ -141,7 +176,7 @@ def _gpu_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
     frontend_columns = set()
     for label, row in _labelled(analysis, gpu.device).items():
         by_frontend = gpu.where(label=label).groups(lambda other: other.result.frontend)
-        values = {f"{gpu.who} {frontend}": str(leading(rows)) for frontend, rows in by_frontend.items()}
+        values = {f"{gpu.who} {frontend}": leading(rows).cell for frontend, rows in by_frontend.items()}
         frontend_columns |= set(values)
         record = {"Result": label, "Of spec": _share_cell(row), REFERENCE: _reference_cell(analysis, row)}
         records.append(record | values | _cpu_cells(analysis, row))
@@ -154,7 +189,7 @@ def _cpu_table(analysis: Analysis, with_reference: bool) -> pd.DataFrame:
     """The CPU's labelled results."""
     records = []
     for label, row in _labelled(analysis, "cpu").items():
-        record = {"Result": label, "CPU": str(row)}
+        record = {"Result": label, "CPU": row.cell}
         if with_reference:
             record[REFERENCE] = _reference_cell(analysis, row)
         records.append(record)
@@ -175,10 +210,28 @@ def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in by_name.items() if not table.empty}
 
 
+def spread_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
+    """Each labelled result's range over the GPUs of one model, and the GPU that is slowest in it."""
+    records = []
+    for label in _labelled(analysis, gpu.device):
+        rows = on_identical_gpus(analysis, gpu, label)
+        if len(rows) < 2:
+            continue
+        doubted = [row.result.device for row in rows if row.doubt]
+        reliable = [row for row in rows if not row.doubt]
+        record = {"Result": label, "Range": "", "Slowest": "", "Its share of spec": ""}
+        if reliable:
+            record["Range"] = value_range(reliable)
+            record["Slowest"] = reliable[0].result.device
+            record["Its share of spec"] = _share_cell(reliable[0])
+        records.append(record | {"Unreliable on": listed(doubted, most=3)})
+    return text_table(records)
+
+
 def footnote(table: pd.DataFrame) -> str:
     """Explain the marks and the reference column of a headline table, as far as it has them."""
     notes = []
-    if any(cell.endswith(OF_PEAK_MARK) for cell in table.get("Of spec", ())):
+    if any(cell.endswith(OF_PEAK_MARK) for cell in table.to_numpy().flat):
         notes.append(f"{OF_PEAK_MARK} Of the theoretical peak.")
     if REFERENCE in table:
         note = f"{REFERENCE}: our run of this model"

@@ -6,7 +6,7 @@ from warpmeter.reports.views.families import in_order
 
 def has_headline_table(analysis: Analysis) -> bool:
     """Whether any result has a label, which gives it a row in the headline table."""
-    return any(row.result.label for row in analysis.rows)
+    return any(row.result.label for row in analysis.judged)
 
 
 def families_in_words(analysis: Analysis) -> list[str]:

@@ -43,7 +43,7 @@ def _extremes(ratios: list[HeadlineRatio]) -> list[HeadlineRatio]:
 
 def _shares(analysis: Analysis, gpu: Rows) -> list[HeadlineRatio]:
     """A GPU's peak results as shares of its datasheet, or if it has none, of its theoretical peaks."""
-    peaks = [(label, row) for label, row in analysis.headlines[gpu.device].items() if row.saturates]
+    peaks = [(label, row) for label, row in analysis.reliable_headlines(gpu.device).items() if row.saturates]
     if any(row.has_datasheet for _, row in peaks):
         return [HeadlineRatio(gpu, label, row, row.of_datasheet) for label, row in peaks if row.has_datasheet]
     return [HeadlineRatio(gpu, label, row, row.of_peak) for label, row in peaks if row.has_peak]

@@ -11,14 +11,14 @@ from typing import TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, describe, each
+from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each
 from warpmeter.reports.format import listed
 from warpmeter.reports.render.charts import Curve
 from warpmeter.reports.render.document import Section, sentences
 from warpmeter.reports.views.results_table import results_table
 
 ANSWER_SENTENCES = 2  # the others are details
-MAX_UNFOLDED_ROWS = 64  # of a question's own table
+MAX_UNFOLDED_ROWS = 20  # of a question's own table
 Sentence = Callable[[Rows], str]
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -75,13 +75,6 @@ def _paragraph(makers: Iterable[Sentence], rows: Rows) -> str:
     return " ".join(sentence for sentence in attempt(makers, rows) if sentence)
 
 
-def _first_result(rows: Rows) -> str:
-    """State the first result, as the answer where too little was measured for any other."""
-    row = rows.chosen[0]
-    sentence = f"Too little was measured for an answer: {describe(row.result)} gives {row}."
-    return sentence + others_in_table(rows)
-
-
 def _device_prefix(device: Rows, lead: Rows) -> str:
     """Name the device that a paragraph is about, and the front end of `lead` if the device has several."""
     if not device.run.gpus:
@@ -106,8 +99,9 @@ class Question:
     plots: Sequence[Callable[[Rows], Figure]] = ()  # each gets all the rows
     plot_otherwise: Callable[[Rows], Figure] | None = None  # where none of those can be drawn
     overlays: Sequence[Curve] = ()  # for comparing runs, besides the curves among `plots`
-    optional: bool = False  # whether to leave it out unanswered, since another question shows its rows
+    has_table: bool = True  # and not where another question tabulates the same rows
     note: str = ""  # what the numbers count
+    gpu_note: str = ""  # the same, for what concerns only a GPU
     every_gpu: bool = False  # whether to show each, rather than one of each model
 
     def select(self, family: Rows) -> Rows:
@@ -126,7 +120,7 @@ class Question:
         return [prefix + text for prefix, text in self._prefixed_paragraphs(self.select(family))]
 
     def answer(self, family: Rows) -> Section:
-        """Answer with words, plots and a table. Raises `Unmeasured` where there is nothing to say."""
+        """Answer with words, plots and a table. Raises `Unmeasured` where the rows give no answer."""
         rows = self.select(family)
         answer = []
         details = []
@@ -142,7 +136,7 @@ class Question:
             self.heading(family),
             answer,
             details=details,
-            note=self.note,
+            note=f"{self.note} {self.gpu_note}".strip() if rows.on("gpu") else self.note,
             figures=self._figures(rows),
             table=self._table(rows),
             open_rows=MAX_UNFOLDED_ROWS if self.table else 0,
@@ -153,13 +147,14 @@ class Question:
         if not rows:
             return []
         if self.node:
-            return [("", _paragraph(self.node, rows) or _first_result(rows))]
+            text = _paragraph(self.node, rows)
+            return [("", text)] if text else []
         paragraphs = []
         for device in rows.devices():
             lead = device.lead_frontend()
             text = _paragraph(self.cpu if device.device == "cpu" else self.gpu, lead)
-            if text or not self.optional:
-                paragraphs.append((_device_prefix(device, lead), text or _first_result(lead)))
+            if text:
+                paragraphs.append((_device_prefix(device, lead), text))
         return paragraphs
 
     def _figures(self, rows: Rows) -> list[Figure]:
@@ -169,6 +164,6 @@ class Question:
         return figures
 
     def _table(self, rows: Rows) -> pd.DataFrame | None:
-        if self.optional:
+        if not self.has_table:
             return None
         return self.table(rows) if self.table else results_table(rows)

@@ -15,7 +15,7 @@ def _cells(rows: Rows, row: Row) -> dict[str, str]:
         "Median": str(row),
         "95% interval": (row.estimate / divisor).interval,
         "Clock, MHz": str(row.clock_mhz) if row.has_clock else "",
-        "Of the peak": percent(row.of_peak) if row.has_peak else "",
+        "Of the peak": percent(row.of_peak) if row.has_peak and not row.doubt else "",
         "Burst": str(row.burst) if row.has_burst else "",
         "Power, W": number(row.power_w) if row.power_w > 0 else "",
         "Flags": ", ".join(row.flags),
@@ -24,4 +24,7 @@ def _cells(rows: Rows, row: Row) -> dict[str, str]:
 
 def results_table(rows: Rows) -> pd.DataFrame:
     """Tabulate the rows, device by device. A column that no row fills is left out."""
-    return text_table([_cells(device, row) for device in rows.devices() for row in device])
+    records = []
+    for device in rows.devices():
+        records += [_cells(device, row) for row in (*device, *device.doubted_beside())]
+    return text_table(records)

@@ -7,11 +7,14 @@ skipped, and the families that `families_in_words` names.
 from collections.abc import Sequence
 from dataclasses import replace
 
+from warpmeter.record.gate_section import GateSection
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.render.document import Page, Section
 from warpmeter.reports.views import appendix, energy, headlines, overview, verdict
+from warpmeter.reports.views.banner import banner
 from warpmeter.reports.views.families import family_sections, in_order
 from warpmeter.reports.views.glossary import with_glossary
+from warpmeter.reports.views.history import gate_section
 from warpmeter.reports.views.importance import families_in_words, has_headline_table
 
 # How much of a family's table is open where a summary answers several families. It holds the copies between
@@ -41,8 +44,8 @@ def _family_sections(analysis: Analysis) -> list[Section]:
     return sections
 
 
-def run_page(analysis: Analysis, gate: Sequence[Section] = ()) -> Page:
-    """The page of one run. The `gate` sections come straight after the first screen."""
+def run_page(analysis: Analysis, gate: GateSection | None = None) -> Page:
+    """The page of one run. Any gate's section comes straight after the first screen."""
     run = analysis.run
     first_screen = overview.glance(analysis)
     tables = overview.headline_sections(analysis)
@@ -52,23 +55,25 @@ def run_page(analysis: Analysis, gate: Sequence[Section] = ()) -> Page:
     energy_sections = energy.energy_section(analysis)
     if has_headline_table(analysis):
         energy_sections = _html_only(energy_sections)
+    news = banner(analysis, gate)
+    gate_sections = [gate_section.section(gate)] if gate else []
     page = Page(
         title=headlines.title(run),
         subtitle=headlines.subtitle(run),
         lead=headlines.lead(analysis),
-        verdict=verdict.health(analysis),
-        tone=verdict.tone(analysis),
+        verdict=news.sentences,
+        tone=news.tone,
         notices=[notice.text for notice in analysis.notices],
         glance=first_screen,
         sections=[
-            *gate,
+            *gate_sections,
             *tables,
             *verdict.verdict_section(analysis),
             *verdict.every_gpu(analysis),
             *energy_sections,
             *_family_sections(analysis),
             appendix.skipped_and_flagged(run, analysis.measured),
-            appendix.audit(analysis.rows),
+            appendix.audit(analysis.judged),
             appendix.setup(run),
         ],
         command=run.command,

@@ -1,11 +1,13 @@
 """What the terminal says of one run."""
 
+from warpmeter.record.gate_section import GateSection
 from warpmeter.reports.analysis import Analysis
 from warpmeter.reports.analysis.rows import Rows
 from warpmeter.reports.format import counted
-from warpmeter.reports.render.document import sentences, text_table
+from warpmeter.reports.render.document import sentences
 from warpmeter.reports.render.terminal import Parts, table_of, text
 from warpmeter.reports.views import energy, headlines, verdict
+from warpmeter.reports.views.banner import Banner, banner
 from warpmeter.reports.views.cores import cores_in_words
 from warpmeter.reports.views.families import questions
 from warpmeter.reports.views.families._generic import in_words
@@ -16,9 +18,16 @@ TONE_COLOURS = {"good": "green", "bad": "red"}
 
 
 def _headline_tables(analysis: Analysis) -> Parts:
-    """The headline table of each model of GPU, or of the CPU, with its footnote."""
+    """The headline table of each model of GPU, or of the CPU, with its footnote.
+
+    Several identical GPUs get the range of their results, in place of one GPU's.
+    """
+    tables = list(headlines.tables(analysis).values())
+    spreads = [headlines.spread_table(analysis, gpu) for gpu in analysis.gpus]
+    if len(spreads) == len(tables):
+        tables = [table if spread.empty else spread for table, spread in zip(tables, spreads, strict=True)]
     parts: Parts = []
-    for table in headlines.tables(analysis).values():
+    for table in tables:
         if headlines.REFERENCE in table and "GPU/CPU" in table:
             # The terminal is too narrow for every column, and the ratio says enough of the CPU.
             table = table.drop(columns="CPU")
@@ -26,14 +35,6 @@ def _headline_tables(analysis: Analysis) -> Parts:
         if footnote := headlines.footnote(table):
             parts.append(text(footnote))
     return parts
-
-
-def _table_of_gpus(analysis: Analysis) -> Parts:
-    """A line for each of several GPUs, if they have any of the results that it shows."""
-    table = text_table(verdict.gpus_table(analysis))
-    if len(table) < 2 or len(table.columns) < 2:
-        return []
-    return table_of(table)
 
 
 def _own_table(analysis: Analysis) -> Parts:
@@ -54,8 +55,6 @@ def _family_answers(name: str, family: Rows, brief: bool) -> list[str]:
     An answer has a paragraph for each device. If `brief`, and where there are more devices than a GPU and
     the CPU, each gets only its first sentence.
     """
-    if not questions(name):
-        return ["", *(in_words(device) for device in family.one_of_each_model().devices())]
     lines = []
     for question in questions(name):
         paragraphs = question.paragraphs(family)
@@ -66,7 +65,7 @@ def _family_answers(name: str, family: Rows, brief: bool) -> list[str]:
         lines += ["", question.heading(family), *paragraphs]
         if brief:
             break
-    return lines
+    return lines or ["", *(in_words(device) for device in family.one_of_each_model().devices())]
 
 
 def _answers(analysis: Analysis) -> Parts:
@@ -81,26 +80,29 @@ def _answers(analysis: Analysis) -> Parts:
     return [text(line) for line in lines]
 
 
-def _verdict(analysis: Analysis) -> Parts:
+def _verdict(analysis: Analysis, news: Banner) -> Parts:
     """The verdict in one line, and then every fault, or else the first warnings."""
     faults = verdict.faults(analysis)
     if not verdict.is_judged(analysis):
         return [text(fault) for fault in faults]
-    colour = TONE_COLOURS.get(verdict.tone(analysis), "")
+    tone = verdict.tone(analysis)
+    colour = TONE_COLOURS.get(tone, "") if tone == news.tone else ""
     reasons = faults or verdict.first_warnings(analysis)
     return [text(f"Verdict: {analysis.verdict.summary}", colour), *map(text, reasons)]
 
 
-def summary(analysis: Analysis) -> Parts:
-    """One run: its title, the lead, the tables, what no table shows, the verdict and every notice."""
+def summary(analysis: Analysis, gate: GateSection | None = None) -> Parts:
+    """One run: its title, any bad news, the lead, the tables, the answers, the verdict and every notice."""
     run = analysis.run
     parts: Parts = [text(headlines.title(run), "bold"), text(headlines.subtitle(run), "dim")]
+    news = banner(analysis, gate)
+    if news.tone == "bad" or (gate and gate.tone != "good"):
+        parts.append(text(news.sentences[0], f"bold {TONE_COLOURS.get(news.tone, 'yellow')}"))
     parts += [text(paragraph) for paragraph in (*headlines.lead(analysis), *gaps_in_words(analysis))]
     parts += _headline_tables(analysis)
-    parts += _table_of_gpus(analysis)
     parts += _own_table(analysis)
     parts += _answers(analysis)
-    ending = _verdict(analysis)
+    ending = _verdict(analysis, news)
     ending += [text(notice.text, "yellow") for notice in analysis.notices]
     if ending:
         parts += ["", *ending]

@@ -137,12 +137,13 @@ def verdict_section(analysis: Analysis) -> list[Section]:
     return [section]
 
 
-def gpus_table(analysis: Analysis) -> list[dict[str, str]]:
+def _gpus_table(analysis: Analysis) -> list[dict[str, str]]:
     """A record for each GPU, with its main results."""
     records = []
     for gpu in analysis.run.gpus:
         rows = analysis.headlines[gpu.device]
-        records.append({"GPU": gpu.device} | {label: str(rows.get(label, "")) for label in TABLED_LABELS})
+        cells = {label: rows[label].cell for label in TABLED_LABELS if label in rows}
+        records.append({"GPU": gpu.device} | cells)
     return records
 
 
@@ -181,7 +182,7 @@ def every_gpu(analysis: Analysis) -> list[Section]:
         answer = ["No GPU was compared with an identical one."]
     records = [
         cells | {"Model": gpu.name, "UUID": gpu.uuid, "PCI address": gpu.pci_bus_id}
-        for gpu, cells in zip(gpus, gpus_table(analysis), strict=True)
+        for gpu, cells in zip(gpus, _gpus_table(analysis), strict=True)
     ]
     section = Section(
         name="gpus",

@@ -35,6 +35,8 @@ def test_a_run_keeps_every_value_of_its_table(tmp_path, stored_format):
     assert command("report", RUNS[stored_format], "--out", tmp_path).status == 0
     before = pd.read_csv(RUNS[stored_format] / "results.csv")
     now = pd.read_csv(tmp_path / "results.csv")
+    for old, new in zip(before.pop("flags").fillna(""), now["flags"].fillna(""), strict=True):
+        assert new.startswith(old)  # the analysis may have learnt to flag more
     pd.testing.assert_frame_equal(now[before.columns], before)
     assert json.loads((tmp_path / "verdict.json").read_text())["accepted"]
 

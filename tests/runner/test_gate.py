@@ -85,14 +85,14 @@ def test_a_pull_requests_job_measures_again_and_adds_nothing(project):
 
 
 @pytest.mark.parametrize(("more", "status"), [({}, 0), (SLOW, 1)])
-def test_a_full_history_still_gives_the_verdict(project, monkeypatch, capsys, more, status):
+def test_a_full_history_still_gives_the_verdict(project, monkeypatch, more, status):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr("warpmeter.record.history.write_atomically", full)
     prepare_history(project.history)
     assert gate(project, ours(8, **more), SLOW, SLOW)[0] == status
-    assert "No space left" in " ".join(capsys.readouterr().out.split())
+    assert "No space left" in (project.root / "out" / "gate.md").read_text()
 
 
 def test_the_report_has_each_series_in_its_band_with_the_changes_marked(project):

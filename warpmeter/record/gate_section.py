@@ -4,7 +4,7 @@ import math
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -26,6 +26,7 @@ class GateSection(Struct):
     rows: list[list[str]]
     charts: Charts
     bisect_commands: list[str] = []
+    tone: Literal["good", "open", "bad"] = "open"  # of the verdict, which opens the answer
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.columns) for row in self.rows):
@@ -84,7 +85,13 @@ def _from_format_2(old: _Format2Section) -> GateSection:
     charts = Charts(
         runs=[ChartRun()] * (1 - earliest), charts=[_chart_of(each, earliest) for each in old.strips]
     )
-    return GateSection(answer=old.answer, columns=_FORMAT_2_COLUMNS, rows=old.rows, charts=charts)
+    section = GateSection(answer=old.answer, columns=_FORMAT_2_COLUMNS, rows=old.rows, charts=charts)
+    verdict = "".join(old.answer[:1])
+    if verdict.startswith("Gate FAILED"):
+        section.tone = "bad"
+    elif verdict.startswith("Gate passed"):
+        section.tone = "good"
+    return section
 
 
 def _decode_section(content: bytes) -> GateSection:
@@ -112,7 +119,13 @@ def _from_format_1(verdicts: list[_Format1Verdict]) -> GateSection:
     for each in verdicts:
         shares = ["" if share is None else f"{share:.1%}" for share in (each.change, each.detectable)]
         rows.append([each.id, each.verdict, *shares, each.cause or ""])
-    return GateSection(answer=[answer], columns=_FORMAT_2_COLUMNS, rows=rows, charts=Charts())
+    return GateSection(
+        answer=[answer],
+        columns=_FORMAT_2_COLUMNS,
+        rows=rows,
+        charts=Charts(),
+        tone="bad" if failing else "open",
+    )
 
 
 def write_gate_section(section: GateSection, folder: Path) -> None:

@@ -21,6 +21,8 @@ SUSTAIN = "sustain"  # the family that only --sustain measures
 UNSETTLED = "unsettled"  # the flag of a sustained rate whose clock was still moving
 WRONG_OUTPUT = "wrong output"  # the flag of a benchmark that failed for that
 UNSCHEDULED = "not as scheduled"  # the flag of a latency that the compiler's stall counts do not predict
+UNRELIABLE = "unreliable"  # the flag of a result that is too uncertain for a ratio or a share
+OLD_METHOD = "old method"  # the flag of a result whose method is known to distort it
 POSITIONAL = "positional id"  # the flag of a benchmark that is named by its place in a list
 NOT_LOADED = "not loaded"  # the flag of a result that stands for a file, folder or class that did not import
 # The flags of a user's function.
@@ -38,6 +40,8 @@ FLAGS = {  # what each one means
     "throttled": "NVML named a reason for a lowered clock during a sample",
     "shared": "another process was using the device when the run began",
     "unsteady": "the time budget ended with the interval still wider than 5% of the median",
+    UNRELIABLE: "the interval's upper end is over twice its lower end, so no sentence or plot uses it",
+    OLD_METHOD: "this version of the benchmark gave distorted figures, so no sentence or plot uses it",
     UNSETTLED: "the clock was still moving under the power limit when the time ended",
     UNSCHEDULED: "the latency is over 10% from what the compiler's stall counts predict",
     "unpinned": "the threads could not be pinned to cores",
@@ -55,6 +59,7 @@ FLAGS = {  # what each one means
     "not audited": "no disassembler was found for this code",
 }
 MAX_REASON_CHARACTERS = 400
+MAX_INTERVAL_RATIO = 2  # of an interval's upper end to its lower one, in a result that can bear a ratio
 LONG_LAUNCH_S = 1e-3  # a host that takes longer for a call is doing work of its own
 
 Param = str | int | float
@@ -236,6 +241,12 @@ class Result:
         else:
             values = [s * 1e9 for s in self.samples_s]
         return self.interval(values) if values else (math.nan, math.nan, math.nan)
+
+    @property
+    def is_unreliable(self) -> bool:
+        """Whether its interval is too wide for a ratio or a share."""
+        low, _, high = self.estimate
+        return high > MAX_INTERVAL_RATIO * low
 
     @property
     def cost(self) -> tuple[float, float, float]:

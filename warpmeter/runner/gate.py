@@ -28,7 +28,7 @@ from warpmeter.reports.compare.history.missing import expected
 from warpmeter.reports.compare.history.past import covers
 from warpmeter.reports.compare.settings import read_settings
 from warpmeter.reports.format import counted, listed, printable
-from warpmeter.reports.views import comment, findings
+from warpmeter.reports.views import comment
 
 
 def _read_run(path: Path, hardware: str) -> Snapshot:
@@ -174,6 +174,5 @@ def gate_run(
         return snapshot_of(repeat)
 
     outcome = _with_commands(judge_with_repeats(snapshot, earlier, read_settings(Path.cwd()), measure_again))
-    print(findings.terminal(outcome))
     _write_verdict(outcome, out)
     return outcome

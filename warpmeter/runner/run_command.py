@@ -57,19 +57,23 @@ def measure_and_report(
     from warpmeter.reports.links import find_links
     from warpmeter.reports.publish import publish
     from warpmeter.reports.render.terminal import show
+    from warpmeter.reports.views import findings
     from warpmeter.reports.views.history.gate_section import section_data
     from warpmeter.reports.views.junit import run_cases, write_junit
     from warpmeter.reports.views.summary import summary
     from warpmeter.runner.gate import gate_run
 
     analysis = analyse(run)
-    show(summary(analysis))
     outcome = None
     try:
         if history and run.complete:
             outcome = gate_run(run, folder, history, partial(remeasure, plan, run), record)
     finally:
-        publish(analysis, folder, section_data(outcome, find_links([Path()])) if outcome else None)
+        gate = section_data(outcome, find_links([Path()])) if outcome else None
+        show(summary(analysis, gate))
+        if outcome:
+            print(findings.terminal(outcome))
+        publish(analysis, folder, gate)
         print(f"Report: {folder / 'report.html'}")
     if junit:
         write_junit(run_cases(run, outcome, analysis.verdict.checks), junit)

@@ -116,6 +116,17 @@ def _take_steps(steps: Iterable[list[Job]], tally: Tally, only: Collection[Resul
             supervise(jobs, tally.hear, hung, only)
 
 
+def _measure_unreliable_again(plan: RunPlan, tally: Tally) -> None:
+    """Give each of the suite's results with a very wide interval a second try, which replaces the first.
+
+    A throttled result stays, since it may be the only evidence of a fault.
+    """
+    ours = [result for result in tally.results if result.status == "ok" and not result.own]
+    unreliable = [result for result in ours if result.is_unreliable and "throttled" not in result.flags]
+    if unreliable:
+        _take_steps(plan.benchmark_steps(), tally, only=unreliable)
+
+
 def _why_nothing_was_found(options: RunOptions, import_problems: tuple[Result, ...]) -> str:
     if import_problems:
         named = import_problems[:MAX_FILES_NAMED]
@@ -132,6 +143,7 @@ def _measure(plan: RunPlan, tally: Tally) -> Run:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _take_steps(plan.steps(), tally)
+        _measure_unreliable_again(plan, tally)
     except KeyboardInterrupt:
         print("Interrupted: keeping what was measured.", file=sys.stderr)
         return replace(plan.run, results=tally.results, complete=False)

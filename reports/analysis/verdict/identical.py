@@ -14,6 +14,7 @@ from warpmeter.reports.compare.change import cost_of
 from warpmeter.reports.compare.fleet import MIN_SHARE_AT_STEADY_CLOCK, judge_identical
 from warpmeter.reports.format import counted, listed, percent, quantity
 
+MOST_EXAMPLES = 3  # of a GPU's slow results, in its check's text
 CHECK_NAME = "twins"
 ALIKE_COPIES = 0.1  # two rates that are this near each other
 ComparedRows = Mapping[Hashable, Row]  # as `compared_rows` gives them
@@ -74,7 +75,9 @@ def _lag_check(gpu: Gpu, lags: Sequence[Lag]) -> Check:
     worst = [lag for lag in lags if lag.fails] or lags
     measured = listed((lag.words for lag in worst), most=4)
     groups = listed(dict.fromkeys(lag.group for lag in worst))
-    text = f"Lags {groups}: {measured}. It is {gpu.uuid} at {gpu.pci_bus_id}."
+    examples = " ".join(f"Its {lag.words}." for lag in worst[:MOST_EXAMPLES])
+    place = f"It is {gpu.uuid} at {gpu.pci_bus_id}."
+    text = f"Lags {groups} in {counted(len(worst), 'result')}. {examples} {place}"
     cause = next((lag.cause for lag in worst if lag.cause), "unexplained")
     if not worst[0].fails:
         return Check(CHECK_NAME, gpu.device, status="warning", text=text, cause=cause)

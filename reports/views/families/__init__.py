@@ -1,12 +1,13 @@
 """One module for each family, which lists its `QUESTIONS`. A family without one gets a generic section."""
 
+from contextlib import suppress
 from importlib import import_module
 from pkgutil import iter_modules
 
-from warpmeter.reports.analysis.rows import Rows
+from warpmeter.reports.analysis.rows import Rows, Unmeasured
 from warpmeter.reports.render.document import Section
 from warpmeter.reports.views.families._generic import generic_section
-from warpmeter.reports.views.question import Question, attempt
+from warpmeter.reports.views.question import Question
 
 _LEADING_FAMILIES = (
     "fma",
@@ -39,14 +40,17 @@ def questions(family: str) -> tuple[Question, ...]:
 
 
 def family_sections(rows: Rows) -> list[Section]:
-    """Answer each family's questions. The rows that no question covers get a generic section."""
+    """Answer each family's questions. The rows that answer none get a generic section."""
     sections = []
     families = rows.groups(lambda row: row.result.family)
     for name in in_order(set(families)):
         family = families[name]
-        asked = questions(name)
-        sections += attempt([question.answer for question in asked], family)
-        covered = {benchmark for question in asked for benchmark in question.benchmarks}
+        covered: set[str] = set()
+        for question in questions(name):
+            with suppress(Unmeasured):
+                sections.append(question.answer(family))
+                if question.has_table:
+                    covered.update(question.benchmarks)
         uncovered = {row.result.name for row in family} - covered
         if uncovered:
             sections.append(generic_section(name, family.where(name=tuple(uncovered))))

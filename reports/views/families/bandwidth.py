@@ -67,7 +67,7 @@ def _bank_conflict_cost(rows: Rows) -> str:
     free, crowded = rows.ends("ways", "banks")
     return (
         f"With {crowded['ways']} lanes on one bank, shared memory is "
-        f"{as_fast(crowded.estimate, free.estimate)} with {free['ways']}."
+        f"{as_fast(crowded.estimate, free.estimate)} it is with {free['ways']}."
     )
 
 
@@ -95,8 +95,8 @@ def _ridge_point(rows: Rows) -> str:
     most = percent(max(shares, key=lambda share: share.value))
     reached = least if least == most else f"{least} to {most}"
     return (
-        f"A kernel needs {gflops / gbps} FLOP for each byte before arithmetic, and not DRAM, limits it. "
-        f"Our kernels reach {reached} of that limit."
+        f"DRAM limits a kernel that does fewer than {gflops / gbps} FLOP for each byte, and arithmetic "
+        f"limits one that does more. Our test kernels reach {reached} of whichever limit applies."
     )
 
 
@@ -156,7 +156,8 @@ QUESTIONS = (
         gpu=(_first_stream, _cache_reads, _other_streams),
         cpu=(_first_stream, _cache_reads, _other_streams, _one_core_read),
         plots=(*_DRAM_PLOTS, _CACHE_PLOT),
-        note="Bytes read and bytes written each count once: 8 for an fp32 element of a copy, 12 of a triad.",
+        note="Bytes read and bytes written both count. "
+        "That is 8 bytes for an fp32 element of a copy, and 12 in a triad.",
     ),
     Question(
         name="bandwidth-access",

@@ -6,18 +6,20 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from warpmeter.reports.analysis.rows import Row, Rows, each
-from warpmeter.reports.format import Estimate, as_fast, listed, number, percent, quantity
+from warpmeter.reports.format import Estimate, as_fast, counted, listed, number, percent, quantity
 from warpmeter.reports.render import style
 from warpmeter.reports.render.charts import Bar, Bars, Curve, Sweep, bar, bar_plot
 from warpmeter.reports.views.question import Question, at_least_one, if_measured, where_it_wins
 
 SPLITS = {"lane": "within a warp", "warp": "between warps"}
 CONDITIONS = {"uniform": "warp-uniform", "divergent": "divergent"}
-LOOP_LABELS = {"straggler": "one straggler", "random": "random counts", "sorted": "the same, sorted"}
+LOOP_LABELS = {"straggler": "one straggler", "random": "random counts", "sorted": "sorted random counts"}
 LOOP_SENTENCES = {
-    "straggler": "If one lane loops much longer than the others, throughput falls to {share}.",
-    "random": "If the lanes loop for random lengths, it is {share} of that with equal ones.",
-    "sorted": "With the threads sorted by loop length, throughput is {share} of that with equal lengths.",
+    "straggler": "If one lane loops much longer than the others, "
+    "throughput falls to {share} of that with equal loops.",
+    "random": "If the lanes loop for random lengths, throughput falls to {share} of that with equal loops.",
+    "sorted": "Sorting the threads by loop length "
+    "brings throughput back to {share} of that with equal loops.",
 }
 MIN_BRANCH_GAIN = 0.02  # over predication, for a branch to count as faster
 
@@ -27,20 +29,23 @@ def _paths_within_warp(rows: Rows) -> str:
     fewest = "one path" if few["paths"] == 1 else f"{few['paths']} paths"
     return (
         f"A warp whose lanes take {many['paths']} paths is {as_fast(many.estimate, few.estimate)} "
-        f"with {fewest}."
+        f"a warp that takes {fewest}."
     )
 
 
 def _paths_between_warps(rows: Rows) -> str:
     few, many = rows.ends("paths", "paths", split="warp")
-    return f"If whole warps take those paths, it is {as_fast(many.estimate, few.estimate)} before."
+    return (
+        f"If each warp as a whole takes one of {many['paths']} paths, the kernel is "
+        f"{as_fast(many.estimate, few.estimate)} it is with {counted(few['paths'], 'path')}."
+    )
 
 
 def _active_lanes(rows: Rows) -> str:
     few, many = rows.ends("paths", "paths", split="lane")
     return (
-        f"Within a warp, the lanes at work go from {number(few['active_lanes'])} to "
-        f"{number(many['active_lanes'])}."
+        f"With {many['paths']} paths in a warp, each instruction runs on {number(many['active_lanes'])} "
+        f"of its lanes, where it otherwise runs on {number(few['active_lanes'])}."
     )
 
 
@@ -48,7 +53,7 @@ def _select_cost(rows: Rows) -> str:
     uniform = rows.get("select", condition="uniform")
     divergent = rows.get("select", condition="divergent")
     speed = as_fast(divergent.estimate, uniform.estimate)
-    return f"With divergent conditions, c = cond ? a+b : a-b runs {speed} with uniform ones."
+    return f"With divergent conditions, c = cond ? a+b : a-b runs {speed} it does with uniform ones."
 
 
 def _draw_serial_paths(axes: Axes, rows: Rows, divisor: float) -> None:
@@ -63,18 +68,18 @@ def _misprediction_cost(rows: Rows) -> str:
     """Say what a CPU pays for a wrong guess, taking half of the guesses on random conditions as wrong."""
     ordered = rows.get("branch", form="branch", order="sorted")
     random = rows.get("branch", form="branch", order="random")
-    times = f"A real branch takes {ordered} an element on sorted conditions and {random} on random ones"
+    times = f"A branch takes {ordered} on sorted conditions and {random} on random ones"
     if random.result.value < ordered.result.value or not random.estimate.differs(ordered.estimate):
         return f"{times}, so mispredictions show no cost."
     cost = quantity((random.estimate - ordered.estimate) * 2, "ns")
     in_cycles = if_measured(lambda: f" ({(random.cycles - ordered.cycles) * 2} cycles)")
-    return f"{times}. If half are mispredicted, each misprediction costs {cost}{in_cycles}."
+    return f"{times}. If half of those are mispredicted, each misprediction costs {cost}{in_cycles}."
 
 
 def _masked_vectors(rows: Rows) -> str:
     masked = rows.on_most_threads("branch", form="masked")
     times = listed(f"{row} on {row['order']} conditions" for row in masked)
-    return f"Masked vectors take {times}."
+    return f"SIMD code that uses masks in place of the branch takes {times}."
 
 
 def _share_of_equal_loops(rows: Rows, row: Row) -> Estimate:
@@ -86,6 +91,8 @@ def _share_of_equal_loops(rows: Rows, row: Row) -> Estimate:
 def _uneven_loops(rows: Rows) -> str:
     def sentence(case: str) -> str:
         share = _share_of_equal_loops(rows, rows.get("loops", trips=case))
+        if share.value >= 1:
+            return f"Loops with {LOOP_LABELS[case]} are no slower than equal ones."
         return LOOP_SENTENCES[case].format(share=percent(share))
 
     return " ".join(at_least_one(sentence, LOOP_SENTENCES))
@@ -96,7 +103,8 @@ def _uneven_loops_plot(rows: Rows) -> Figure:
         share = _share_of_equal_loops(rows, row)
         predicted_percent = 100 * row.result.evidence.get("lane_utilisation", math.nan)
         label = LOOP_LABELS[row["trips"]]
-        return bar(rows, row, label, estimate=share * 100, text=percent(share), limit=predicted_percent)
+        text = percent(share) if share.value < 1 else "no loss"
+        return bar(rows, row, label, estimate=share * 100, text=text, limit=predicted_percent)
 
     return bar_plot(
         title="Loops whose iteration counts differ by lane",

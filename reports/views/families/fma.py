@@ -30,10 +30,10 @@ def _fp64_against_fp32(rows: Rows) -> str:
     else:
         sentence = f"fp64 is {as_fast(fp64.estimate, fp32.estimate)} fp32"
     if rows.device == "cpu":
-        return f"{sentence}, where a vector holds half as many."
+        return f"{sentence}. A vector holds half as many fp64 values."
     stated = rows.spec.rates
     if stated.get("fp32") and stated.get("fp64"):
-        return f"{sentence}, where {number(stated['fp32'] / stated['fp64'])} times is expected."
+        return f"{sentence}. The architecture's own ratio is {number(stated['fp32'] / stated['fp64'])} to 1."
     return f"{sentence}."
 
 
@@ -41,12 +41,12 @@ def _numba_against_cupy(rows: Rows) -> str:
     both_frontends = rows.beside("fma")
     cupy = both_frontends.get("peak", dtype="fp32", frontend="cupy")
     numba = both_frontends.get("peak", dtype="fp32", frontend="numba")
-    return f"numba reaches {percent(numba.estimate / cupy.estimate)} of cupy's fp32."
+    return f"In fp32, numba is {as_fast(numba.estimate, cupy.estimate)} cupy."
 
 
 def _latency(rows: Rows) -> str:
     cycles = listed(f"{row} in {row['dtype']}" for row in rows.on_most_threads("latency"))
-    return f"An FMA that waits for the last takes {cycles}."
+    return f"The latency of one FMA is {cycles}."
 
 
 def _one_core_per_cycle(rows: Rows) -> str:
@@ -68,7 +68,7 @@ def _simd_against_scalar(rows: Rows) -> str:
 def _core_scaling(rows: Rows) -> str:
     if remarks := cores_in_words(rows):
         return " ".join(remarks)
-    return f"Per cycle, all cores do {scaling(rows)} times the work of one."
+    return f"In each cycle, all cores together do {scaling(rows)} times the work of one."
 
 
 def scalar_core(rows: Rows) -> Rows:
@@ -98,7 +98,7 @@ def cpu_peak(rows: Rows) -> Section:
         title="fp32 FMAs",
         x_label=f"throughput ({unit})",
         bars=bars,
-        caption="Each bar adds a step: SIMD, and then the other cores.",
+        caption="The first bar is one core without SIMD. The others add SIMD, and then more cores.",
     )
     return Section("cpu", "Where does the CPU's peak come from?", [answer], figures=[figure])
 

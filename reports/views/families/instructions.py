@@ -147,7 +147,8 @@ QUESTIONS = (
         cpu=(_cpu_fma_cost, _slowest),
         table=_instruction_table,
         plots=(_latency_plot("gpu"), _throughput_plot, _latency_plot("cpu")),
-        note="A result is one lane's, and they are counted for one SM or one core. Scheduled is the "
+        note="Throughput is for one SM or one core, and each lane's result counts once.",
+        gpu_note="Scheduled is the "
         "latency that the compiler planned for, where it is fixed. A question mark means that NVIDIA's "
         "guides disagree.",
     ),

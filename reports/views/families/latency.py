@@ -24,7 +24,7 @@ def _rough_size(size_bytes: float) -> str:
 def _level_sentence(level: Level, source: str) -> str:
     sentence = f"A load from {level.name} takes {quantity(level.ns, 'ns')}"
     if math.isfinite(level.capacity_bytes):
-        sentence += f", up to about {_rough_size(level.capacity_bytes)}"
+        sentence += f" while the data is under about {_rough_size(level.capacity_bytes)}"
     if level.stated_bytes > 0:
         sentence += f" ({source} states {binary(level.stated_bytes)})"
     return f"{sentence}."
@@ -72,7 +72,7 @@ def _missed_caches(rows: Rows) -> str:
 
 def _page_size(rows: Rows) -> str:
     slowest = max(rows, key=result_value)
-    return f"The longest chase ran on pages of {binary(slowest['page_bytes'])}."
+    return f"The slowest chase ran on pages of {binary(slowest['page_bytes'])}."
 
 
 def _highest_ns_near(rows: Rows, size_bytes: float, default_ns: float) -> float:
@@ -142,6 +142,6 @@ QUESTIONS = (
         cpu=(_load_times, _load_cycles, _missed_caches, _levels_of_curve, _page_size),
         plots=_LADDER_PLOTS,
         plot_otherwise=_LEVELS_PLOT,
-        note="Times include TLB misses.",
+        note="The times include misses in the TLB, the cache that translates addresses.",
     ),
 )

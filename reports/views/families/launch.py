@@ -32,8 +32,8 @@ def _launch_and_wait(rows: Rows) -> str:
 def _argument_cost(rows: Rows) -> str:
     few, many = rows.ends("arguments", "enqueue")
     return (
-        f"With {counted(few['arguments'], 'array')} a launch takes {few}, and with "
-        f"{many['arguments']}, {many}."
+        f"A launch takes {few} with {counted(few['arguments'], 'array')} as its arguments, and {many} with "
+        f"{many['arguments']}."
     )
 
 
@@ -55,7 +55,8 @@ def _numba_against_cupy(rows: Rows) -> str:
     both_frontends = rows.beside("launch")
     cupy = _with_fewest_arguments(both_frontends.where(frontend="cupy"), "enqueue")
     numba = _with_fewest_arguments(both_frontends.where(frontend="numba"), "enqueue")
-    return f"From numba a launch takes {numba}, {numba.estimate / cupy.estimate} times cupy's."
+    ratio = numba.estimate / cupy.estimate
+    return f"A launch takes {numba} from numba, which is {ratio} times as long as from cupy."
 
 
 def _compiled_call(rows: Rows) -> str:
@@ -64,7 +65,7 @@ def _compiled_call(rows: Rows) -> str:
 
 def _fork_and_join(rows: Rows) -> str:
     row = rows.get("fork_join")
-    return f"Fork and join{on_cores(row)} takes {row}."
+    return f"To start work{on_cores(row)} and wait for it (a fork and join) takes {row}."
 
 
 def _bar_label(row: Row) -> str:

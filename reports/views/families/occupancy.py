@@ -62,10 +62,10 @@ def _threads_needed(rows: Rows) -> str:
         warps = enough[0]["warps"]
         threads = number(warps * WARP_LANES * rows.gpu.sms)
         at_most = "at most " if enough[0] is sweep[0] else ""
-        predicted = if_measured(lambda: f" (predicted {_predicted_warps(rows, chains)})")
+        predicted = if_measured(lambda: f" (the latency predicts {_predicted_warps(rows, chains)})")
         return (
-            f"{opening}, nine tenths of the peak take {at_most}{threads} threads, or "
-            f"{warps} warps on each SM{predicted}."
+            f"{opening}, it takes {at_most}{warps} warps on each SM{predicted} to reach 90% of the peak, "
+            f"which is {threads} threads in all."
         )
 
     chain_counts = sorted(rows.where(name="warps").by("chains"))
@@ -86,11 +86,11 @@ def _chains_needed(rows: Rows) -> str:
     def predicted() -> str:
         latency_cycles = rows.beside("fma").get("latency", dtype="fp32").estimate
         chains = latency_cycles * best.per_cycle * (ENOUGH_SHARE / FLOP_PER_FMA / best["lanes"])
-        return f" (predicted {chains.value:.1f})"
+        return f" (the latency predicts {chains.value:.1f})"
 
     return (
         f"One core needs {counted(enough['chains'], 'independent chain')}{if_measured(predicted)} "
-        f"for nine tenths of its best, {best}."
+        f"to reach 90% of its best rate, which is {best}."
     )
 
 
@@ -116,9 +116,9 @@ def _draw_linear_cores(axes: Axes, rows: Rows, divisor: float) -> None:
 def _register_cost(rows: Rows) -> str:
     few, many = rows.ends("live", "registers")
     return (
-        f"At {few['registers']} registers a thread, {few['resident_warps']} warps fit on an SM, but at "
-        f"{many['registers']} only {many['resident_warps']} do. The same loads then run "
-        f"{as_fast(many.estimate, few.estimate)} before."
+        f"With {few['registers']} registers for each thread, {few['resident_warps']} warps fit on an SM, but "
+        f"with {many['registers']} registers only {many['resident_warps']} warps do. The same loads then run "
+        f"{as_fast(many.estimate, few.estimate)} they do with {few['registers']} registers."
     )
 
 
@@ -140,7 +140,7 @@ def _overlap_gain(rows: Rows, *, parameter: str, noun: str, explanation: str) ->
     few, many = rows.ends(parameter, "in_flight")
     text = (
         f"With {many[parameter]} {noun}, dependent loads from DRAM complete "
-        f"{as_fast(many.estimate, few.estimate)} with {few[parameter]}."
+        f"{as_fast(many.estimate, few.estimate)} they do with {few[parameter]}."
     )
     if many.result.value > few.result.value and many.estimate.differs(few.estimate):
         text += f" {explanation}"
@@ -228,8 +228,10 @@ QUESTIONS = (
         gpu=(_threads_needed,),
         cpu=(_chains_needed, _more_threads_than_cores),
         plots=_FP32_PLOTS,
-        note="Predictions are 90% of latency x throughput: the FMAs that must be in flight. "
-        "Each of an SM's four schedulers needs at least one warp.",
+        note="A chain is a series of FMAs of which each needs the result of the one before. To keep the "
+        "units busy, the FMAs in flight must equal the latency times the throughput, and a prediction is "
+        "90% of that.",
+        gpu_note="Each of an SM's four schedulers needs at least one warp.",
     ),
     Question(
         name="occupancy-registers",

@@ -39,7 +39,7 @@ def _winning_sizes(points: list[tuple[str, bool]]) -> str:
     if sizes := where_it_wins(points):
         return f"{sizes} elements"
     largest, _ = points[-1]
-    return f"at no size up to {largest} elements"
+    return f"at none of the sizes that we tried, up to {largest} elements"
 
 
 def _break_even(rows: Rows) -> str:
@@ -47,18 +47,23 @@ def _break_even(rows: Rows) -> str:
     cpu = _cpu_rows(rows)
 
     def against_cpu(row: Row) -> tuple[str, bool]:
+        work = row["op"], row["elements"]
+        if any((other["op"], other["elements"]) == work for other in cpu.doubted_beside()):
+            raise Unmeasured("the fastest version")
         versions = cpu.on_most_threads("apply", op=row["op"], elements=row["elements"])
         return _wins(row, min(versions, key=result_value))
 
     def phrase(op: str, data: str) -> str:
         points = at_least_one(against_cpu, rows.along("elements", "apply", op=op, data=data))
-        return f"{_winning_sizes(points)} {DATA_PHRASES[data]}"
+        return f"{DATA_PHRASES[data]}, the GPU wins {_winning_sizes(points)}"
 
     def sentence(op: str) -> str:
         phrases = at_least_one(lambda data: phrase(op, data), DATA_PHRASES)
-        return f"At {OPS[op]}, the GPU beats the best CPU version {'; '.join(phrases)}."
+        return f"Against the CPU's fastest code for {OPS[op]}: {'; '.join(phrases)}."
 
-    return " ".join(at_least_one(sentence, ["multiply", "heavy", "xor"]))
+    return " ".join(
+        [*at_least_one(sentence, ["multiply", "heavy", "xor"]), *each(_cached_sizes, [rows])]
+    ).strip()
 
 
 def _times_without_cpu(rows: Rows) -> str:
@@ -72,7 +77,7 @@ def _times_without_cpu(rows: Rows) -> str:
         durations = listed(f"{row} {DATA_PHRASES[row['data']]}" for row in at_largest)
         return f"On {_size(largest)} elements, {OPS[op]} takes {durations}."
 
-    return " ".join(["This run has no CPU results to compare with.", *at_least_one(sentence, OPS)])
+    return " ".join(at_least_one(sentence, OPS))
 
 
 def _cached_sizes(rows: Rows) -> str:
@@ -88,9 +93,9 @@ def _all_cores_break_even(rows: Rows) -> str:
 
     def sentence(op: str) -> str:
         points = at_least_one(against_one_core, rows.along("elements", "apply", op=op, baseline="all_cores"))
-        return f"At {OPS[op]}, all cores beat one SIMD core {_winning_sizes(points)}."
+        return f"For {OPS[op]}, all cores together beat one core with SIMD {_winning_sizes(points)}."
 
-    return " ".join(at_least_one(sentence, OPS))
+    return " ".join([*at_least_one(sentence, OPS), *each(_cached_sizes, [rows])]).strip()
 
 
 def _cpu_baselines(rows: Rows, op: str) -> dict[str, Row]:
@@ -130,7 +135,7 @@ def _cpu_speedups(rows: Rows) -> str:
         return (
             f"For {OPS[op]} on {_size(scalar)} elements, SIMD is "
             f"{as_fast(simd.speed, scalar.speed)} scalar code, and all cores are "
-            f"{as_fast(all_cores.speed, simd.speed)} one."
+            f"{as_fast(all_cores.speed, simd.speed)} one core."
         )
 
     return " ".join(at_least_one(sentence, SPEEDUP_OPS))
@@ -189,17 +194,30 @@ _TIME_PLOTS = [
     )
     for op, label in OPS.items()
 ]
+_NOTE = (
+    "Each time is that of one whole call, as its caller waits for it. 1 Ki is 1,024, and 1 Mi is 1,048,576."
+)
+_GPU_NOTE = "Resident data is already on the GPU, and needs no copy."
 QUESTIONS = (
     Question(
         name="offload",
         text="When is the GPU worth it?",
         cpu_text="When are all cores worth it?",
         benchmarks=("apply",),
-        gpu=(_break_even, _times_without_cpu, _cached_sizes),
-        cpu=(_all_cores_break_even, _cached_sizes),
+        gpu=(_break_even,),
+        cpu=(_all_cores_break_even,),
         plots=_TIME_PLOTS,
-        note="Each time is one whole call, as the caller waits for it. "
-        "Resident data is already on the GPU, and Ki and Mi are 1,024 and its square.",
+        note=_NOTE,
+        gpu_note=_GPU_NOTE,
+    ),
+    Question(
+        name="offload-copies",
+        text="What do the copies to and from the GPU cost?",
+        benchmarks=("apply",),
+        gpu=(_times_without_cpu,),
+        plots=_TIME_PLOTS,
+        note=_NOTE,
+        gpu_note=_GPU_NOTE,
     ),
     Question(
         name="offload-baselines",
@@ -209,6 +227,6 @@ QUESTIONS = (
         gpu=(_gpu_speedups,),
         cpu=(_cpu_speedups,),
         plots=(_speedups_plot,),
-        optional=True,
+        has_table=False,
     ),
 )

@@ -12,7 +12,7 @@ def _fusion_gain(rows: Rows) -> str:
     fused = rows.get("threshold", form="fused")
     passes = rows.get("threshold", form="passes")
     speed = as_fast(fused.estimate, passes.estimate)
-    return f"Four steps fused into one pass run at {fused}, {speed} four passes."
+    return f"Four steps fused into one pass run at {fused}, which is {speed} four separate passes."
 
 
 def _random_access_cost(rows: Rows) -> str:
@@ -69,7 +69,7 @@ QUESTIONS = (
                 "A gather reads through indices, and a scatter writes through them.",
             ),
         ),
-        note="The four steps compute (x*10 + 10) > 0. One operation is one element. "
+        note="The four steps compute (x*10 + 10) > 0. Each element counts as one operation. "
         "The CPU uses all its cores.",
     ),
 )

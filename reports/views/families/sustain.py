@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from warpmeter.record.model import MAX_INTERVAL_RATIO
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
 from warpmeter.reports.format import Estimate, listed, number, percent, quantity, scale
 from warpmeter.reports.render import style
@@ -68,10 +69,14 @@ def _throughput(rows: Rows) -> str:
     row = _load(rows)
     burst, sustained = _burst_and_sustained(row, _rates)
     end_s, _ = _timed_readings(row, _rates)[-1]
-    return (
-        f"After {number(round(end_s, 1))} s it sustains {quantity(sustained, 'GFLOP/s')}, "
-        f"{percent(sustained / burst)} of its burst of {quantity(burst, 'GFLOP/s')}."
-    )
+    sentence = f"After {number(round(end_s, 1))} s it sustains {quantity(sustained, 'GFLOP/s')}"
+    if any(each.high > MAX_INTERVAL_RATIO * each.low for each in (burst, sustained)):
+        return f"{sentence}, but the rate varies too much to compare that with its start."
+    if not sustained.differs(burst, by=0):
+        return f"{sentence}, with no clear change from its start."
+    if sustained.value > burst.value:
+        return f"{sentence}, up from {quantity(burst, 'GFLOP/s')} at its start."
+    return f"{sentence}, {percent(sustained / burst)} of its burst of {quantity(burst, 'GFLOP/s')}."
 
 
 def _clock(rows: Rows) -> str:
@@ -81,7 +86,7 @@ def _clock(rows: Rows) -> str:
 
 def _dram_bandwidth(rows: Rows) -> str:
     _, sustained = _burst_and_sustained(_load(rows), _traced("dram_gbps"))
-    return f"In between, DRAM gives {sustained} GB/s."
+    return f"Between spells of that load, DRAM gives {sustained} GB/s."
 
 
 def _power(rows: Rows) -> str:
@@ -181,9 +186,9 @@ QUESTIONS = (
         gpu=(_throughput, _clock, _dram_bandwidth, _power, _temperature, _throttling),
         cpu=(_throughput, _clock, _power, _temperature, _throttling),
         plots=(*_trace_plots("gpu"), *_trace_plots("cpu")),
-        note="A GPU's load is matrix products, or FMAs where its kernel is fp32, and a CPU's is fp32 FMAs. "
-        "Any figure for DRAM is from a stream that takes turns with the load. "
-        "The burst is the first second, and the sustained figures are from the last quarter of the time.",
+        note="The start, or burst, is the first second of the load. The sustained figures are from its last "
+        "quarter.",
+        gpu_note="A GPU's load is matrix products in fp16, or FMAs if its kernel is named fp32.",
         every_gpu=True,
     ),
 )

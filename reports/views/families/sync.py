@@ -31,7 +31,8 @@ def _gpu_atomic_contention(rows: Rows) -> str:
         apart, together = rows.ends("sharers", name)
         return (
             f"In {SPACES[name]}, atomic adds by {number(together['sharers'])} threads on one word are "
-            f"{as_fast(together.estimate, apart.estimate)} with {apart['sharers']} on each ({apart})."
+            f"{as_fast(together.estimate, apart.estimate)} they are with {apart['sharers']} on each word, "
+            f"where they reach {apart}."
         )
 
     return " ".join(at_least_one(sentence, SPACES))

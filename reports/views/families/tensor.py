@@ -31,7 +31,7 @@ def _fastest_of_each_dtype(rows: Rows) -> list[Row]:
 
 def _sustained_rate(row: Row) -> str:
     """State a row's sustained rate against the datasheet or the peak, and its burst where that differs."""
-    text = f"In {row['dtype']}, {KERNELS[row.result.name]} sustains "
+    text = f"In {row['dtype']}, {KERNELS[row.result.name]} {'sustains' if row.has_burst else 'reaches'} "
     if row.has_datasheet:
         text += against_datasheet(row)
         if row.of_datasheet.value < NEAR_DATASHEET_SHARE:
@@ -40,8 +40,8 @@ def _sustained_rate(row: Row) -> str:
         text += f"{row}, {percent(row.of_peak)} of the peak at its clock"
     else:
         text += str(row)
-    if row.burst.estimate.differs(row.estimate, by=MIN_BURST_DIFFERENCE):
-        return f"{text}. Its burst is {row.burst}."
+    if row.has_burst and row.burst.estimate.differs(row.estimate, by=MIN_BURST_DIFFERENCE):
+        return f"{text}. In a burst after a rest, it reaches {row.burst}."
     return f"{text}."
 
 
@@ -62,7 +62,7 @@ def _instruction_ceiling(rows: Rows) -> str:
     row = limited[0]
     return (
         f"On this architecture {KERNELS[row.result.name]} can give only {row.result.bound.reach:.0%} of "
-        f"the peak, and in {row['dtype']} it reaches {percent(row.of_ceiling)} of that."
+        f"the peak, and in {row['dtype']} it reaches {percent(row.of_ceiling)} of that ceiling."
     )
 
 
@@ -82,7 +82,7 @@ def _experimental_kernels(rows: Rows) -> str:
     kernels = dict.fromkeys(row.result.experimental for row in rows if row.result.experimental)
     if not kernels:
         return ""
-    return f"Our code for {listed(kernels)} is experimental."
+    return f"Our kernel for {listed(kernels)} has not yet been proven on hardware."
 
 
 def _dot_products(rows: Rows) -> str:
@@ -134,7 +134,8 @@ def _three_rates_plot(rows: Rows) -> Figure:
         title="Each type's fastest kernel",
         x_label="throughput (TFLOP/s or TOP/s)",
         bars=bars,
-        caption="Grey is the datasheet. "
+        caption="Grey is the datasheet. The burst is the first 40 ms after a rest, and the sustained rate "
+        "comes once the clock has settled. "
         "The label beside each sustained bar names the causes of its gap, the largest first.",
     )
 
@@ -145,7 +146,7 @@ _EVERY_KERNEL_PLOT = Bars(
     x_label="throughput",
     category=lambda row: f"{_kernel_label(row)} {row['dtype']}",
     datasheet=True,
-    caption="Longer is faster. The space before the dashed mark is the gap.",
+    caption="Longer is faster. A bar that ends on its dashed mark delivers all that the mark stands for.",
 )
 _DOT_PRODUCTS_PLOT = Bars(
     title="CPU dot products",
@@ -163,7 +164,7 @@ QUESTIONS = (
         gpu=(_headline_rates, _instruction_ceiling, _zeros_against_random, _experimental_kernels),
         cpu=(_dot_products,),
         plots=(_three_rates_plot, _EVERY_KERNEL_PLOT, _DOT_PRODUCTS_PLOT),
-        note="The burst is the first 40 ms after a rest, and the sustained rate comes once the clock has "
-        "settled. Datasheet figures are dense; vendors headline the sparse ones, which are double.",
+        gpu_note="The datasheet's figures are for dense matrices. NVIDIA often advertises those for sparse "
+        "ones, which are twice as high.",
     ),
 )

@@ -17,7 +17,7 @@ def _pinned_rates(rows: Rows) -> str:
     text = f"Large copies of pinned memory move {rates}."
     shares = [percent(row.of_peak) for row in copies if row.has_peak]
     if shares:
-        text += f" That is {listed(shares)} of the link."
+        text += f" That is {listed(shares)} of the link's own rate."
     return text
 
 
@@ -41,7 +41,7 @@ def _pageable_against_pinned(rows: Rows) -> str:
     def phrase(direction: str) -> str:
         pageable = rows.along("bytes", "copy", direction=direction, memory="pageable")[-1]
         pinned = rows.get("copy", direction=direction, memory="pinned", bytes=pageable["bytes"])
-        return f"{as_fast(pageable.estimate, pinned.estimate)} pinned {DIRECTIONS[direction]}"
+        return f"{as_fast(pageable.estimate, pinned.estimate)} pinned memory {DIRECTIONS[direction]}"
 
     return f"In the largest copies, pageable memory is {listed(at_least_one(phrase, DIRECTIONS))}."
 
@@ -52,7 +52,7 @@ def _size_for_half_bandwidth(rows: Rows) -> str:
     first_at_half = next(row for row in sweep if row.result.value >= best_gbps / 2)
     if first_at_half is sweep[0]:
         return ""
-    return f"A copy needs {binary(first_at_half['bytes'])} to reach half of peak bandwidth."
+    return f"A copy needs {binary(first_at_half['bytes'])} to reach half of the best rate."
 
 
 def _draw_link_rate(axes: Axes, rows: Rows, divisor: float) -> None:

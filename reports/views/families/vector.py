@@ -24,7 +24,7 @@ def _arithmetic_by_length(rows: Rows) -> str:
     share = percent(slowest.estimate / fastest.estimate)
     if not slowest.estimate.differs(fastest.estimate):
         return (
-            f"Arithmetic does not care about the vector's length: the slowest reaches {share} of the fastest."
+            f"Arithmetic is as fast for every length of vector: the slowest reaches {share} of the fastest."
         )
     return (
         f"Arithmetic on {counted(slowest['components'], 'component')} reaches only {share} of that on "
@@ -36,7 +36,8 @@ def _wide_load_gain(rows: Rows) -> str:
     narrow, wide = rows.ends("components", "loads")
     return (
         f"With {COMPONENT_BYTES * wide['components']} bytes in flight for each thread, DRAM gives {wide}, "
-        f"{as_fast(wide.estimate, narrow.estimate)} with {COMPONENT_BYTES * narrow['components']}."
+        f"which is {as_fast(wide.estimate, narrow.estimate)} it is with "
+        f"{COMPONENT_BYTES * narrow['components']} bytes."
     )
 
 
@@ -61,7 +62,7 @@ def _idle_lane_cost(rows: Rows) -> str:
         return f"{percent(row.estimate / full.estimate)} with {BUSY_LANES[components]}"
 
     shares = listed(at_least_one(phrase, BUSY_LANES))
-    return f"Of a full four-lane register's rate, one with idle lanes reaches {shares}."
+    return f"A four-lane register with idle lanes loses throughput. Of the full rate, it reaches {shares}."
 
 
 def _layout_gain(rows: Rows) -> str:

@@ -44,6 +44,7 @@ def section_data(outcome: HistoryOutcome, links: Links | None = None) -> GateSec
         rows=rows,
         charts=charts,
         bisect_commands=list(outcome.bisect_commands),
+        tone=view.tone(outcome),
     )
 
 

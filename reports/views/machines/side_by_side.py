@@ -79,7 +79,7 @@ def _value_cell(match: Match, label: str) -> str:
     if label not in match.rows:
         return match.why_absent(label)
     row = match.rows[label]
-    return INVALID if row.invalid else str(row)
+    return INVALID if row.invalid else row.cell
 
 
 def _speed_cells(labels: Sequence[str], match: Match) -> list[str]:

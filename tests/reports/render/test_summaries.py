@@ -90,9 +90,10 @@ def test_eight_gpus_get_one_headline_table_a_line_each_and_every_fault():
     run = scaled(make_run(gpus=8, quick=True), 0.6, lambda row: row.device != "gpu0")
     faults = [check for check in analyse(run).verdict.checks if check.status == "low"]
     assert len(faults) > 30
+    in_markdown, _ = summaries(run)
+    assert in_markdown.count("Of spec") == 1
+    assert re.findall(r"^\W*(gpu\d)\W+\d", in_markdown, re.MULTILINE) == [gpu.device for gpu in run.gpus]
     for text in summaries(run):
-        assert text.count("Of spec") == 1
-        assert re.findall(r"^\W*(gpu\d)\W+\d", text, re.MULTILINE) == [gpu.device for gpu in run.gpus]
         assert all(f"{fault.device} {fault.name}: {fault.text}" in on_one_line(text) for fault in faults)
 
 

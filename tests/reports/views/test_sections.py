@@ -107,7 +107,7 @@ def test_every_benchmark_of_the_suite_belongs_to_a_question():
 def test_tensor_rows_without_a_burst_are_shown_but_not_called_sustained():
     rows = analyse(ON_GPU).rows.where(family="tensor")
     (section,) = family_sections(rows)
-    assert "sustain" not in " ".join([*section.answer, *section.details])
+    assert not re.search("sustain|burst", " ".join([*section.answer, *section.details, section.note]))
     assert [figure.get_suptitle() for figure in section.figures] == ["Every kernel"]
     assert len(section.table) == len(rows)
 
@@ -117,7 +117,7 @@ def test_the_instruction_table_has_the_machine_code_and_both_expectations():
     (section,) = family_sections(analyse(run).rows.where(family="instructions"))
     fma, division, *_ = section.table.to_dict("records")
     assert list(fma.values()) == ["GPU", "fma.f32", "FFMA", "4.00", "4", "64.0", "128"]
-    assert division["Machine code"].endswith("(9 instructions)")
+    assert division["Instruction"].endswith("(9 instructions)")
     assert division["Documented"] == ""
     assert "but not fma.f32" in section.answer[0]
     assert section.is_open
@@ -132,9 +132,9 @@ def test_only_a_rise_that_lasts_is_the_reach_of_the_tlb(slow_bytes, reach_mib):
 
 
 def test_pinned_copies_have_a_break_even_of_their_own():
-    heavy = paragraphs(RUN, "offload")[0].split("At ")[2]
-    sizes = re.findall(r"from (\d+ ?\w*) elements with copies from (pageable|pinned) memory", heavy)
-    assert sizes == [("16 Ki", "pageable"), ("1 Ki", "pinned")]
+    heavy = paragraphs(RUN, "offload")[0].split("Against ")[2]
+    sizes = re.findall(r"from (pageable|pinned) memory, the GPU wins from (\d+ ?\w*) elements", heavy)
+    assert sizes == [("pageable", "16 Ki"), ("pinned", "1 Ki")]
 
 
 @pytest.mark.parametrize(("factor", "cause"), [(1, "from the bytes in flight"), (0.625, "accounts for 50%")])
@@ -180,7 +180,8 @@ def test_no_sentence_or_plot_drops_out_of_a_whole_run(family, monkeypatch):
     missed = []
     monkeypatch.setattr(Unmeasured, "__init__", lambda _, what: missed.append(what))
     for question in questions(family):
-        assert question.answer(rows).answer
+        if question.name != "offload-copies":  # which stands in where there are no rows of the CPU
+            assert question.answer(rows).answer
     assert set(missed) <= {"roofs"}  # a CPU has no stated ones
 
 
@@ -201,7 +202,7 @@ def test_a_mistyped_key_is_an_error():
 
 def test_the_prediction_needs_no_other_family():
     gpu, _ = paragraphs(only(lambda row: row.family == "occupancy"), "occupancy")
-    assert re.findall(r"predicted (\d+)", gpu) == ["16", "8", "4", "4"]
+    assert re.findall(r"predicts (\d+)", gpu) == ["16", "8", "4", "4"]
 
 
 def test_a_narrow_link_is_noted():
@@ -308,7 +309,7 @@ def test_any_subset_of_rows_gets_an_answer_with_no_holes(family):
         if family == "instructions":  # where latency and throughput share a line
             assert table_lines == len({(row.result.device, row["op"]) for row in rows})
         else:
-            assert table_lines == len(rows)
+            assert table_lines == len(rows) + len(rows.doubted_beside())
         for section in sections:
             assert section.answer
             assert not re.search(r"\b(nan|inf|None|unknown)\b", " ".join(section.answer))

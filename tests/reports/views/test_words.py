@@ -78,7 +78,7 @@ def test_a_ratio_keeps_both_intervals():
         (exactly(30), "3.00 times as fast as"),
         (exactly(2.5), "4.00 times slower than"),
         (exactly(10.2), "about as fast as"),
-        (Estimate(9, 14, 20), "about as fast (within wide intervals) as"),
+        (Estimate(9, 14, 20), "not measurably faster or slower than"),
     ],
 )
 def test_a_comparison_is_true_whichever_way_it_falls(rate, text):

@@ -1,4 +1,4 @@
-"""Judging a run against the earlier runs of the same hardware. `docs/gate.md` describes the rule.
+"""Judging a run against the earlier runs of the same hardware. `docs/gate-rules.md` describes the rule.
 
 `judge.py` gives the verdicts. For each benchmark, `past.py` finds its earlier measurements, `steps.py` fits a
 baseline to them under the limits of `rules.py`, and `trend.py` sets the new ones against that. `timeline.py`

@@ -1,4 +1,4 @@
-"""What a run stores. `docs/results.md` describes the format."""
+"""What a run stores. `docs/run-json.md` describes the format."""
 
 from warpmeter.record.files import read_run, write_run
 from warpmeter.record.model import RATES, TIMES, Bound, Commit, Json, Result, Run

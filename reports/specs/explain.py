@@ -158,7 +158,7 @@ def _memory_peak(
     if "memory_clock_mhz" not in device and datasheet and datasheet.memory_gbps:
         return datasheet.memory_gbps, f"{datasheet.memory_gbps:g} GB/s by the datasheet"
     if architecture.memory == "integrated":
-        return None, "unknown: clock x bus does not hold on an integrated GPU"
+        return None, "unknown: on an integrated GPU, it does not follow from the clock and the bus width"
     clock_mhz = device.get("memory_clock_mhz")
     bus_bits = device.get("bus_bits")
     if not clock_mhz or not bus_bits:

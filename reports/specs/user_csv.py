@@ -67,7 +67,7 @@ def parse_cc(text: str) -> str:
     for form in (r"(\d{1,2})[.,](\d)0*", r"(?:sm_?)?(\d{1,2})(\d)"):
         if match := re.fullmatch(form, cleaned):
             return f"{int(match[1])}.{int(match[2])}"
-    raise ValueError(f"{text[:40]!r} is no compute capability; write one such as 8.6")
+    raise ValueError(f"{text[:40]!r} is not a compute capability; write one such as 8.6")
 
 
 def _read_number(text: str, decimal_mark: str, group_mark: str) -> float | None:

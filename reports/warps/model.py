@@ -86,9 +86,11 @@ def parse_shape(text: str, flag: str) -> Shape:
     """Read a shape such as `7x9`, also written `7X9`, `7,9` or `7*9`. An error names the `flag`."""
     parts = [part.strip() for part in re.split(r"[xX,*\u00d7]", text)]
     if not all(re.fullmatch(r"[-+]?[0-9]+", part) for part in parts):
-        raise InputError(f"{flag} {text[:40]!r} is no shape; give 1 to 3 whole numbers, x first, as in 7x9")
+        raise InputError(
+            f"{flag} {text[:40]!r} is not a shape; give 1 to 3 whole numbers, x first, as in 7x9"
+        )
     if any(re.fullmatch(r"0\d\d", part) for part in parts[1:]) and "," in text:
-        raise InputError(f"{flag} {text[:40]!r}: a comma parts dimensions; write thousands without one")
+        raise InputError(f"{flag} {text[:40]!r}: a comma separates dimensions; write thousands without one")
     if any(len(part) > 20 for part in parts):
         raise InputError(f"{flag} is absurdly large; give at most 2^53 elements")
     return tuple(map(int, parts))

@@ -127,7 +127,10 @@ def picture(launch: GridLaunch, size: Shape) -> Figure:
         axes.set_xticks([])
     keys = [Patch(color=colour, label=name) for name, colour in COLOURS.items()]
     figure.legend(
-        handles=keys, loc="outside lower center", ncols=2, title="thick lines part blocks, thin ones warps"
+        handles=keys,
+        loc="outside lower center",
+        ncols=2,
+        title="thick lines separate blocks, thin ones warps",
     )
     return figure
 

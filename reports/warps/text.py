@@ -59,7 +59,7 @@ def _cause(launch: GridLaunch, size: Shape) -> str:
     spare_lanes = launch.warps_per_block * launch.warp_lanes - launch.threads_per_block
     if spare_lanes:
         lanes = _count(spare_lanes, "lane")
-        paragraph += f" Each block's last warp has {lanes} with no thread: that is no divergence."
+        paragraph += f" Each block's last warp has {lanes} with no thread: that is not divergence."
     return paragraph
 
 

@@ -56,7 +56,7 @@ def test_a_refused_command_line_leaves_no_earlier_verdict(project):
 def test_a_forgotten_file_name_costs_no_run(project):
     run = project.save(foreign(0))
     answer = warpmeter("check", "--junit", run, run, "--history", project.history)
-    assert answer.status == 2 and "would be lost" in answer.said and run.exists()
+    assert answer.status == 2 and "would be overwritten" in answer.said and run.exists()
 
 
 def test_any_name_gives_valid_xml(project):

@@ -134,7 +134,7 @@ def test_plain_pytest_records_our_samples_and_not_wall_time(tmp_path):
         ("--no-record --history . --device cpu", "inside the history"),
         ("--sustain 0", "1 to 604800 seconds"),
         ("--sustain nan", "1 to 604800 seconds"),
-        ("missing.py", "no Python file or folder"),
+        ("missing.py", "not a Python file or a folder"),
         ("--sheet missing.csv", "missing.csv"),
         ("--waive nothing", "nothing"),
         ("--device cpu --only transfer", "nothing to measure"),

@@ -266,8 +266,8 @@ async def false():
 @pytest.mark.parametrize(
     ("function", "options", "error", "cause"),
     [
-        (list, {"flop": 1e15}, RuntimeError, "beyond every unit of this CPU.*flop="),
-        (list, {"flop": 1, "bytes": 1e15}, RuntimeError, "beyond every unit of this CPU.*bytes="),
+        (list, {"flop": 1e15}, RuntimeError, "more than this CPU can possibly do.*flop="),
+        (list, {"flop": 1, "bytes": 1e15}, RuntimeError, "more than this CPU can possibly do.*bytes="),
         (list, {"verify": lambda: np.False_}, RuntimeError, "verify"),
         (list, {"verify": false}, RuntimeError, "verify"),
         (list, {"device": "gpu"}, RuntimeError, "GPU"),

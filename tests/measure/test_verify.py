@@ -63,7 +63,7 @@ def test_no_function_is_verified_on_anothers_output(order, has_setup):
     out = np.zeros_like(X)
     functions = {"whole": lambda: np.sin(X, out=out), "tenth": lambda: np.sin(X[:1000], out=out[:1000])}
     setup = (lambda: out.fill(0)) if has_setup else None
-    cause = "returned false" if has_setup or order[0] == "tenth" else "says nothing about it.*setup="
+    cause = "returned false" if has_setup or order[0] == "tenth" else "proves nothing.*setup="
     with pytest.raises(RuntimeError, match=cause) as refusal:
         warpmeter.compare(
             {name: functions[name] for name in order}, setup=setup, verify=lambda: all(out == WANTED)

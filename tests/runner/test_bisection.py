@@ -71,7 +71,11 @@ def test_ends_that_do_not_differ_give_no_answer(project):
 
 @pytest.mark.parametrize(
     ("good", "bad", "said"),
-    [("HEAD", "HEAD", "are both"), ("HEAD", "HEAD~", "is newer than"), ("v9", "HEAD", "'v9' is no commit")],
+    [
+        ("HEAD", "HEAD", "are both"),
+        ("HEAD", "HEAD~", "is newer than"),
+        ("v9", "HEAD", "'v9' is not a commit"),
+    ],
 )
 def test_ends_that_make_no_range_are_refused(project, good, bad, said):
     commit(project, {"b/bench_a.py": GOOD})

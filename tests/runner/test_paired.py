@@ -247,9 +247,9 @@ def test_every_way_in_which_the_sides_can_differ(project):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["b", "--base=absent"], "'absent' is no commit"),
-        (["b", "--base=--all"], "is no commit"),
-        (["absent"], "no Python file"),
+        (["b", "--base=absent"], "'absent' is not a commit"),
+        (["b", "--base=--all"], "is not a commit"),
+        (["absent"], "not a Python file"),
         (["b", ".."], "outside"),
         ([".."], "not a git repository"),
         (["new"], "the base has none"),

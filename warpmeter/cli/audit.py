@@ -11,7 +11,8 @@ from warpmeter.errors import InputError
 
 def audit(
     arch: Annotated[
-        list[str] | None, typer.Option(help="An architecture, as sm_90. May repeat. [default: all seven]")
+        list[str] | None,
+        typer.Option(help="An architecture, such as sm_90. Can be repeated. [default: all seven]"),
     ] = None,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the cubins here.")] = None,
 ) -> None:

@@ -16,7 +16,11 @@ from warpmeter.errors import InputError
 PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or FILE::TEST.")]
 BudgetOption = Annotated[
     float | None,
-    typer.Option(metavar="SECONDS", help="For unclear results. [default: 80, or 8 for each benchmark]"),
+    typer.Option(
+        metavar="SECONDS",
+        help="How long to keep sampling while a result is unclear. [default: 80, or 8 for each "
+        "benchmark if that is more]",
+    ),
 ]
 
 
@@ -29,9 +33,16 @@ def compare(
     paths: PathsArgument,
     base: Annotated[str, typer.Option(metavar="REV", help="The git revision to compare with.")],
     keyword: KeywordOption = "",
-    build: Annotated[str, typer.Option(metavar="CMD", help="A shell command that prepares each side.")] = "",
+    build: Annotated[
+        str,
+        typer.Option(
+            metavar="CMD", help="A shell command that builds your project, run in each of the two checkouts."
+        ),
+    ] = "",
     budget: BudgetOption = None,
-    require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Exit with status 2 if nothing was compared on a GPU.")
+    ] = False,
     as_json: JsonOption = False,
     out: Annotated[
         Path | None, out_option(clear_comparison, "Where to write compare.md and compare.json.")

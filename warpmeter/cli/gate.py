@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 _FORMATS = "a run folder, or the JSON of warpmeter, pytest-benchmark or Google Benchmark."
 HistoryOption = Annotated[Path, typer.Option(metavar="DIR", help="The folder of earlier runs.")]
 HardwareOption = Annotated[
-    str, typer.Option(metavar="LABEL", help="The GPU of another project's JSON, which names none itself.")
+    str,
+    typer.Option(
+        metavar="LABEL",
+        help="The GPU that was used, for pytest-benchmark or Google Benchmark files, which do not name it.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print every verdict as JSON.")]
 
@@ -61,7 +65,8 @@ def accept(
     history: HistoryOption,
     hardware: HardwareOption = "",
     only: Annotated[
-        list[str] | None, typer.Option(metavar="PATTERN", help="Only the benchmarks that match. May repeat.")
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only the benchmarks that match. Can be repeated."),
     ] = None,
 ) -> None:
     """Take an intended change as the new baseline."""

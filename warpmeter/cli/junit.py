@@ -27,7 +27,9 @@ def _clear(file: Path | None) -> Path | None:
         with file.open("rb") as opened:
             start = opened.read(max(map(len, _STARTS)))
         if start and not start.startswith(_STARTS) and file.suffix != ".xml":
-            raise InputError(f"--junit {file}: this file is no XML, and would be lost; give another name")
+            raise InputError(
+                f"--junit {file}: this file is not XML, and would be overwritten; give another name"
+            )
         file.unlink()
     return file
 

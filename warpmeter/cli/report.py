@@ -21,13 +21,22 @@ def report(
         ),
     ] = None,
     expect: Annotated[
-        str | None, typer.Option(metavar="TEXT", help='Accept each node only as this, say "8x H100 SXM".')
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Run an acceptance test: each node must be healthy and have these GPUs, such as "
+            '"8x H100 SXM".',
+        ),
     ] = None,
     nodes: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="How many nodes --expect must find.")
     ] = None,
     waive: Annotated[
-        list[str] | None, typer.Option(metavar="CHECK", help="A check that --expect overlooks. May repeat.")
+        list[str] | None,
+        typer.Option(
+            metavar="CHECK",
+            help="Let --expect accept a node even if this check fails or cannot be made. Can be repeated.",
+        ),
     ] = None,
 ) -> None:
     """Rebuild a run's report, put several side by side, chart a history, rank a fleet, or judge a cluster."""

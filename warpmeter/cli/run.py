@@ -37,30 +37,50 @@ def run(
     only: Annotated[list[str] | None, typer.Option(metavar="FAMILY,...", help="Only these families.")] = None,
     device: Annotated[
         list[str] | None,
-        typer.Option(metavar="cpu|N|UUID|all", help="May repeat. [default: the CPU and GPU 0]"),
+        typer.Option(
+            metavar="cpu|N|UUID|all",
+            help="A device to measure. Can be repeated. [default: the CPU and GPU 0]",
+        ),
     ] = None,
-    require_gpu: Annotated[bool, typer.Option("--require-gpu", help="Exit 2 with no GPU result.")] = False,
+    require_gpu: Annotated[
+        bool, typer.Option("--require-gpu", help="Exit with status 2 if nothing was measured on a GPU.")
+    ] = False,
     out: Annotated[
         Path | None, out_option(clear_report, "The run's folder. [default: results/<UTC time>]")
     ] = None,
     label: Annotated[str, typer.Option(metavar="TEXT", help="A name for the run.")] = "",
     sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own datasheets, as CSV.")] = None,
     history: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Gate on this history, and add the run to it.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Check for regressions against the earlier runs in DIR, and add this run to them.",
+        ),
     ] = None,
     no_record: Annotated[
-        bool, typer.Option("--no-record", help="Gate, but add nothing to the history.")
+        bool, typer.Option("--no-record", help="Check against --history, but do not add this run to it.")
     ] = False,
     sustain: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Then hold full load for this long.")
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="After the benchmarks, hold full load for this long, to see whether the speed lasts.",
+        ),
     ] = None,
     expect: Annotated[
-        str | None, typer.Option(metavar="TEXT", help='Accept a node only as this, say "8x H100 SXM".')
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="Run an acceptance test: the node must be healthy and have these GPUs, such as "
+            '"8x H100 SXM".',
+        ),
     ] = None,
     waive: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="CHECK", help="A check that --expect overlooks; see docs/verdicts.md. May repeat."
+            metavar="CHECK",
+            help="Let --expect accept the node even if this check fails or cannot be made; see "
+            "docs/verdicts.md. Can be repeated.",
         ),
     ] = None,
     junit: JunitOption = None,
@@ -85,14 +105,19 @@ def run(
             waive=waive or (),
         )
         if paths and only:
-            raise InputError("--only chooses among the suite's families, which PATH replaces; give one")
+            raise InputError(
+                "--only selects built-in benchmarks, and PATH runs your own instead; give one or the other"
+            )
         if sustain is not None and not 1 <= sustain <= MAX_SUSTAIN_S:
             raise InputError(f"--sustain takes 1 to {MAX_SUSTAIN_S} seconds, not {sustain:g}")
         if keyword and expect is not None:
-            raise InputError("-k could leave out a check that --expect needs; give one")
+            raise InputError("-k could leave out a check that --expect needs; give one or the other")
         if no_record and not history:
             raise InputError("--no-record is about the history; give --history DIR too")
         if no_record and history and (out or Path("results")).resolve().is_relative_to(history.resolve()):
-            raise InputError("a run inside the history is an entry; with --no-record, choose another --out")
+            raise InputError(
+                "the run would be written inside the history and become part of it; with --no-record, "
+                "choose another --out"
+            )
         status = measure_and_report(options, out, history, record=not no_record, junit=junit)
     raise typer.Exit(status)

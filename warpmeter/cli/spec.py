@@ -69,7 +69,8 @@ def spec(
         raise InputError("give --vs or --list, not both")
     if given and (vs or list_all):
         raise InputError(
-            "attributes describe one device; with --vs or --list, give your figures with --sheet"
+            "options such as --sms describe a single device; with --vs or --list, give your "
+            "figures with --sheet"
         )
     if not (name or list_all):
         raise InputError('give a model, such as "H100 SXM"; `warpmeter spec --list` lists them')

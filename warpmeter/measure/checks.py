@@ -56,7 +56,8 @@ class Checks:
                 timer.check([second])
             except WrongOutput as error:
                 raise WrongOutput(
-                    f"{error}. That call had new values in the arrays of the one before"
+                    f"{error}. That call reused the previous call's arrays with new values in them, so the "
+                    "function may be caching its result by address"
                 ) from None
 
     def before_timing(self, timer: CallTimer) -> None:

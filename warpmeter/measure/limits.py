@@ -82,7 +82,8 @@ def refuse_impossible(result: Result, gpu: Gpu | None, flop: float | None, size_
         if rate > most > 0:
             unseen = "" if gpu else "nothing was seen to run on a GPU, so "
             raise BadTiming(
-                f"{quantity(rate, unit)} is beyond every unit of {gpu.name if gpu else 'this CPU'}: {unseen}"
+                f"{quantity(rate, unit)} is more than {gpu.name if gpu else 'this CPU'} can "
+                f"possibly do: {unseen}"
                 "the work was probably skipped, cached, or left to another thread or to a lazy result; "
                 f"or {name}= is more than one call does"
             )

@@ -50,7 +50,7 @@ class Options:
             if amount is None:
                 continue
             if isinstance(amount, str) or not 0 < amount < math.inf:
-                raise ValueError(f"{name}={amount!r} is no positive amount for one call")
+                raise ValueError(f"{name}={amount!r} must be a positive number, the amount for one call")
             object.__setattr__(self, name, float(amount))
         self._check_limits()
         for name in ("inputs", "reference", "setup", "verify"):
@@ -63,16 +63,16 @@ class Options:
     def _check_limits(self) -> None:
         if self.tolerance is not None:
             if not isinstance(self.tolerance, Real) or not 0 <= self.tolerance < math.inf:
-                raise ValueError(f"tolerance={self.tolerance!r} is no relative error, such as 1e-3")
+                raise ValueError(f"tolerance={self.tolerance!r} must be a relative error, such as 1e-3")
             if self.reference is None:
                 raise ValueError("tolerance= needs a reference= to compare with")
         if self.budget_s is not None and not (isinstance(self.budget_s, Real) and self.budget_s > 0):
-            raise ValueError(f"budget_s={self.budget_s!r} is no positive number of seconds")
+            raise ValueError(f"budget_s={self.budget_s!r} must be a positive number of seconds")
         if self.calls is not None:
             if not isinstance(self.calls, Integral) or self.calls < 1:
-                raise ValueError(f"calls={self.calls!r} is no positive whole number")
+                raise ValueError(f"calls={self.calls!r} must be a positive whole number")
             if self.budget_s is not None:
-                raise ValueError("give calls= or budget_s=, since each decides when to stop")
+                raise ValueError("give calls= or budget_s= but not both, since each decides when to stop")
 
     @property
     def unit(self) -> Unit:

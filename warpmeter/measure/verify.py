@@ -10,8 +10,8 @@ from warpmeter.measure.call import Function, run_awaitable
 from warpmeter.workload import WrongOutput
 
 HOLDS_ALREADY = (
-    "verify() holds before this function's first call, so it says nothing about it, as when another function "
-    "wrote the same buffer. Give a setup= that spoils the output, such as `lambda: out.fill(0)`, "
+    "verify() passes even before this function's first call, so it proves nothing. Another function may "
+    "have written the same buffer. Give a setup= that spoils the output, such as `lambda: out.fill(0)`, "
     "or check with inputs= and reference="
 )
 FAILS_AFTERWARDS = (

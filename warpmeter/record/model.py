@@ -46,7 +46,7 @@ FLAGS = {  # what each one means
     UNSCHEDULED: "the latency is over 10% from what the compiler's stall counts predict",
     "unpinned": "the threads could not be pinned to cores",
     "shrunk": "there was too little free memory for the usual size",
-    POSITIONAL: "a parameter has no stable text, so the id goes by its place in the list",
+    POSITIONAL: "a parameter has no stable text, so the id uses its position in the list of parameters",
     WAITS: "the function waits for the GPU or fills its launch queue, so only the caller's time is known",
     CALLERS_TIME: "another function has no time on the device, so all are compared by the caller's time",
     TF32: "the fp32 result is only as exact as TF32",
@@ -54,7 +54,8 @@ FLAGS = {  # what each one means
     FEW_SAMPLES: "there are fewer than six samples, which give no 95% interval",
     SIDE_STREAMS: "the function uses other streams than the default one, and all were timed",
     HOST_BOUND: "the time is the GPU's, and the host takes longer than that to launch the work",
-    ABOVE_PEAK: "check flop=, bytes= and dtype=, which picks the peak",
+    ABOVE_PEAK: "the rate is above the peak, so check flop= and bytes=, and also dtype=, which "
+    "selects the peak",
     WARM_L2: "the data fits in L2 and stays there between calls; to time DRAM, use measure(cold_l2=True)",
     "not audited": "no disassembler was found for this code",
 }

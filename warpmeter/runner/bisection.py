@@ -102,7 +102,10 @@ class _Job:
         found = Search(line, followed, self._compare).run()
         others = {each.name for each in followed.values()} - {each.name for each in found.findings}
         if found.first_bad and len(found.findings) < len(followed):
-            note = f"It does not explain all of {listed(sorted(others), MOST_SHOWN)}. Bisect again with -k."
+            note = (
+                f"This commit does not explain the whole slowdown of {listed(sorted(others), MOST_SHOWN)}. "
+                "Bisect again, and select what is left with -k."
+            )
             return replace(found, notes=[note])
         return found
 
@@ -120,7 +123,10 @@ class _Job:
             if inside.first_bad and _explains_merge(inside, found):
                 notes = [*inside.notes, f"The merge {commit_text(merge)} brought it in.", *found.notes]
                 return replace(inside, notes=notes, skipped={**found.skipped, **inside.skipped})
-            note = f"It is a merge, and its branch gave no one commit: {inside.obstacle}."
+            note = (
+                "It is a merge, and no single commit on its branch was found to be the cause: "
+                f"{inside.obstacle}."
+            )
             if inside.first_bad:
                 part = f"{commit_text(inside.first_bad)} is only {inside.findings[0].change}"
                 note = f"It is a merge. On its branch {part}, so the rest comes from merging."
@@ -155,10 +161,14 @@ def bisect(
     notes = []
     if start != good:
         notes.append(
-            f"--good is no ancestor of --bad, so the search began where they part: {commit_text(start)}."
+            "--good is not an ancestor of --bad, so the search began at their merge base: "
+            f"{commit_text(start)}."
         )
     if git_commit(root).dirty:
-        notes.append("A file that a commit has is measured as it is there, without your uncommitted changes.")
+        notes.append(
+            "Each commit is measured with its own version of its files, without your uncommitted "
+            "changes to them."
+        )
     with reaper.scratch() as scratch:
         hide_from_repository(scratch, root)
         pairs = CommitPairs(root, chosen, keyword, build, scratch)

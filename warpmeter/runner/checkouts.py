@@ -40,7 +40,7 @@ def commit_of(root: Path, revision: str, advice: str) -> str:
     try:
         return git(root, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     except GitError:
-        raise InputError(f"{revision!r} is no commit of {root}; {advice}") from None
+        raise InputError(f"{revision!r} is not a commit of {root}; {advice}") from None
 
 
 def _worktrees(root: Path) -> set[Path]:

@@ -46,7 +46,10 @@ def _require_folder(history: Path) -> None:
 def _label_notes(history: Path, hardware: str) -> Iterator[str]:
     """Say so if another project's file has no label, or one that the history lacks."""
     if not hardware:
-        yield "Another project's file names no GPU. If it used one, give --hardware LABEL."
+        yield (
+            "Files of pytest-benchmark and Google Benchmark do not name a GPU. If the benchmarks used one, "
+            "give --hardware LABEL."
+        )
     labels = labels_in(history)
     if labels and hardware not in labels:
         lacking = f"no entry for --hardware {hardware!r}. It has " if hardware else ""

@@ -53,7 +53,7 @@ class Chosen(NamedTuple):
         is_folder = path.is_dir() and not colons
         is_python_file = path.is_file() and path.suffix == ".py"
         if not (is_folder or is_python_file):
-            raise InputError(f"{name} is no Python file or folder; give your pytest files")
+            raise InputError(f"{name} is not a Python file or a folder; give your pytest files")
         return cls(path, colons + test)
 
     @property

@@ -189,5 +189,5 @@ def remeasure(plan: RunPlan, run: Run, ids: Collection[str]) -> Run:
     try:
         _take_steps(steps, tally, only=[result for result in run.results if result.id in ids])
     except WorkerError as error:
-        raise InputError(f"cannot measure the suspects again: {error}") from None
+        raise InputError(f"cannot measure the suspected regressions again: {error}") from None
     return replace(plan.run, results=tally.results)

@@ -107,8 +107,8 @@ def test_maps_that_do_not_fit_are_left_out():
     [
         ("--size 0x9 --block 4", "a length of 0"),
         ("--size -7 --block 4", "a length of -7"),
-        ("--size 7x --block 4", "is no shape"),
-        ("--size 7.5 --block 4", "is no shape"),
+        ("--size 7x --block 4", "is not a shape"),
+        ("--size 7.5 --block 4", "is not a shape"),
         ("--size 1,024 --block 4", "thousands"),
         ("--size 2x2x2x2 --block 4", "4 dimensions"),
         ("--size 9999999x9999999x9999999 --block 4", "absurdly large"),

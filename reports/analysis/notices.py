@@ -94,7 +94,7 @@ def _experimental_notices(
         first_result, first_problem = problems[0]
         text = (
             f"{first_result.id} {first_problem}. Our kernel for {kernel} is experimental, so that may be our "
-            "bug, and the verdict does without it."
+            "bug, and the verdict ignores this result."
         )
         yield Notice("experimental", text, tuple(result for result, _ in problems))
 
@@ -115,10 +115,15 @@ def _flag_notices(run: Run) -> Iterator[Notice]:
 
     if positional := flagged(POSITIONAL):
         names = _some_ids(positional)
-        text = f"Give `parametrize` ids= for {names}: an id goes by its place in the list, which may change."
+        text = (
+            f"Give `parametrize` ids= for {names}. Without them, an id is a position in the list of "
+            "parameters, and changes when that list does."
+        )
         yield Notice(POSITIONAL, text, positional)
     if above_peak := flagged(ABOVE_PEAK):
-        yield Notice(ABOVE_PEAK, f"Above its peak, {_some_ids(above_peak)}: {FLAGS[ABOVE_PEAK]}.", above_peak)
+        yield Notice(
+            ABOVE_PEAK, f"Implausible result in {_some_ids(above_peak)}: {FLAGS[ABOVE_PEAK]}.", above_peak
+        )
     if warm := flagged(WARM_L2):
         yield Notice(WARM_L2, f"Above the DRAM peak, {_some_ids(warm)}: {FLAGS[WARM_L2]}.", warm)
     slow = tuple(
@@ -127,7 +132,10 @@ def _flag_notices(run: Run) -> Iterator[Notice]:
     if slow:
         launches = [f"{result.id} ({quantity(result.evidence['launch_s'] * 1e9, 'ns')})" for result in slow]
         names = listed(launches, most=3)
-        text = f'The host takes longer than the GPU for {names}. To gate that too, add a device="cpu" case.'
+        text = (
+            f"In {names}, the host takes longer to launch the work than the GPU takes to run it. To gate the "
+            'launch time too, add a device="cpu" case.'
+        )
         yield Notice(HOST_BOUND, text, slow)
 
 
@@ -159,5 +167,8 @@ def notices_of(
     valid_headlines = [row for row in measured if row.result.headline and not row.invalid]
     if unreliable := tuple(row.result for row in valid_headlines if row.doubt == UNRELIABLE):
         names = _some_ids(unreliable)
-        text = f"The samples of {names} vary too much for a ratio or a share. Was the machine busy?"
+        text = (
+            f"The samples of {names} vary too much to compare with a peak or another result. Measure again "
+            "when the machine is idle."
+        )
         yield Notice(UNRELIABLE, text, unreliable)

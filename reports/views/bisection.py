@@ -30,7 +30,7 @@ def _opening(found: Bisection, subject: str) -> list[str]:
     good, bad = found.range
     if found.obstacle:
         return [
-            f"No one commit was found: {found.obstacle}.",
+            f"No single commit was found: {found.obstacle}.",
             f"The range is {good}..{bad}",
             "The table has the change between --good and --bad.",
         ]

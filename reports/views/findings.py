@@ -198,7 +198,10 @@ def about_machine_code(kernels: Sequence[Finding]) -> str:
     """The sentence that goes before `Outcome.changed_kernels`."""
     if not kernels:
         return "The machine code of every kernel that we found is identical on both sides."
-    return f"In the machine code, {tally(kernels)}. That may explain the measurement, and decides nothing."
+    return (
+        f"In the machine code, {tally(kernels)}. That may explain the timings, but it does not "
+        "affect the verdict."
+    )
 
 
 def left_out(findings: Sequence[Finding]) -> str:

@@ -137,7 +137,7 @@ def _waterfall(gap: LargestGap) -> Figure:
         f"{gap.gpu.who} {gap.label}, from datasheet to measured",
         y_label=unit,
         height_in=2.6,
-        caption="From left to right, each step takes its share of what is left of the datasheet's figure.",
+        caption="From left to right, each step shows how much one cause takes off the datasheet's figure.",
     )
     bars = _waterfall_bars(gap.row, divisor)
     half_width = 0.35

@@ -232,7 +232,7 @@ def footnote(table: pd.DataFrame) -> str:
     """Explain the marks and the reference column of a headline table, as far as it has them."""
     notes = []
     if any(cell.endswith(OF_PEAK_MARK) for cell in table.to_numpy().flat):
-        notes.append(f"{OF_PEAK_MARK} Of the theoretical peak.")
+        notes.append(f"{OF_PEAK_MARK} A share of the theoretical peak, since there is no datasheet figure.")
     if REFERENCE in table:
         note = f"{REFERENCE}: our run of this model"
         if any(cell.endswith(OTHER_METHOD_MARK) for cell in table[REFERENCE]):

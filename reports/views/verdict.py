@@ -88,14 +88,14 @@ def _is_it_healthy(analysis: Analysis) -> str:
     if tone(analysis) == "bad":
         return f"Something is wrong with this {subject}."
     if _unchecked(analysis):
-        return "No check failed, but not all could be made."
+        return "No check failed, but some checks could not be made."
     if any(check.waived for check in checks):
         return "No check failed, except those that were waived."
     if tone(analysis) == "good":
         return f"This {subject} is healthy in all that was checked."
     if any(check.status == "warning" for check in checks):
         return "No check failed, but there is a warning."
-    return "No check failed, but not all could be made."
+    return "No check failed, but some checks could not be made."
 
 
 def health(analysis: Analysis) -> list[str]:

@@ -96,7 +96,7 @@ def test_each_fault_is_laid_on_its_own_gpu(eight):
     assert found["gpu2", "unread"].text.endswith("the VBIOS.")
     assert found["gpu2", "xid"].is_unchecked
     assert ("gpu0", "unread") not in found
-    assert "118 MiB of the free 128" in found["gpu0", "memory"].text
+    assert "118 MiB of the 128" in found["gpu0", "memory"].text
 
 
 def test_the_fleets_page_names_the_gpus_by_serial_number(eight, tmp_path):
@@ -176,7 +176,7 @@ def test_with_one_gpu_the_rows_that_need_two_are_skipped(tmp_path):
     skipped = outcome.reasons("skipped")
     assert len(skipped) == 10
     assert all("needs two" in reason for reason in skipped.values())
-    assert "62 MiB of the free 12" in checks(outcome)["gpu0", "memory"].text
+    assert "62 MiB of the 12" in checks(outcome)["gpu0", "memory"].text
 
 
 def test_a_bug_in_the_search_for_wrong_words_returns_no_gpu(tmp_path):

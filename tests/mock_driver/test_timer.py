@@ -142,7 +142,7 @@ def test_the_dtype_picks_the_peak(seen):
 
 
 def test_a_rate_beyond_the_device_fails_and_a_warm_cache_is_named(seen):
-    assert "beyond every unit of NVIDIA H100" in seen["beyond"]
+    assert "is more than NVIDIA H100" in seen["beyond"]
     assert "flop=" in seen["beyond"]
     assert "bytes=" in seen["beyond L1"]
     assert "cold_l2" in seen["warm"]["_text"]
@@ -196,7 +196,7 @@ def test_a_gpu_that_we_have_never_heard_of_has_a_time_and_a_limit(tmp_path):
     cases = {"fine": RATED.format(500, "dtype='bf16'"), "beyond": RATED.format(1e6, "")}
     seen = evaluate(tmp_path, cases, UNHEARD_OF)
     assert (seen["fine"]["seconds"], seen["fine"]["share_of_peak"]) == (approx(LONG, rel=0.01), None)
-    assert "beyond every unit" in seen["beyond"]
+    assert "can possibly do" in seen["beyond"]
 
 
 BENCHMARKS = """
@@ -223,10 +223,11 @@ def test_a_run_on_the_second_gpu_with_only_the_light_extra(tmp_path):
     }
     assert results["side"].call_seconds[1] == approx(LONG, rel=0.01)
     assert [results[name].method for name in ("cpu", "warm", "side")] == [2, 3, 4]
-    assert "beyond every unit" in results["beyond"].reason
+    assert "can possibly do" in results["beyond"].reason
     assert "cold_l2=True" in outcome.output
     assert "cold_l2=True" in outcome.report
-    assert "The host takes longer than the GPU for gpu1/bench_a.py/host" in " ".join(outcome.output.split())
+    assert "takes longer to launch the work" in " ".join(outcome.output.split())
+    assert "In gpu1/bench_a.py/host" in " ".join(outcome.output.split())
 
 
 def test_a_slower_kernel_and_a_slower_host_both_regress_against_the_base(tmp_path):

@@ -123,7 +123,7 @@ def _as_stated(check: Check, run: Run) -> Check:
     waived = (check.fails or check.is_unchecked) and any(is_waived(run, check.device, name) for name in names)
     text = check.text
     if check.is_unchecked and run.expect and not waived:
-        text += f" `--waive {check.name}` goes without it."
+        text += f" To accept the node without this check, pass `--waive {check.name}`."
     return replace(check, text=printable(text), measured=printable(check.measured), waived=waived)
 
 

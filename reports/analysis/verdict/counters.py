@@ -58,7 +58,9 @@ COUNTER_RULES = {
             CounterLimit("ecc_uncorrected", "uncorrected ECC errors"),
             CounterLimit("ecc_uncorrected_ever", "uncorrected ECC errors during the run", growth_per_s=0),
             CounterLimit("sram_over_threshold", "reports of too many SRAM errors"),
-            CounterLimit("ecc_uncorrected_ever", "uncorrected ECC errors in its life", status="warning"),
+            CounterLimit(
+                "ecc_uncorrected_ever", "uncorrected ECC errors in the GPU's lifetime", status="warning"
+            ),
         ),
     ),
     "repairs": CounterRule(

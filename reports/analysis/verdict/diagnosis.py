@@ -60,7 +60,7 @@ def _diagnose_power_cap(spec: GpuSpec, row: Row, is_tolerable: bool) -> SpeedDia
     if low_limit and row.of_datasheet.value < usual_share:
         return SpeedDiagnosis("low", "power cap", f"it was capped at {low_limit}")
     if not is_tolerable:
-        words = "it was power-capped, further than the default limit explains"
+        words = "it was power-capped, and slowed by more than is normal at the default power limit"
         return SpeedDiagnosis("low", "power cap", words)
     if power_lowered(spec.gpu) is None:
         words = "it was power-capped, and NVML does not give the default limit"
@@ -88,7 +88,7 @@ def _diagnose_inefficiency(spec: GpuSpec, row: Row) -> SpeedDiagnosis | None:
     if likely := contention(spec.gpu, row.result) or fault(spec.gpu, row.result):
         return _low(likely)
     if spec.architecture and not row.theory.confirmed:
-        return SpeedDiagnosis("unknown", words="the rate of this model is unconfirmed")
+        return SpeedDiagnosis("unknown", words="the peak rate that we assume for this model is unconfirmed")
     if not spec.datasheet and row.bound.startswith(("fp64", "tensor")):
         words = "some models have a reduced rate here, and this one has no datasheet"
         return SpeedDiagnosis("unknown", words=words)
@@ -96,7 +96,9 @@ def _diagnose_inefficiency(spec: GpuSpec, row: Row) -> SpeedDiagnosis | None:
 
 
 def _unexplained(least_share: float) -> SpeedDiagnosis:
-    words = f"a healthy GPU gives {percent(least_share)} or more, and no reading explains it"
+    words = (
+        f"a healthy GPU gives {percent(least_share)} or more, and no sensor reading explains the shortfall"
+    )
     return SpeedDiagnosis("low", UNEXPLAINED, words)
 
 
@@ -117,7 +119,7 @@ def _low_clock_words(spec: GpuSpec, row: Row) -> str:
     wanted_mhz = _wanted_clock_mhz(spec, row)
     if row.peak_clock_mhz / wanted_mhz < MIN_CLOCK_SHARE:
         name = "memory clock" if row.theory.clock == "memory" else "clock"
-        return f"the {name} held {number(row.peak_clock_mhz)} MHz of {number(wanted_mhz)}"
+        return f"the {name} ran at {number(row.peak_clock_mhz)} MHz instead of {number(wanted_mhz)}"
     return ""
 
 

@@ -41,9 +41,16 @@ def link_check(spec: GpuSpec, identical_width: int) -> Check | None:
     board_generation = spec.gpu.board.pcie_board_generation or 0
     wanted = Link(min(max(board_generation, MIN_GENERATION), best.generation), link.width)
     if link.generation < wanted.generation:
-        return _fault(spec, wanted, f"the GPU could do {best}. If you rented it so, pass `--waive pcie`")
+        return _fault(
+            spec,
+            wanted,
+            f"the GPU could do {best}. If that is the link that you ordered, pass `--waive pcie`",
+        )
     if link.width < best.width:
-        text = f"The link is {link}, and the GPU could do {best}. Some clouds attach such cards so."
+        text = (
+            f"The link is {link}, and the GPU could do {best}. Some cloud providers attach these cards "
+            "with fewer lanes."
+        )
         return Check("pcie", device, status="warning", text=text, cause=NARROW_LINK)
     if link.generation < best.generation and not board_generation:
         why = f"the link is {link} and the GPU could do {best}, but NVML did not give the board's limit"

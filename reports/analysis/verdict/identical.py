@@ -76,7 +76,7 @@ def _lag_check(gpu: Gpu, lags: Sequence[Lag]) -> Check:
     measured = listed((lag.words for lag in worst), most=4)
     groups = listed(dict.fromkeys(lag.group for lag in worst))
     examples = " ".join(f"Its {lag.words}." for lag in worst[:MOST_EXAMPLES])
-    place = f"It is {gpu.uuid} at {gpu.pci_bus_id}."
+    place = f"The slow GPU is {gpu.uuid} at {gpu.pci_bus_id}."
     text = f"Lags {groups} in {counted(len(worst), 'result')}. {examples} {place}"
     cause = next((lag.cause for lag in worst if lag.cause), "unexplained")
     if not worst[0].fails:
@@ -114,4 +114,4 @@ def beside_identical(
     if lags:
         yield _lag_check(gpu, list(lags.values()))
     elif compared_with:
-        yield passed(CHECK_NAME, gpu.device, text=f"Level with {listed(sorted(compared_with))}.")
+        yield passed(CHECK_NAME, gpu.device, text=f"It keeps up with {listed(sorted(compared_with))}.")

@@ -174,7 +174,10 @@ def _host_warnings(rows: Rows) -> Iterator[Check]:
     slowest = min(together, key=lambda row: row.result.value)
     share = slowest.result.value / len(slowest["gpus"]) / statistics.median(alone_gbps)
     if share < MIN_SHARE_OF_COPY_ALONE:
-        text = f"Copying to or from the host at once, each GPU gets {percent(share)} of its rate alone."
+        text = (
+            f"When all GPUs copy to or from the host at once, each gets only {percent(share)} of the rate "
+            "that it gets alone."
+        )
         yield Check("interconnect", "", status="warning", text=text, cause="host")
 
 
@@ -213,7 +216,10 @@ def _all_reduce_check(rows: Rows, results: list[Result]) -> Check:
     link_gbps = _least_nvlink_gbps(rows)
     if link_gbps and largest["bytes"] < LARGE_ALL_REDUCE_BYTES:
         reasons = [result.reason for result in results if result.reason]
-        why = f"the sums are right, but only a message of {binary(LARGE_ALL_REDUCE_BYTES)} shows the speed"
+        why = (
+            f"the sums are right, but judging the speed needs a message of {binary(LARGE_ALL_REDUCE_BYTES)}, "
+            "and this run has none"
+        )
         return unchecked("allreduce", "", why="; ".join([why, *reasons[:1]]))
     if not link_gbps:
         return passed("allreduce", "", text=f"The sums are right, with {measured}, which has no pass mark.")

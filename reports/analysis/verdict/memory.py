@@ -33,7 +33,7 @@ def size_checks(spec: GpuSpec) -> Iterator[Check]:
     if spec.memory != "hbm":
         least_bytes -= ECC_SHARE * stated_bytes
     measured = binary(gpu.memory_bytes)
-    text = f"It has {measured} of memory, and its datasheet {number(stated_gb)} GB."
+    text = f"It has {measured} of memory, and its datasheet states {number(stated_gb)} GB."
     if gpu.memory_bytes >= least_bytes:
         yield passed("capacity", gpu.device, text=text)
     else:
@@ -71,11 +71,14 @@ def _test_check(gpu: Gpu, result: Result) -> Check:
     tested_bytes = result.evidence.get("footprint_bytes", 0)
     free_bytes = result.evidence.get("free_bytes", 0)
     if tested_bytes >= _least_tested_bytes(gpu, result):
-        text = f"No wrong word in {binary(tested_bytes)} of the free {binary(free_bytes)}."
+        text = (
+            f"The test found no errors. It covered {binary(tested_bytes)} of the {binary(free_bytes)} "
+            "that was free."
+        )
         return passed("memory", gpu.device, text=text)
     why = f"the test covered only {binary(tested_bytes)} of {binary(gpu.memory_bytes)}"
     if free_bytes < _least_tested_bytes(gpu, result):
-        why += f", since {binary(gpu.memory_bytes - free_bytes)} was taken"
+        why += f", since {binary(gpu.memory_bytes - free_bytes)} was already in use"
     return unchecked(
         "memory", gpu.device, why=why, remedy="End the other processes on this GPU, and measure again."
     )

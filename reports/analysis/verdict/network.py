@@ -88,7 +88,8 @@ def network_checks(network: Network | None, others: Sequence[Network]) -> Iterat
         )
     elif stuck:
         text = (
-            f"{listed(stuck)} can count no further, so new errors would not show. `perfquery -R` resets that."
+            f"{listed(stuck)} reached the counter's maximum, so new errors would not show. Reset the "
+            "counters with `perfquery -R`."
         )
         yield Check("network", "", status="warning", text=text, cause="full counter")
     elif network.before and not _ports_up(network):

@@ -194,7 +194,7 @@ def _not_measured(name: str, device: str, label: str, results: Sequence[Result])
         return unchecked(name, device, why=f"this run has no {label}", remedy=RUN_AGAIN)
     result = max(results, key=lambda each: each.status != "skipped")
     if result.experimental and result.status != "skipped":
-        why = f"our experimental kernel for {label} did not pass on any GPU, and no other measures it"
+        why = f"our experimental kernel for {label} did not pass on any GPU, and no other kernel measures it"
         return unchecked(name, device, why=why, remedy="That may be our bug.")
     return unchecked(name, device, why=f"{label}: {result.reason or 'the result was invalid'}")
 
@@ -204,7 +204,10 @@ def _slow_rivals(spec: GpuSpec, rivals: Rows) -> Iterator[Check]:
     for row in rivals:
         check = row_check(row.result.check, spec, row)
         if check.fails and not _hardware_lacks(spec, row.result):
-            text = f"{row.result.key} is slow, though the GPU gives more by another kernel: {check.text}"
+            text = (
+                f"{row.result.key} is slow, but another kernel does better on this GPU, so the hardware is "
+                f"not at fault: {check.text}"
+            )
             yield Check(check.name, check.device, status="warning", text=text, cause="software")
 
 

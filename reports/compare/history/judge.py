@@ -65,10 +65,10 @@ def _verdict(trend: Trend, past: Past, is_in_every_run: bool) -> tuple[str, str]
     count = len(trend.now)
     if trend.directions == {Direction.WITHIN_NOISE}:
         if len(trend.past) < SHORT_HISTORY and abs(trend.log_ratio) > trend.rule.floor:
-            return "inconclusive", "the history is short"
+            return "inconclusive", "the history has too few runs to tell"
         return "unchanged", ""
     if trend.directions == {Direction.UNCLEAR}:
-        return "inconclusive", "its samples are too far apart"
+        return "inconclusive", "its samples vary too much to tell"
     if len(trend.directions) > 1:
         return "inconclusive", f"its {count} measurements disagree"
     if not is_in_every_run:
@@ -131,7 +131,9 @@ def _excuse_new_cards(items: Sequence[_Item], trends_of: Refit) -> None:
     for item in items:
         if item.trend in excused:
             item.verdict = "inconclusive"
-            item.note = "a broad shift on a new card, which no other card has confirmed"
+            item.note = (
+                "many results changed on a card that is new to the history, and no other card confirms it"
+            )
 
 
 def _unmeasured(runs: Sequence[Snapshot], history: History) -> Iterator[_Item]:
@@ -250,13 +252,13 @@ def _advice(items: Sequence[_Item], findings: Sequence[Finding], settings: Setti
     with_new = {item.benchmark.series.hardware for item in items if item.verdict == "new"}
     unseen = with_new - {item.benchmark.series.hardware for item in items if item.trend}
     if unseen:
-        yield f"Nothing to compare with on {listed(sorted(unseen))}."
+        yield f"The history has no earlier results to compare with on {listed(sorted(unseen))}."
     short = sum(1 for item in items if item.trend and item.trend.least)
     if short:
         which = counted(short, "benchmark")
         yield (
-            f"Short history: with fewer than {SHORT_HISTORY} earlier runs, only a large change shows "
-            f"in {which}."
+            f"Short history: with fewer than {SHORT_HISTORY} earlier runs, only a large change can be "
+            f"detected in {which}."
         )
     compared = [finding for finding in findings if finding.change]
     if compared and not any(finding.gates for finding in compared):

@@ -10,7 +10,7 @@ from warpmeter.reports.compare.history.timeline import Step
 from warpmeter.reports.format import commit_text, counted, listed
 
 MOST_SENTENCES = 3
-TO_THE_PAGE = "`warpmeter report HISTORY` dates them all."
+TO_THE_PAGE = "`warpmeter report HISTORY` shows when each one began."
 
 
 def date_of(run: Snapshot) -> str:

@@ -172,7 +172,7 @@ def _described(finding: Finding, base: Code, head: Code, is_guess: bool) -> Find
     """Add the words to the finding of a kernel that changed."""
     instructions = f"{base.kernel.instructions:,} -> {head.kernel.instructions:,} instructions"
     if base.kernel.instructions == head.kernel.instructions:
-        instructions = "as many instructions, but not the same"
+        instructions = "the instructions differ, but their number is the same"
     changes = ", ".join(_changes(base, head)) or instructions
     concerns = list(_concerns(base, head))
     notes = [*concerns]

@@ -36,7 +36,7 @@ def _peak_memory(base: Result, head: Result) -> str:
 def growth_notes(job: Mapping[str, PairedSamples]) -> Iterator[str]:
     """Name the benchmarks whose first call, or whose peak of memory, grew a lot. `job` has them by name."""
     for what, growth in (
-        ("The first call, which has any compiling, takes much longer", _first_call),
+        ("The first call, which includes any JIT compilation, takes much longer", _first_call),
         ("A call takes much more of the GPU's memory", _peak_memory),
     ):
         grown = []

@@ -89,13 +89,16 @@ def _advice(job: Sequence[PairedSamples], findings: Sequence[Finding], settings:
         which = counted(len(rerun), "edited, renamed or removed benchmark")
         yield f"For {which}, the base's version was run on the head's code."
     if any(finding.verdict == "unjudged" for finding in findings):
-        yield "Each side has only the files that git does not ignore. Make any others with --build."
+        yield (
+            "Files that git ignores are missing from both checkouts. If a benchmark needs them, create "
+            "them with --build."
+        )
     unclear = [finding for finding in findings if finding.verdict == "unclear"]
     if unclear:
         sentence = f"Time ran out with {counted(len(unclear), 'benchmark')} unclear"
         if any(finding.state is State.UNCHECKED for finding in unclear):
             sentence += ", which may hide a large regression"
-        yield f"{sentence}. --budget gives more."
+        yield f"{sentence}. Raise --budget to sample for longer."
     yield from growth_notes({finding.name: samples for samples, finding in zip(job, findings, strict=True)})
     for flag in (POSITIONAL, WARM_L2, ABOVE_PEAK, TF32, SAME_INPUTS):
         flagged = dict.fromkeys(samples.named.name for samples in job if flag in samples.named.flags)

@@ -67,7 +67,7 @@ def _bank_conflict_cost(rows: Rows) -> str:
     free, crowded = rows.ends("ways", "banks")
     return (
         f"With {crowded['ways']} lanes on one bank, shared memory is "
-        f"{as_fast(crowded.estimate, free.estimate)} it is with {free['ways']}."
+        f"{as_fast(crowded.estimate, free.estimate)} it is with {free['ways']} on each bank."
     )
 
 

@@ -45,7 +45,7 @@ def _active_lanes(rows: Rows) -> str:
     few, many = rows.ends("paths", "paths", split="lane")
     return (
         f"With {many['paths']} paths in a warp, each instruction runs on {number(many['active_lanes'])} "
-        f"of its lanes, where it otherwise runs on {number(few['active_lanes'])}."
+        f"of its lanes, against {number(few['active_lanes'])} without divergence."
     )
 
 
@@ -194,7 +194,7 @@ QUESTIONS = (
         benchmarks=("arms",),
         gpu=(_branch_against_predication,),
         plots=_IF_ELSE_PLOTS,
-        note="Only the branch body taken counts as work. "
+        note="Only the side of the branch that a lane takes counts as work. "
         "The compiler never branches around fewer than 8 FMAs.",
     ),
 )

@@ -84,10 +84,10 @@ def _tlb_reach(rows: Rows) -> str:
     without_misses = [row for row in sweep if not row.estimate.differs(fastest.estimate, by=TLB_RISE)]
     reach = without_misses[-1]
     if reach is largest:
-        return f"No limit shows up to {binary(largest['bytes'])}, where a load takes {largest}."
+        return f"The TLB adds no clear delay up to {binary(largest['bytes'])}, where a load takes {largest}."
     return (
         f"The TLB reaches about {binary(reach['bytes'])}, where a load takes {reach}. "
-        f"Spread over {binary(largest['bytes'])}, the same number of lines take {largest} each."
+        f"With the same number of cache lines spread over {binary(largest['bytes'])}, a load takes {largest}."
     )
 
 

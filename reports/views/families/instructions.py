@@ -148,8 +148,7 @@ QUESTIONS = (
         table=_instruction_table,
         plots=(_latency_plot("gpu"), _throughput_plot, _latency_plot("cpu")),
         note="Throughput is for one SM or one core, and each lane's result counts once.",
-        gpu_note="Scheduled is the "
-        "latency that the compiler planned for, where it is fixed. A question mark means that NVIDIA's "
-        "guides disagree.",
+        gpu_note="The scheduled latency is the one that the compiler planned for, and only fixed-latency "
+        "instructions have one. A question mark means that NVIDIA's guides disagree.",
     ),
 )

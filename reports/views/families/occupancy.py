@@ -228,9 +228,9 @@ QUESTIONS = (
         gpu=(_threads_needed,),
         cpu=(_chains_needed, _more_threads_than_cores),
         plots=_FP32_PLOTS,
-        note="A chain is a series of FMAs of which each needs the result of the one before. To keep the "
-        "units busy, the FMAs in flight must equal the latency times the throughput, and a prediction is "
-        "90% of that.",
+        note="A chain is a series of FMAs in which each needs the result of the one before. To keep the "
+        "units busy, the number of FMAs in flight must equal the latency times the throughput (Little's "
+        "law). The predictions are for 90% of that number.",
         gpu_note="Each of an SM's four schedulers needs at least one warp.",
     ),
     Question(

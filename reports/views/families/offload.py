@@ -116,7 +116,7 @@ def _gpu_speedups(rows: Rows) -> str:
         gains = listed(
             f"{as_fast(resident.speed, row.speed)} {BASELINES[name]}" for name, row in baselines.items()
         )
-        text = f"For {OPS[op]} on {_size(resident)} resident elements, it is {gains}."
+        text = f"For {OPS[op]} on {_size(resident)} resident elements, the GPU is {gains}."
         fastest = min(baselines.values(), key=result_value)
         with_copies = [
             f"{times(row.speed / fastest.speed, faster=True)} {DATA_PHRASES[row['data']]}"

@@ -146,7 +146,7 @@ _EVERY_KERNEL_PLOT = Bars(
     x_label="throughput",
     category=lambda row: f"{_kernel_label(row)} {row['dtype']}",
     datasheet=True,
-    caption="Longer is faster. A bar that ends on its dashed mark delivers all that the mark stands for.",
+    caption="Longer is faster. A bar that reaches its dashed mark is at the limit that the legend names.",
 )
 _DOT_PRODUCTS_PLOT = Bars(
     title="CPU dot products",

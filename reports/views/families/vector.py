@@ -24,7 +24,7 @@ def _arithmetic_by_length(rows: Rows) -> str:
     share = percent(slowest.estimate / fastest.estimate)
     if not slowest.estimate.differs(fastest.estimate):
         return (
-            f"Arithmetic is as fast for every length of vector: the slowest reaches {share} of the fastest."
+            f"Arithmetic is equally fast for every vector length: the slowest reaches {share} of the fastest."
         )
     return (
         f"Arithmetic on {counted(slowest['components'], 'component')} reaches only {share} of that on "

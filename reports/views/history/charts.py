@@ -47,7 +47,7 @@ def _caption(track: Track, cost: int, with_hardware: bool) -> str:
     if track.finding:
         parts = [change_in_words(track.finding)]
     if cost == CYCLES and cost != usual_cost(benchmark):
-        parts.append("per cycle, so whatever the clock")
+        parts.append("measured per cycle, so independent of the clock")
     parts.append("higher is faster" if benchmark.unit in RATES else "lower is faster")
     if with_hardware:
         parts.append(f"on {benchmark.series.hardware}")

@@ -141,8 +141,8 @@ def _steps_section(tracks: Sequence[Track], cells: _Cells, places: Mapping[Snaps
             f"{len(steps) - slower:,} to a faster one."
         )
         note = (
-            "The newest step comes first. For a speed-up too, the last good commit is the one before the "
-            "step, and the first bad one comes after it."
+            "The newest step comes first. The last good commit is the one before the step and the first bad "
+            "commit is the one after it, even if the step is a speed-up."
         )
     return Section(
         "steps",
@@ -186,7 +186,10 @@ def _doubts(history: History) -> list[str]:
 def _subject(regressed: Sequence[Track]) -> str:
     subject = "This is the gate's verdict on the latest run of each benchmark."
     if any(len(track.regression) == 1 and len(track.regression[0].new.runs) == 1 for track in regressed):
-        subject += " A step in that run alone may be noise, since the history keeps no repeats."
+        subject += (
+            " A slowdown that only the latest run shows may be noise, since the history does not keep the "
+            "repeat measurements that would confirm it."
+        )
     return subject
 
 

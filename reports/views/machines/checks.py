@@ -55,7 +55,7 @@ def faults_in_words(cluster: Cluster) -> list[str]:
     for label, _, fault in (each for machine in cluster.faulty if machine.runs for each in machine.faults):
         place = f"{label} {fault.check.device}".strip()
         if fault.is_on_every_gpu:
-            place = f"{label}, on every GPU as on {fault.check.device}"
+            place = f"{label}, on every GPU (for example {fault.check.device})"
         sentence = f"{place}, {fault.check.name}: {fault.check.text}"
         if fault.consequences:
             sentence += f" So it also fails {listed(check.name for check in fault.consequences)}."
@@ -95,7 +95,8 @@ def _faults_section(faulty: Sequence[Machine], faults: Sequence[NodeFault]) -> S
         FAULTS,
         "What is wrong?",
         [f"{counted(len(faults), 'fault')}, on {counted(len(faulty), 'node')}."],
-        note="Expected is the pass mark. A datasheet gives a theoretical peak, which no GPU quite reaches.",
+        note="The column Expected gives the pass mark. A datasheet gives a theoretical peak, which no GPU "
+        "quite reaches.",
         table=text_table(records),
         open_rows=OPEN_FAULTS,
     )

@@ -168,7 +168,7 @@ def sections(standings: Sequence[Standing]) -> list[Section]:
     ranking_section = Section(
         name="ranking",
         question="How do the nodes rank?",
-        answer=[f"From {fastest} of the median speed, down to {slowest}."],
+        answer=[f"The ranking runs from {fastest} of the median speed down to {slowest}."],
         note="The speed is the geometric mean over the headline results, launches left out. "
         "The table has the outliers first, and then the slowest.",
         table=_ranking_table(standings),

@@ -26,11 +26,11 @@ OPEN_RUNS = 32
 METHOD = (
     "Each GPU ran microbenchmarks whose output is verified. The GPU itself timed them, and its clock was "
     "measured. Errors, link state and throttle reasons were read from NVML.",
-    "A result is low under 90% of the theoretical peak at that clock for fp32, and under 80% for DRAM and "
-    "our own tensor kernels. cuBLAS must reach 55% of the datasheet, a copy 50% of the PCIe link, and a copy "
+    "To pass, fp32 must reach 90% of the theoretical peak at that clock, and DRAM and our own tensor "
+    "kernels must reach 80%. cuBLAS must reach 55% of the datasheet, a copy 50% of the PCIe link, and a copy "
     "between GPUs 65% of NVLink.",
-    "A clock is low under 90% of the datasheet's, unless the default power limit explains it. A GPU or a "
-    "link is also low if it lags identical ones.",
+    "The clock must reach 90% of the datasheet's, unless the default power limit holds it back. A GPU or a "
+    "link also fails if it is clearly slower than identical ones.",
 )
 
 

@@ -27,8 +27,9 @@ MOST_RUNS = len(style.RUN_COLOURS)  # that a plot can tell apart
 MOST_RESULTS = 40  # of a plot or an open table; the suite's headline results all fit
 KINDS = ("gpu", "cpu")
 ALLOWANCE_NOTE = (
-    "A difference counts when the intervals lie further apart than runs may with nothing changed: 2% on a "
-    "GPU, 10% for the CPU and for copies, and 20% for launches and whatever else the host times."
+    "Results vary between runs even when nothing has changed. So a difference counts only if the gap "
+    "between the two intervals is over 2% on a GPU, 10% for the CPU and for copies, and 20% for launches "
+    "and whatever else the host times."
 )
 _TALLY_WORDS = {
     Direction.FASTER: "faster",

@@ -120,8 +120,8 @@ def test_the_tensor_plots_mark_the_datasheet_that_the_text_speaks_of():
     [
         (lambda run: scaled(run, 0.5), "Something is wrong"),
         (lambda run: replace(scaled(run, 0.5, lambda row: row.check == "dram"), waived=("dram",)), "waived"),
-        (lambda run: only(run, lambda row: row.check != "dram"), "not all"),
-        (lambda run: replace(run, gpus=(gpu_of(name="New card", cc="19.0"),)), "not all"),
+        (lambda run: only(run, lambda row: row.check != "dram"), "some checks"),
+        (lambda run: replace(run, gpus=(gpu_of(name="New card", cc="19.0"),)), "some checks"),
         (lambda run: run, "is healthy"),
     ],
 )

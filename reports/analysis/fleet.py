@@ -48,8 +48,9 @@ class Standing:
 
     @property
     def speeds(self) -> dict[str, float]:
-        """Each result's speed over the median's."""
-        return {name: found.change.speedup.value for name, found in self.findings.items() if found.change}
+        """Each reliable result's speed over the median's."""
+        reliable = {name: found for name, found in self.findings.items() if not self.device.rows[name].doubt}
+        return {name: found.change.speedup.value for name, found in reliable.items() if found.change}
 
     @property
     def score(self) -> float:
@@ -105,7 +106,7 @@ def devices_of(label: str, analysis: Analysis) -> list[FleetDevice]:
 
 def _fastest_first(standing: Standing) -> float:
     """The sort key of a ranking. A device without a score comes last."""
-    return -standing.score if standing.findings else math.inf
+    return -standing.score if standing.speeds else math.inf
 
 
 def rank(devices: Sequence[FleetDevice]) -> list[Standing]:

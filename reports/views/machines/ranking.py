@@ -67,9 +67,9 @@ def _ranking_table(standings: Sequence[Standing]) -> pd.DataFrame:
         cells = {
             "Rank": str(ranks[device]),
             "Node": device.name,
-            "Of the median": percent(standing.score) if standing.findings else "",
+            "Of the median": percent(standing.score) if standing.speeds else "",
         }
-        cells |= {name: str(device.rows.get(name, "")) for name in names}
+        cells |= {name: device.rows[name].cell if name in device.rows else "" for name in names}
         if device.gpu:
             cells |= {"UUID": device.gpu.uuid, "PCI address": device.gpu.pci_bus_id}
         cells["Findings"] = _remarks(standing)
@@ -153,7 +153,7 @@ def _outliers_in_words(standings: Sequence[Standing]) -> list[str]:
 
 def sections(standings: Sequence[Standing]) -> list[Section]:
     """One model's outliers and its ranking, if its devices share any result."""
-    scored = [standing for standing in standings if standing.findings]
+    scored = [standing for standing in standings if standing.speeds]
     if not scored:
         return []
     fastest = f"{scored[0].device.name} at {percent(scored[0].score)}"

@@ -10,6 +10,7 @@ from tests.support.synthetic import make_run, result, scaled, sustained
 from warpmeter.record.charts import Charts
 from warpmeter.record.gate_section import GateSection
 from warpmeter.reports.analysis import analyse
+from warpmeter.reports.analysis.fleet import rankings
 from warpmeter.reports.render.markdown import markdown
 from warpmeter.reports.render.terminal import plain
 from warpmeter.reports.views.run import run_page
@@ -106,3 +107,10 @@ def test_the_terminal_gives_the_range_and_the_worst_of_eight_gpus():
     text = plain(summary(analyse(run)))
     assert re.search(r"^fp32 +54\.2 to 60\.2 TFLOP/s +gpu5", text, re.MULTILINE)
     assert "The slowest, gpu5, reaches 54.2" in " ".join(text.split())
+
+
+def test_an_unreliable_result_is_no_part_of_a_fleets_score():
+    disturbed = erratic(QUICK, lambda row: row.device == "gpu0" and row.label == "fp32")
+    runs = {"a": analyse(QUICK), "b": analyse(QUICK), "c": analyse(disturbed)}
+    (standings,) = rankings(runs, fewest_runs=3).values()
+    assert [standing.score for standing in standings] == pytest.approx([1, 1, 1])

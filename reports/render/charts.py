@@ -17,7 +17,7 @@ from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, source_name
 from warpmeter.reports.format import Estimate, binary, number, scale
 from warpmeter.reports.render import style
 
-CHARACTER_SHARE = 0.025  # of a plot's width, for each character of a bar's text
+CHARACTER_SHARE = 0.021  # of a plot's width, for each character of a bar's text
 MAX_TEXT_SHARE = 0.8
 LOG_MARGIN = 0.12  # before the lowest dot, as a share of the data's range
 # How much longer than its data a bar plot's axis is.

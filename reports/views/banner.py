@@ -15,19 +15,6 @@ class Banner(NamedTuple):
     sentences: list[str]  # the first is in bold
 
 
-def _of_run(analysis: Analysis) -> list[Banner]:
-    """What went wrong with the run itself."""
-    run = analysis.run
-    news = []
-    if failed := [result for result in run.results if result.fails]:
-        # With --expect, only the verdict says whether a failure counts.
-        tone = "open" if run.expect else "bad"
-        news.append(Banner(tone, [f"{counted(len(failed), 'benchmark')} failed."]))
-    if not run.complete:
-        news.append(Banner("open", ["The run ended early."]))
-    return news
-
-
 def banner(analysis: Analysis, gate: GateSection | None) -> Banner:
     """The gate's verdict, the machine's health and the run's failures, the worst first, in its tone."""
     news = []
@@ -35,7 +22,13 @@ def banner(analysis: Analysis, gate: GateSection | None) -> Banner:
         news.append(Banner(gate.tone, [gate.answer[0]]))
     if health := verdict.health(analysis):
         news.append(Banner(verdict.tone(analysis), health))
-    news += _of_run(analysis)
+    run = analysis.run
+    if failed := [result for result in run.results if result.fails]:
+        # With --expect, only the verdict says whether a failure counts.
+        tone = "open" if run.expect else "bad"
+        news.append(Banner(tone, [f"{counted(len(failed), 'benchmark')} failed."]))
+    if not run.complete and all(each.tone == "good" for each in news):  # a notice says so in any case
+        news.append(Banner("open", ["The run ended early."]))
     if not news:
         return Banner("", [])
     news.sort(key=lambda each: WORST_TONE_FIRST.index(each.tone))

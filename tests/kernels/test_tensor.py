@@ -125,7 +125,7 @@ def test_the_answer_and_its_plot_have_the_three_rates_and_the_cause():
     assert {795, 989, 970, 1830, 1500} <= numbers(section.answer[0])
     assert "power limit" in section.answer[0]
     written = [text.get_text() for text in section.figures[0].axes[0].texts]
-    assert written[:3] == ["989", "970", "795: clock -18%, per cycle -2%"]
+    assert written[:3] == ["989", "970", "795: clock -18%"]
     assert {1678, 1979} <= numbers(*written) and {1678, 1979, 450} <= numbers(*section.details)
 
 

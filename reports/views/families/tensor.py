@@ -98,7 +98,7 @@ def _kernel_label(row: Row) -> str:
 
 
 def _three_bars(row: Row, gpu_prefix: str) -> list[Bar]:
-    """Make a row's bars: the datasheet, the burst, and the sustained rate with the causes of its gap."""
+    """Make a row's bars: the datasheet, the burst, and the sustained rate with the main cause of its gap."""
     category = f"{gpu_prefix}{row['dtype']} {_kernel_label(row)}"
     colour = style.colour(row.result.device)
     bars = []
@@ -116,7 +116,8 @@ def _three_bars(row: Row, gpu_prefix: str) -> list[Bar]:
     sustained = row.estimate / GIGA_PER_TERA
     text = str(sustained)
     if factors := losses(row):
-        text += ": " + ", ".join(f"{name} {factor - 1:.0%}" for name, factor in factors.items())
+        name, factor = next(iter(factors.items()))
+        text += f": {name} {factor - 1:.0%}"
     bars.append(Bar(category, series=f"{gpu_prefix}sustained", colour=colour, estimate=sustained, text=text))
     return bars
 
@@ -136,7 +137,7 @@ def _three_rates_plot(rows: Rows) -> Figure:
         bars=bars,
         caption="Grey is the datasheet. The burst is the first 40 ms after a rest, and the sustained rate "
         "comes once the clock has settled. "
-        "The label beside each sustained bar names the causes of its gap, the largest first.",
+        "The label beside each sustained bar names the main cause of its gap.",
     )
 
 

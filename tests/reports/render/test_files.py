@@ -15,7 +15,16 @@ from typer.testing import CliRunner
 import warpmeter
 from tests.support.browser import PHONE, WIDE, opened, overlapping_labels
 from tests.support.stored_runs import ON_GPU
-from tests.support.synthetic import gpu_of, make_run, numbers, result, saved, scaled
+from tests.support.synthetic import (
+    gpu_of,
+    make_run,
+    numbers,
+    result,
+    saved,
+    scaled,
+    with_fine_detail,
+    with_todays_tensors,
+)
 from tests.support.synthetic_values import GPU_LIMIT
 from warpmeter.cli import app
 from warpmeter.errors import InputError
@@ -221,7 +230,9 @@ def test_the_page_in_a_browser(folder, viewport):
 
 @pytest.mark.slow
 def test_no_labels_overlap_in_a_plot(folder, tmp_path):
-    far_apart = scaled(make_run(), 1e-6, lambda row: row.device == "cpu")
+    far_apart = scaled(
+        with_fine_detail(with_todays_tensors(make_run())), 1e-6, lambda row: row.device == "cpu"
+    )
     publish(analyse(far_apart), tmp_path / "wide")
     publish(analyse(ON_GPU), tmp_path / "h100")
     for report_folder in (folder, tmp_path / "wide", tmp_path / "h100"):

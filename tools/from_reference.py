@@ -1,4 +1,4 @@
-"""Rewrite what follows from the runs in `reference/`: the headline results that ship, and the docs' plots."""
+"""Rewrite what follows from the runs in `reference/`: the headline results that ship, and the pictures."""
 
 import re
 import shutil
@@ -14,6 +14,7 @@ from warpmeter.reports.publish import publish
 
 REFERENCE = Path(__file__).parent.parent / "reference"
 DOCS = REFERENCE.with_name("docs")
+README_RUN = "nvidia-h100-80gb-hbm3"
 
 
 def table() -> str:
@@ -41,6 +42,19 @@ def redraw() -> None:
                 shutil.copy(Path(folder, "plots", name), DOCS / "plots" / run)
 
 
+def photograph() -> None:
+    """Take the README's picture of a report's first screen."""
+    from playwright.sync_api import sync_playwright
+
+    with TemporaryDirectory() as folder, sync_playwright() as playwright:
+        publish(analyse(read_run(REFERENCE / README_RUN)), Path(folder))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1280, "height": 690})
+        page.goto(Path(folder, "report.html").as_uri())
+        page.screenshot(path=DOCS / "report.png")
+
+
 if __name__ == "__main__":
     Path(str(FILE)).write_text(table(), encoding="utf-8", newline="\n")
     redraw()
+    photograph()

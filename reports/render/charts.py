@@ -117,11 +117,7 @@ class Curve:
     def finish(self, figure: Figure, axes: Axes, rows: Sequence[Row]) -> Figure:
         """Fit the axes to the lines that were drawn, and add the legend."""
         x_axis(axes, sorted({row[self.x.parameter] for row in rows}), self.x.scale)
-        if self.log_y:
-            style.log_scale(axes, axes.yaxis)
-        else:
-            axes.set_ylim(0, axes.dataLim.y1 * 1.08)
-            style.reach_top(axes)
+        style.fit_y_axis(axes, log=self.log_y)
         style.legend(figure)
         return figure
 

@@ -91,10 +91,6 @@ def lines_plot(title: str, x_label: str, unit: str, lines: Mapping[str, Sequence
         line(axes, points, colour, f" {name}" if name else "", variant=index)
     _draw_peak(axes, marks, positions, divisor)
     _name_positions(axes, positions)
-    if is_log:
-        style.log_scale(axes, axes.yaxis)
-    else:
-        axes.set_ylim(0, axes.dataLim.y1 * 1.08)
-        style.reach_top(axes)
+    style.fit_y_axis(axes, log=is_log)
     style.legend(figure)
     return figure

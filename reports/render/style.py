@@ -188,6 +188,15 @@ def reach_top(axes: Axes) -> None:
     axes.set_ylim(top=top)
 
 
+def fit_y_axis(axes: Axes, log: bool = False) -> None:
+    """Fit the y axis to all that is drawn: from zero, or on a logarithmic scale."""
+    if log:
+        log_scale(axes, axes.yaxis)
+    else:
+        axes.set_ylim(0, axes.dataLim.y1 * 1.08)
+        reach_top(axes)
+
+
 def model_line(
     axes: Axes, x: Sequence[float], y: Sequence[float], name: str = "", colour: str = GREY
 ) -> None:

@@ -70,8 +70,7 @@ def _latency_under_load_plot(kind: str, rows: Rows) -> Figure:
     )
     for index, (device, points) in enumerate(curves):
         line(axes, points, colour=style.colour(device.device), name=device.who, variant=index)
-    axes.set_ylim(0, axes.dataLim.y1 * 1.08)
-    style.reach_top(axes)
+    style.fit_y_axis(axes)
     style.legend(figure)
     return figure
 

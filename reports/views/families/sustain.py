@@ -163,8 +163,7 @@ class TracePlot:
         if self.unit == "W" and self.kind == "gpu":
             for limit_w in {gpu.board.power_limit_w for gpu in rows.run.gpus}:
                 style.limit_line(axes, limit_w or math.nan, "power limit")
-        axes.set_ylim(0, axes.dataLim.y1 * 1.1)
-        style.reach_top(axes)
+        style.fit_y_axis(axes)
         style.legend(figure)
         return figure
 

@@ -71,9 +71,8 @@ WGMMA, CUBLAS, MMA = (settled(name, "fp16", 0.65, 1500) for name in ("wgmma", "c
     ("changed", "status", "by", "noticed"),
     [
         ([], "as expected", "wgmma", False),
-        ([gone(WGMMA), gone(settled("wgmma", "fp8", 1, 1500))], "as expected", "cublas", True),
+        ([gone(WGMMA)], "as expected", "cublas", True),
         ([settled("wgmma", "fp16", 0.78, 1830)], "as expected", "cublas", True),  # the fastest, and yet short
-        ([gone(WGMMA), gone(CUBLAS, "skipped")], "as expected", "mma", True),
         # What is wrong with the GPU shows in the proven kernels too.
         ([WGMMA, settled("cublas", "fp16", 0.4, 1390)], "low", "cublas", True),
         ([settled(name, "fp16", 0.95, 400) for name in ("wgmma", "cublas")], "low", "cublas", True),
@@ -95,7 +94,12 @@ def test_the_verdict_goes_by_wgmma_unless_that_goes_wrong(changed, status, by, n
 
 def test_a_gpu_with_no_kernel_to_go_by_is_not_accepted():
     check, _ = tensor_check(WGMMA, gone(CUBLAS, "skipped"), gone(MMA, "skipped"))
-    assert check.fails and check.cause == "unmeasured"
+    assert check.is_unchecked and check.cause == "unmeasured"
+
+
+def test_each_type_needs_a_kernel_that_passed():
+    assert tensor_check(gone(WGMMA), gone(CUBLAS, "skipped"))[0].status == "as expected"  # by mma.sync
+    assert tensor_check(gone(settled("wgmma", "fp8", 1, 1500)))[0].is_unchecked
 
 
 @pytest.mark.parametrize(("sensors", "status"), [({}, "unknown"), ({"throttle": []}, "low")])
@@ -105,11 +109,12 @@ def test_a_fallen_clock_is_excused_only_where_nvml_is_silent(sensors, status):
     assert tensor_check(gone(WGMMA), gone(CUBLAS, "skipped"), row)[0].status == status
 
 
-def test_a_gpu_whose_wgmma_failed_does_not_lag_one_where_it_ran():
+def test_a_gpu_fails_if_its_wgmma_failed_and_ran_on_an_identical_one():
     run = with_todays_tensors(make_run(gpus=2, quick=True, cpu=False), settled("wgmma", "fp16", 0.99, 1830))
     second = [replace(r, device="gpu1") for r in run.results if r.family == "tensor" and r.device == "gpu0"]
     second = [gone(row) if row.experimental else row for row in second]
-    assert analyse(replace(run, results=(*run.results, *second))).verdict.accepted
+    checks = analyse(replace(run, results=(*run.results, *second))).verdict.checks
+    assert {(check.device, check.name) for check in checks if check.fails} == {("gpu1", "tensor")}
 
 
 def test_the_real_h100s_mma_sync_is_at_its_own_ceiling():

@@ -55,7 +55,7 @@ def test_the_host_releases_the_gpu_and_only_a_function_that_waits_meets_the_time
             synchronize()
     """
     _, outcome = run(tmp_path / "queued", script)
-    assert "support.hold cupy" in outcome.logged("ran")
+    assert "support.hold<> cupy" in outcome.logged("ran")
     assert outcome.logged("timeout") == []
     _, outcome = run(tmp_path / "waits", "warpmeter.bench(lambda: (launch('short'), synchronize()))")
     assert 1 <= len(outcome.logged("timeout")) <= 6

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -56,7 +57,8 @@ def test_without_a_gpu_the_cpu_is_measured_and_one_line_says_why(tmp_path):
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --no-such-flag")
     done = python(tmp_path, "warpmeter", "run", "--quick", "--only", "FMA, launch", "--label", "mine")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.splitlines()[2].startswith("In fp32 it reaches")
+    is_host_too_busy = re.search(r"^fp32 +unreliable", done.stdout, re.MULTILINE)
+    assert is_host_too_busy or done.stdout.splitlines()[2].startswith("In fp32 it reaches")
     assert done.stdout.count("No GPU was measured: ") == 1
     (folder,) = (tmp_path / "results").iterdir()
     files = {"run.json", "results.csv", "report.md", "report.html", "plots", "verdict.json"}

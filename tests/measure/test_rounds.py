@@ -73,6 +73,8 @@ def test_a_large_footprint_is_not_held_while_others_take_theirs():
 CRASH = """
 import os
 from warpmeter.measure.rounds import Rounds
+from warpmeter.record import Result
+Result.is_unreliable = False  # or a busy host's rows would be measured again, in all their rounds
 take = Rounds.take
 def take_or_crash(self):
     if self.taken == 5 and self.declared.name == "call":

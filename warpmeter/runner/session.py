@@ -119,9 +119,11 @@ def _take_steps(steps: Iterable[list[Job]], tally: Tally, only: Collection[Resul
 def _measure_unreliable_again(plan: RunPlan, tally: Tally) -> None:
     """Give each of the suite's results with a very wide interval a second try, which replaces the first.
 
-    A throttled result stays, since it may be the only evidence of a fault.
+    A result that may be the only evidence of a fault stays: a throttled one, and with --expect any of a GPU.
     """
     ours = [result for result in tally.results if result.status == "ok" and not result.own]
+    if plan.run.expect:
+        ours = [result for result in ours if result.device == "cpu"]
     unreliable = [result for result in ours if result.is_unreliable and "throttled" not in result.flags]
     if unreliable:
         _take_steps(plan.benchmark_steps(), tally, only=unreliable)

@@ -431,3 +431,11 @@ def test_files_that_only_look_like_machine_code_are_skipped(objects, tmp_path):
     subprocess.run(["ar", "rc", tmp_path / "empty.a"], check=True)
     (tmp_path / "mesh.obj").write_text("v 0 0 0")
     assert diff_paths(tmp_path, tmp_path, out=None).status == 0
+
+
+def test_a_linked_overload_does_not_hide_an_unlinked_ones_regression(tmp_path):
+    def make(folder, side):
+        build(folder / "linked.cubin", "__global__ void scale(int* p) { p[0] *= 3; }", "-cubin")
+        return build(folder / "unlinked.o", side_of(SMALL, side), "-dc").parent
+
+    assert verdicts_of_sides(tmp_path, make) == {"scale": ["regressed", "identical"]}

@@ -114,10 +114,10 @@ def _worth_a_guess(
     ]
 
 
-def _without_unlinked_copies(*sides: Sequence[BuiltKernel]) -> list[Sequence[BuiltKernel]]:
-    """Each side's kernels of one name. Where both have linked code, only that counts, as it is what runs."""
-    linked: list[Sequence[BuiltKernel]] = [[kernel for kernel in side if kernel.is_linked] for side in sides]
-    return linked if all(linked) else list(sides)
+def _without_unlinked_copies(*sides: Sequence[BuiltKernel]) -> list[list[BuiltKernel]]:
+    """Each side's kernels of one name. Of one that both have linked, only that code counts, since it runs."""
+    linked = set.intersection(*({_declaration(each) for each in side if each.is_linked} for side in sides))
+    return [[each for each in side if each.is_linked or _declaration(each) not in linked] for side in sides]
 
 
 def _pairs_of_one_name(bases: Sequence[BuiltKernel], heads: Sequence[BuiltKernel]) -> Iterator[KernelPair]:

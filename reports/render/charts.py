@@ -286,9 +286,8 @@ def _write_text(axes: Axes, y: float, bar: Bar, axis: _ValueAxis) -> None:
     text_share = _text_share(bar)
     is_too_long = axis.share(bar.estimate.high) + text_share > 1
     limit_is_in_the_way = 0 <= axis.share(bar.limit) - axis.share(bar.estimate.high) < text_share
-    if (limit_is_in_the_way or is_too_long) and axis.share(
-        bar.estimate.low
-    ) > text_share:  # it fits to the left
+    fits_on_the_left = axis.share(bar.estimate.low) > text_share
+    if (limit_is_in_the_way or is_too_long) and fits_on_the_left:
         x = bar.estimate.low
         align = "right"
         colour = style.INK if axis.log else style.text_on(bar.colour)

@@ -6,9 +6,18 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from warpmeter.record.model import Commit
 from warpmeter.reports.compare.change import Change, Direction
 from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdict_order
-from warpmeter.reports.format import HOW_TO_BISECT, capitalised, counted, listed, printable, quantity
+from warpmeter.reports.format import (
+    HOW_TO_BISECT,
+    capitalised,
+    commit_text,
+    counted,
+    listed,
+    printable,
+    quantity,
+)
 
 MOST_ROWS = 40  # of one table; the JSON has them all
 MOST_KERNELS_BESIDE = 12  # a measured regression
@@ -66,6 +75,11 @@ def _deciding(outcome: Outcome) -> tuple[str, list[Finding]]:
     if passed:
         return "Passed", passed
     return "Nothing that can fail the gate was compared", []
+
+
+def compared_with_base(head: Commit, base_commit: str) -> str:
+    """The `Outcome.subject` of a job that sets the working tree against a revision."""
+    return f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
 
 
 def first_line(outcome: Outcome) -> str:

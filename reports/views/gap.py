@@ -83,8 +83,7 @@ def _largest_gaps(analysis: Analysis) -> list[LargestGap]:
     for gpu in analysis.gpus:
         candidates = [
             LargestGap(analysis.judged.where(device=each.device), label, row)
-            for each in analysis.run.gpus
-            if each.model == gpu.gpu.model
+            for each in analysis.run.identical_to(gpu.gpu)
             for label, row in analysis.reliable_headlines(each.device).items()
             if row.saturates and math.isfinite(row.efficiency)
         ]

@@ -57,7 +57,7 @@ def subtitle(run: Run) -> str:
 
 def on_identical_gpus(analysis: Analysis, gpu: Rows, label: str) -> list[Row]:
     """One headline result of every GPU of this one's model that has it, the slowest first."""
-    identical = [analysis.headlines[each.device] for each in analysis.run.gpus if each.model == gpu.gpu.model]
+    identical = [analysis.headlines[each.device] for each in analysis.run.identical_to(gpu.gpu)]
     rows = [by_label[label] for by_label in identical if label in by_label]
     return sorted(rows, key=lambda row: row.speed.value)
 
@@ -210,7 +210,7 @@ def tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in by_name.items() if not table.empty}
 
 
-def spread_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
+def _spread_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
     """Each labelled result's range over the GPUs of one model, and the GPU that is slowest in it."""
     records = []
     for label in _labelled(analysis, gpu.device):
@@ -226,6 +226,12 @@ def spread_table(analysis: Analysis, gpu: Rows) -> pd.DataFrame:
             record["Its share of spec"] = _share_cell(reliable[0])
         records.append(record | {"Unreliable on": listed(doubted, most=3)})
     return text_table(records)
+
+
+def spread_tables(analysis: Analysis) -> dict[str, pd.DataFrame]:
+    """A table of ranges for each model that the run has several GPUs of, under its name in `tables`."""
+    by_name = {_gpu_name(gpu): _spread_table(analysis, gpu) for gpu in analysis.gpus}
+    return {name: table for name, table in by_name.items() if not table.empty}
 
 
 def footnote(table: pd.DataFrame) -> str:

@@ -22,12 +22,9 @@ def _headline_tables(analysis: Analysis) -> Parts:
 
     Several identical GPUs get the range of their results, in place of one GPU's.
     """
-    tables = list(headlines.tables(analysis).values())
-    spreads = [headlines.spread_table(analysis, gpu) for gpu in analysis.gpus]
-    if len(spreads) == len(tables):
-        tables = [table if spread.empty else spread for table, spread in zip(tables, spreads, strict=True)]
+    tables = headlines.tables(analysis) | headlines.spread_tables(analysis)
     parts: Parts = []
-    for table in tables:
+    for table in tables.values():
         if headlines.REFERENCE in table and "GPU/CPU" in table:
             # The terminal is too narrow for every column, and the ratio says enough of the CPU.
             table = table.drop(columns="CPU")

@@ -14,6 +14,7 @@ from warpmeter.cli.run import KeywordOption
 from warpmeter.errors import InputError
 
 PathsArgument = Annotated[list[str], typer.Argument(metavar="PATH...", help="Folders, files or FILE::TEST.")]
+BaseOption = Annotated[str, typer.Option(metavar="REV", help="The git revision to compare with.")]
 BudgetOption = Annotated[
     float | None,
     typer.Option(
@@ -31,7 +32,7 @@ def check_budget(budget_s: float | None) -> None:
 
 def compare(
     paths: PathsArgument,
-    base: Annotated[str, typer.Option(metavar="REV", help="The git revision to compare with.")],
+    base: BaseOption,
     keyword: KeywordOption = "",
     build: Annotated[
         str,

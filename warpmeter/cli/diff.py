@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from warpmeter.cli.compare import BaseOption
 from warpmeter.cli.gate import JsonOption, show_outcome
 from warpmeter.cli.junit import JunitOption, errors_into
 from warpmeter.cli.out import clear_diff, out_option
@@ -16,7 +17,7 @@ def diff(
     paths: Annotated[
         list[Path] | None, typer.Argument(metavar="[OLD NEW]", help="Two built files, folders or wheels.")
     ] = None,
-    base: Annotated[str, typer.Option(metavar="REV", help="The git revision to compare with.")] = "",
+    base: BaseOption = "",
     build: Annotated[str, typer.Option(metavar="CMD", help="A shell command that builds each side.")] = "",
     as_json: JsonOption = False,
     out: Annotated[

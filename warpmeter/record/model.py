@@ -68,6 +68,11 @@ Json = dict[str, Any]
 Positive = Annotated[float, Meta(gt=0)]
 
 
+def is_too_wide(low: float, high: float) -> bool:
+    """Whether an interval is too wide for a ratio or a share."""
+    return high > MAX_INTERVAL_RATIO * low
+
+
 @dataclass(frozen=True)
 class Bound:
     """The hardware that caps a benchmark. `specs.peaks` knows the peaks of the usual ones by name."""
@@ -247,7 +252,7 @@ class Result:
     def is_unreliable(self) -> bool:
         """Whether its interval is too wide for a ratio or a share."""
         low, _, high = self.estimate
-        return high > MAX_INTERVAL_RATIO * low
+        return is_too_wide(low, high)
 
     @property
     def cost(self) -> tuple[float, float, float]:
@@ -344,6 +349,10 @@ class Run:
     no_gpu: str = ""  # why none was measured, if one was wanted
     complete: bool = True
     results: tuple[Result, ...] = ()
+
+    def identical_to(self, gpu: Gpu) -> list[Gpu]:
+        """The run's GPUs of this one's model, itself among them."""
+        return [other for other in self.gpus if other.model == gpu.model]
 
     def gpu(self, device: str) -> Gpu | None:
         return next((gpu for gpu in self.gpus if gpu.device == device), None)

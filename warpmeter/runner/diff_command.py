@@ -17,7 +17,7 @@ from warpmeter.reports.compare.finding import Finding, Outcome
 from warpmeter.reports.compare.machine_code.judge import Comparison, outcome_of
 from warpmeter.reports.compare.machine_code.matching import match_kernels
 from warpmeter.reports.compare.settings import Settings, read_settings
-from warpmeter.reports.format import commit_text
+from warpmeter.reports.views.findings import compared_with_base
 from warpmeter.reports.views.sass_diff import sass_diff
 from warpmeter.runner import reaper
 from warpmeter.runner.checkouts import Checkouts, check_out, commit_of
@@ -27,10 +27,6 @@ MOST_NAME_CHARACTERS = 100  # of a diff's file
 WHAT_COUNTS = "PTX does not count, so compile for a real architecture, as with -arch=sm_90"
 
 
-class NoMachineCode(InputError):
-    """A side has nothing to compare."""
-
-
 def _compare(sides: Mapping[str, Mapping[str, Path]], scratch: Path, advice: str = "") -> Comparison:
     """Compare the base's files with the head's. `sides` has those by the words for their side."""
     samples = OpcodeSamples()
@@ -38,7 +34,7 @@ def _compare(sides: Mapping[str, Mapping[str, Path]], scratch: Path, advice: str
     for words, files in sides.items():
         kernels.append(kernels_in(files, scratch, samples))
         if not kernels[-1]:
-            raise NoMachineCode(f"{words} has no CUDA machine code; {WHAT_COUNTS}{advice}")
+            raise InputError(f"{words} has no CUDA machine code; {WHAT_COUNTS}{advice}")
     pairs = match_kernels(*kernels)
     differing = [kernel for pair in pairs if pair.differs for kernel in pair.kernels]
     gone = {pair.named.name for pair in pairs if not pair.head} - {kernel.name for kernel in kernels[-1]}
@@ -113,7 +109,7 @@ def diff_with_base(revision: str, build: str, out: Path | None) -> Outcome:
         checkouts = check_out(root, base_commit, build, scratch)
         comparison = _compare_builds(checkouts, scratch.folder)
         base_settings = checkouts.base.settings()
-    subject = f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
+    subject = compared_with_base(head, base_commit)
     return _judge(comparison, subject, settings, base_settings, out)
 
 

@@ -20,7 +20,7 @@ from warpmeter.reports.compare.paired.judge import judge_pairs, unsettled
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
 from warpmeter.reports.compare.paired.verdict import BothSettings
 from warpmeter.reports.compare.settings import read_settings
-from warpmeter.reports.format import commit_text
+from warpmeter.reports.views.findings import compared_with_base
 from warpmeter.runner import reaper
 from warpmeter.runner.checkouts import BASE, HEAD, Checkout, Checkouts, check_out, commit_of
 from warpmeter.runner.compiled import forgotten_build, ignored_binaries
@@ -222,7 +222,7 @@ def compare_with_base(
         notes.insert(0, LOADED)
     if not checkouts.changed:
         notes.append("The two sides have the same files.")
-    subject = f"{commit_text(head.id, head.dirty)} is compared with its base {commit_text(base_commit)}."
+    subject = compared_with_base(head, base_commit)
     commands = []
     if has_regressed and head.id != base_commit:
         paths = [os.path.relpath(path) + test for path, test in chosen]

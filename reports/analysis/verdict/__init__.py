@@ -51,8 +51,7 @@ def _host_link_checks(rows: Rows, spec: GpuSpec, other_nodes: OtherNodes) -> Ite
     """Check the PCIe link, if a copy has loaded it. An idle link slows down."""
     if not rows.where(device=spec.gpu.device).keep(lambda row: row.result.check == "pcie"):
         return
-    identical = [other for other in rows.specs.values() if other.gpu.model == spec.gpu.model]
-    widths = [other.lanes for other in identical]
+    widths = [rows.specs[other.device].lanes for other in rows.run.identical_to(spec.gpu)]
     if check := link_check(spec, max([other_nodes.usual_width(spec.gpu), *widths])):
         yield check
 

@@ -270,7 +270,7 @@ def counter_checks(spec: GpuSpec, run: Run) -> Iterator[Check]:
         if gpu.board.ecc_uncorrected is not None:
             yield from _limit_checks(gpu.device, Health({"ecc_uncorrected": gpu.board.ecc_uncorrected}))
         return
-    same_model = [other.device for other in run.gpus if other.model == gpu.model and not gpu.is_slice]
+    same_model = [other.device for other in run.identical_to(gpu) if not gpu.is_slice]
     yield from _limit_checks(gpu.device, health)
     yield from _xid_checks(gpu.device, health)
     yield from fabric_checks(gpu.device, health)

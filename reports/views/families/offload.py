@@ -1,5 +1,7 @@
 """When the GPU is worth it, and against which baseline."""
 
+from dataclasses import replace
+
 from matplotlib.figure import Figure
 
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured, each
@@ -194,30 +196,27 @@ _TIME_PLOTS = [
     )
     for op, label in OPS.items()
 ]
-_NOTE = (
-    "Each time is that of one whole call, as its caller waits for it. 1 Ki is 1,024, and 1 Mi is 1,048,576."
+_BREAK_EVEN = Question(
+    name="offload",
+    text="When is the GPU worth it?",
+    cpu_text="When are all cores worth it?",
+    benchmarks=("apply",),
+    gpu=(_break_even,),
+    cpu=(_all_cores_break_even,),
+    plots=_TIME_PLOTS,
+    note="Each time is that of one whole call, as its caller waits for it. "
+    "1 Ki is 1,024, and 1 Mi is 1,048,576.",
+    gpu_note="Resident data is already on the GPU, and needs no copy.",
 )
-_GPU_NOTE = "Resident data is already on the GPU, and needs no copy."
 QUESTIONS = (
-    Question(
-        name="offload",
-        text="When is the GPU worth it?",
-        cpu_text="When are all cores worth it?",
-        benchmarks=("apply",),
-        gpu=(_break_even,),
-        cpu=(_all_cores_break_even,),
-        plots=_TIME_PLOTS,
-        note=_NOTE,
-        gpu_note=_GPU_NOTE,
-    ),
-    Question(
+    _BREAK_EVEN,
+    replace(  # for a run that has no rows of the CPU
+        _BREAK_EVEN,
         name="offload-copies",
         text="What do the copies to and from the GPU cost?",
-        benchmarks=("apply",),
+        cpu_text="",
         gpu=(_times_without_cpu,),
-        plots=_TIME_PLOTS,
-        note=_NOTE,
-        gpu_note=_GPU_NOTE,
+        cpu=(),
     ),
     Question(
         name="offload-baselines",

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from warpmeter.record.model import MAX_INTERVAL_RATIO
+from warpmeter.record.model import is_too_wide
 from warpmeter.reports.analysis.rows import Row, Rows, Unmeasured
 from warpmeter.reports.format import Estimate, listed, number, percent, quantity, scale
 from warpmeter.reports.render import style
@@ -70,7 +70,7 @@ def _throughput(rows: Rows) -> str:
     burst, sustained = _burst_and_sustained(row, _rates)
     end_s, _ = _timed_readings(row, _rates)[-1]
     sentence = f"After {number(round(end_s, 1))} s it sustains {quantity(sustained, 'GFLOP/s')}"
-    if any(each.high > MAX_INTERVAL_RATIO * each.low for each in (burst, sustained)):
+    if any(is_too_wide(each.low, each.high) for each in (burst, sustained)):
         return f"{sentence}, but the rate varies too much to compare that with its start."
     if not sustained.differs(burst, by=0):
         return f"{sentence}, with no clear change from its start."

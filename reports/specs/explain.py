@@ -89,21 +89,23 @@ def _explain_machine_of_2009(row: dict[str, str], given: Json) -> DeviceExplanat
     total_gops = operations_per_clock * clock_mhz / 1e3
     product = f"{row['terms']} x {clock_mhz:g} MHz = {total_gops:.1f}"
     if flop_share == 1:
-        lines = [("fp32", f"{product} GFLOP/s")]
+        unit = "GFLOP/s"
+        lines = [("fp32", f"{product} {unit}")]
     else:
+        unit = "GOP/s"
         lines = [
-            ("operations", f"{product} GOP/s"),
+            ("operations", f"{product} {unit}"),
             ("fp32", f"{flop_share} of them = {total_gops * flop_share:.1f} GFLOP/s"),
         ]
     lines += [
-        ("achievable", f"{row['achievable_gflops']} GFLOP/s at {published_mhz:g} MHz, as quoted"),
+        ("achievable", f"{row['achievable_gops']} {unit} at {published_mhz:g} MHz, as quoted"),
         ("fp64", f"{row['fp64_slower_by']} times slower, as quoted"),
         ("die", row["die"]),
     ]
     datasheet = Datasheet(
         name=row["name"],
         boost_mhz=published_mhz,
-        fp32_tflops=operations_per_clock * published_mhz / 1e6,
+        fp32_tflops=operations_per_clock * flop_share * published_mhz / 1e6,
         provenance={"fp32_tflops": "derived"},
     )
     return DeviceExplanation(

@@ -129,8 +129,15 @@ def test_a_mistake_names_its_remedy(arguments, message):
 )
 def test_the_machines_of_2009(name, tflops, phrase):
     assert spec_json(name)["fp32_tflops"] == tflops
+    assert spec_json(name)["sheet"]["fp32_tflops"] == tflops
     assert phrase in spec_output(name)
     assert "published figures" in spec_output(name)
+
+
+def test_a_count_of_all_operations_is_not_called_flop():
+    output = spec_output("Core i7")
+    assert "102.4 GFLOP/s" in output
+    assert "153.6 GFLOP/s" not in output
 
 
 def test_a_users_datasheet_names_a_new_card(tmp_path):

@@ -178,7 +178,7 @@ class Result:
     compute_bound: bool = False  # its work per cycle should not move with the clock
     library: bool = False  # a vendor's library on real data, which meets the power limit
     own: bool = False  # the user's benchmark, and not the suite's
-    headline: bool = False  # measured by --quick, and able to fail the gate
+    headline: bool = False  # able to fail the gate; --quick measures it, and a few others
     label: str = ""  # its name in the table of headline results, which it may share with its rivals
     check: str = ""  # the verdict's check that holds it to its peak
     experimental: str = ""  # names its kernel, until that has passed on hardware; see `fails`

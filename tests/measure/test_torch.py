@@ -97,6 +97,7 @@ def test_an_eager_version_agrees_with_the_fused_one_in_every_type(function, refe
     def inputs():
         return [torch.randn(shape, dtype=dtype) for shape in shapes]
 
+    function(*inputs())  # MKL's first `exp` on several threads is sometimes only half as exact
     assert bench(function, inputs=inputs, reference=reference).max_error > 0
 
 

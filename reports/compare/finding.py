@@ -19,6 +19,9 @@ class State(StrEnum):
     WAIVED = "waived"  # the user said so, by name
 
 
+AT_FAULT = (State.FAILED, State.UNCHECKED)  # the states that stand in the way of exit status 0
+
+
 _WORST_VERDICT_FIRST = (
     "regressed",
     "failed",

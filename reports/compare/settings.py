@@ -1,5 +1,6 @@
 """What the user has set for each benchmark, in `[tool.warpmeter.gate]` of `pyproject.toml`."""
 
+import json
 import re
 import sys
 import tomllib
@@ -22,6 +23,11 @@ class Setting(Struct, frozen=True, forbid_unknown_fields=True):
 
     threshold_percent: Annotated[float, Meta(gt=0, le=sys.float_info.max)] | None = None
     fail: bool | None = None
+
+
+def waiver_line(name: str) -> str:
+    """The line of the settings that waives a benchmark or a kernel. JSON's string is TOML's too."""
+    return f"{json.dumps(name, ensure_ascii=False)} = {{ fail = false }}"
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from warpmeter.record.model import Commit
 from warpmeter.reports.compare.change import Change, Direction
-from warpmeter.reports.compare.finding import Finding, Outcome, State, in_verdict_order
+from warpmeter.reports.compare.finding import AT_FAULT, Finding, Outcome, State, in_verdict_order
 from warpmeter.reports.format import (
     HOW_TO_BISECT,
     capitalised,
@@ -27,7 +27,6 @@ HOW_TO_WAIVE = "If that is intended, add to [tool.warpmeter.gate] in pyproject.t
 
 _CLEAR = ("regressed", "improved", Direction.SLOWER, Direction.FASTER)
 _IN_DOUBT = ("unclear", "inconclusive")
-_AT_FAULT = (State.FAILED, State.UNCHECKED)
 _VERBS = ("regressed", "failed", "improved", "changed")  # the other verdicts need an "is"
 _NOUNS = {"regressed": "regression", "failed": "failure", "removed": "removal", "redefined": "new version"}
 
@@ -242,8 +241,8 @@ def terminal(outcome: Outcome) -> str:
     shown = list(filter(is_listed, outcome.findings))
     others: list[Finding] = []
     if len(shown) > MOST_ROWS:
-        shown = [finding for finding in shown if finding.state in _AT_FAULT]
-        others = [each for each in outcome.findings if is_news(each) and each.state not in _AT_FAULT]
+        shown = [finding for finding in shown if finding.state in AT_FAULT]
+        others = [each for each in outcome.findings if is_news(each) and each.state not in AT_FAULT]
         shown += others[:MOST_ROWS]
     blocks = [f"{printable(first_line(outcome))}\n{_wrapped(second_line(outcome))}".rstrip()]
     blocks.append(plain_table(shown))

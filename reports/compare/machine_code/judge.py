@@ -1,6 +1,5 @@
 """The verdict on each kernel, from its resources and its instructions on both sides."""
 
-import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +9,9 @@ from warpmeter.machine_code.kernels import BuiltKernel
 from warpmeter.machine_code.listing import Listing, opcode_of
 from warpmeter.machine_code.names import template_of
 from warpmeter.record import Json
-from warpmeter.reports.compare.finding import Finding, Outcome, State, worst_first
+from warpmeter.reports.compare.finding import AT_FAULT, Finding, Outcome, State, worst_first
 from warpmeter.reports.compare.machine_code.matching import KernelPair
-from warpmeter.reports.compare.settings import Settings
+from warpmeter.reports.compare.settings import Settings, waiver_line
 from warpmeter.reports.format import counted
 from warpmeter.reports.specs.occupancy import occupancy
 
@@ -226,7 +225,7 @@ class Comparison:
         head = self._code(pair.head)
         verdict = _verdict(base, head)
         state = self._state(pair, verdict)
-        if state in (State.FAILED, State.UNCHECKED) and _is_waived(kernel, settings):
+        if state in AT_FAULT and _is_waived(kernel, settings):
             state = State.WAIVED
         name = f"{kernel.name} ({kernel.arch})"
         finding = Finding(
@@ -255,19 +254,19 @@ class Comparison:
         return finding
 
 
-def _waiver_line(finding: Finding) -> str:
-    name = finding.details["kernel"]
+def _name_to_waive(finding: Finding) -> str:
+    name: str = finding.details["kernel"]
     if "'lambda" not in name:  # a template that launches lambdas may be every kernel of the project
         name = template_of(name)
-    return f"{json.dumps(name, ensure_ascii=False)} = {{ fail = false }}"
+    return name
 
 
 def outcome_of(findings: Sequence[Finding], subject: str) -> Outcome:
     """The verdict on all the kernels."""
-    at_fault = [finding for finding in findings if finding.state in (State.FAILED, State.UNCHECKED)]
+    at_fault = [finding for finding in findings if finding.state in AT_FAULT]
     return Outcome(
         findings=worst_first(findings),
         subject=subject,
         notes=[NO_MEASUREMENT],
-        waiver_lines=list(dict.fromkeys(map(_waiver_line, at_fault))),
+        waiver_lines=[waiver_line(name) for name in dict.fromkeys(map(_name_to_waive, at_fault))],
     )

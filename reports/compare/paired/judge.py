@@ -11,8 +11,8 @@ from warpmeter.reports.compare.paired import ratio
 from warpmeter.reports.compare.paired.growth import growth_notes
 from warpmeter.reports.compare.paired.ratio import Limits
 from warpmeter.reports.compare.paired.samples import PairedSamples
-from warpmeter.reports.compare.paired.verdict import BothSettings, finding_for, needs_waiver, waiver_line
-from warpmeter.reports.compare.settings import Settings
+from warpmeter.reports.compare.paired.verdict import BothSettings, finding_for, needs_waiver
+from warpmeter.reports.compare.settings import Settings, waiver_line
 from warpmeter.reports.format import counted, listed
 
 
@@ -119,7 +119,7 @@ def judge_pairs(job: Sequence[PairedSamples], settings: BothSettings, require_gp
         obstacle=_obstacle(job, findings, require_gpu),
         notes=list(_advice(job, findings, settings.head)),
         waiver_lines=[
-            waiver_line(samples.named)
+            waiver_line(samples.named.key)
             for samples, finding in zip(job, findings, strict=True)
             if needs_waiver(finding)
         ],

@@ -1,19 +1,16 @@
 """One benchmark's verdict in a pull request: it is compared, or fails, or is waived by name."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from warpmeter.record import Result
-from warpmeter.reports.compare.finding import Finding, State, as_share
+from warpmeter.reports.compare.finding import AT_FAULT, Finding, State, as_share
 from warpmeter.reports.compare.paired import ratio
 from warpmeter.reports.compare.paired.ratio import Limits
 from warpmeter.reports.compare.paired.samples import PairedSamples, Rerun
-from warpmeter.reports.compare.settings import Setting, Settings
+from warpmeter.reports.compare.settings import Setting, Settings, waiver_line
 
 EDITED_RATIO = 1.25  # beyond which a note says how the edited benchmark's own time differs
-_AT_FAULT = (State.FAILED, State.UNCHECKED)
 _STATES = {
     "regressed": State.FAILED,
     "failed": State.FAILED,
@@ -30,11 +27,6 @@ class BothSettings:
 
     head: Settings
     base: Settings
-
-
-def waiver_line(result: Result) -> str:
-    """The line of the settings that waives a benchmark. JSON's string is TOML's too."""
-    return f"{json.dumps(result.key, ensure_ascii=False)} = {{ fail = false }}"
 
 
 def _why_no_rerun_counts(samples: PairedSamples) -> str:
@@ -173,7 +165,7 @@ def _under(setting: Setting, samples: PairedSamples, job_size: int) -> Finding:
     has_crashed = finding.verdict == "failed" and samples.named.status == "failed"
     if setting.fail is not False or has_crashed:
         return finding
-    if finding.state in _AT_FAULT:
+    if finding.state in AT_FAULT:
         verdict = "skipped" if samples.named.status == "skipped" else finding.verdict
         return replace(finding, verdict=verdict, state=State.WAIVED, gates=False)
     return replace(finding, state=None, gates=False)
@@ -181,7 +173,7 @@ def _under(setting: Setting, samples: PairedSamples, job_size: int) -> Finding:
 
 def needs_waiver(finding: Finding) -> bool:
     """Whether it blocks the pull request because nothing can be compared, which only a waiver mends."""
-    return finding.state in _AT_FAULT and finding.verdict in ("removed", "unjudged")
+    return finding.state in AT_FAULT and finding.verdict in ("removed", "unjudged")
 
 
 def finding_for(samples: PairedSamples, name: str, settings: BothSettings, job_size: int) -> Finding:
@@ -189,12 +181,12 @@ def finding_for(samples: PairedSamples, name: str, settings: BothSettings, job_s
     setting = settings.head.of(samples.names)
     finding = _under(setting, samples, job_size)
     under_base = _under(settings.base.of(samples.names), samples, job_size)
-    if under_base.state in _AT_FAULT and finding.state not in _AT_FAULT:
+    if under_base.state in AT_FAULT and finding.state not in AT_FAULT:
         if finding.state is not State.WAIVED:
             finding = under_base  # which the head's higher threshold lets pass
         finding = replace(finding, state=State.WAIVED, is_own_waiver=True)
     if needs_waiver(finding):
-        finding = replace(finding, note=f"{finding.note}; to waive it: {waiver_line(samples.named)}")
+        finding = replace(finding, note=f"{finding.note}; to waive it: {waiver_line(samples.named.key)}")
     details = {
         "low": None,
         "high": None,

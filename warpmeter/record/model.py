@@ -210,6 +210,11 @@ class Result:
         return (self.key, self.group) if self.group else (self.key,)
 
     @property
+    def check_name(self) -> str:
+        """The verdict's check that answers for it: the one that it declares, or else its family's."""
+        return self.check or self.family
+
+    @property
     def fails(self) -> bool:
         """Whether it makes the run fail. An experimental kernel's failure may well be a bug of ours."""
         return self.status == "failed" and not self.experimental

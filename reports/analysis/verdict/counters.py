@@ -10,6 +10,7 @@ from warpmeter.reports.analysis.verdict.check import (
     RUN_AGAIN,
     Check,
     Status,
+    failed,
     passed,
     remark,
     unchecked,
@@ -192,10 +193,9 @@ def _nvlink_checks(spec: GpuSpec, health: Health, identical: Sequence[Health]) -
         counts.append(rated)
     wanted = max(counts)
     if up < wanted:
-        yield Check(
+        yield failed(
             "nvlink",
             device,
-            status="low",
             text=f"Only {up} of {wanted} NVLinks are up.",
             cause="dead link",
             measured=f"{up} NVLinks up",

@@ -15,7 +15,7 @@ PASSES_ELSEWHERE = "The same kernel passes on an identical GPU."
 
 def _problem(result: Result, rows: Rows) -> Check | None:
     """The failed check of a result that went wrong or fell short, if it did."""
-    name = result.check or result.family
+    name = result.check_name
     if result.status == "failed":
         return failure_check(name, result)
     for row in rows.keep(lambda row: result.check and row.result is result):

@@ -44,7 +44,7 @@ def error_checks(run: Run, checks: Sequence[Check], judged_bounds: Collection[st
     failing = {(check.device, check.name) for check in checks if check.cause in ("wrong output", "failed")}
     failed_by_device: dict[str, list[Result]] = {}
     for result in run.results:
-        is_named = (result.device, result.check or result.family) in failing
+        is_named = (result.device, result.check_name) in failing
         if result.fails and not is_named and result.bound.name not in judged_bounds:
             device = "" if result.device == "cpu" else result.device  # the CPU's failures are the node's
             failed_by_device.setdefault(device, []).append(result)

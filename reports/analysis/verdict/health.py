@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from warpmeter.hardware.devices import Gpu
 from warpmeter.record import Result
-from warpmeter.reports.analysis.verdict.check import Check, passed
+from warpmeter.reports.analysis.verdict.check import Check, failed, passed
 from warpmeter.reports.format import counted, number
 from warpmeter.reports.specs.catalog import datasheets_named
 from warpmeter.reports.specs.peaks import GpuSpec
@@ -120,10 +120,9 @@ def _slice_checks(spec: GpuSpec, slice_ordered: bool) -> Iterator[Check]:
     if slice_ordered:
         yield passed("slice", spec.gpu.device, text=f"{words}, as asked for.")
     else:
-        yield Check(
+        yield failed(
             "slice",
             spec.gpu.device,
-            status="low",
             text=f"{words}.",
             cause="a slice",
             measured=words,
@@ -135,10 +134,9 @@ def _power_checks(spec: GpuSpec, results: Sequence[Result]) -> Iterator[Check]:
     device = spec.gpu.device
     board = spec.gpu.board
     if any("power_brake" in result.throttle_reasons for result in results):
-        yield Check(
+        yield failed(
             "power",
             device,
-            status="low",
             text="The power brake was on: the machine's power supply asked the GPU to slow down.",
             cause="power brake",
             measured="power brake on",
@@ -152,9 +150,7 @@ def _power_checks(spec: GpuSpec, results: Sequence[Result]) -> Iterator[Check]:
     text = f"The power limit is {limit}, and the default is {default}."
     if power_lowered(spec.gpu):
         measured = f"a limit of {limit}"
-        yield Check(
-            "power", device, status="low", text=text, cause="power cap", measured=measured, expected=default
-        )
+        yield failed("power", device, text=text, cause="power cap", measured=measured, expected=default)
     elif words := underpowered_words(spec):
         warning = f"The default power limit is {words}."
         yield Check("power", device, status="warning", text=warning, cause="power cap")
@@ -173,10 +169,9 @@ def _heat_checks(device: str, results: Sequence[Result]) -> Iterator[Check]:
         is_thermal = any("thermal" in result.throttle_reasons for result in slowed)
         kind = "thermal" if is_thermal else "hardware"
         measured = f"{kind} slowdown in {counted(len(slowed), 'benchmark')}{reached}"
-        yield Check(
+        yield failed(
             "heat",
             device,
-            status="low",
             text=f"A {measured}.",
             cause="heat",
             measured=measured,

@@ -98,7 +98,7 @@ def beside_identical(
     lags: dict[str, Lag] = {}  # by label
     for name, row in rows_by_gpu[gpu].items():
         result = row.result
-        if is_waived(gpu.device, result.check or result.family):
+        if is_waived(gpu.device, result.check_name):
             continue
         groups = {in_node: [rows[name].result for rows in identical if name in rows]}
         if row.bound != "host_link":  # which differs with the host

@@ -11,7 +11,7 @@ from warpmeter.record import Result
 from warpmeter.record.model import WRONG_OUTPUT
 from warpmeter.reports.analysis.links import COLLECTIVE, HOST_LINKS, LINKS, PEER_LINK, pair_in_words
 from warpmeter.reports.analysis.rows import Row, Rows
-from warpmeter.reports.analysis.verdict.check import RUN_AGAIN, Check, passed, severity, unchecked
+from warpmeter.reports.analysis.verdict.check import RUN_AGAIN, Check, failed, passed, severity, unchecked
 from warpmeter.reports.format import binary, counted, listed, percent, quantity
 from warpmeter.reports.specs.peaks import GpuSpec
 
@@ -28,7 +28,7 @@ GpuPair = frozenset[str]
 def _low(name: str, *, subject: str, cause: str, measured: str, expected: str) -> Check:
     """A failed check of the node. `_copy_checks` moves that of a pair to one of its GPUs."""
     text = f"{subject}: {measured}; expected {expected}."
-    return Check(name, "", status="low", text=text, cause=cause, measured=measured, expected=expected)
+    return failed(name, "", text=text, cause=cause, measured=measured, expected=expected)
 
 
 def _without_valid_result(name: str, subject: str, result: Result) -> Check:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from warpmeter.errors import InputError
 from warpmeter.hardware.devices import Gpu
-from warpmeter.reports.analysis.verdict.check import Check, passed
+from warpmeter.reports.analysis.verdict.check import Check, failed, passed
 from warpmeter.reports.format import binary, capitalised, counted, listed
 from warpmeter.reports.specs.catalog import Datasheet, datasheets_named
 from warpmeter.reports.specs.lookup import cards_meant
@@ -118,9 +118,7 @@ def _count_check(orders: Sequence[Order], gpus: Sequence[Gpu], no_gpu: str) -> C
         text += f" {capitalised(no_gpu)}."
     if is_right:
         return passed("count", "", text=text)
-    return Check(
-        "count", "", status="low", text=text, cause="wrong count", measured=measured, expected=expected
-    )
+    return failed("count", "", text=text, cause="wrong count", measured=measured, expected=expected)
 
 
 def _full_name(gpu: Gpu) -> str:
@@ -140,7 +138,7 @@ def _model_check(orders: Sequence[Order], gpus: Sequence[Gpu], count_is_wrong: b
         return passed("model", "", text=f"Found {found}.")
     wanted = listed(map(str, orders))
     text = f"Found {found}, not {wanted}."
-    return Check("model", "", status="low", text=text, cause="wrong model", measured=found, expected=wanted)
+    return failed("model", "", text=text, cause="wrong model", measured=found, expected=wanted)
 
 
 def order_checks(orders: Sequence[Order], gpus: Sequence[Gpu], no_gpu: str) -> Iterator[Check]:

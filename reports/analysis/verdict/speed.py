@@ -224,7 +224,7 @@ def speed_checks(spec: GpuSpec, results: Sequence[Result], rows: Rows) -> Iterat
     for result in results:
         is_wanted = (result.check or result.headline) and not _hardware_lacks(spec, result)
         if is_wanted and (not result.experimental or result.label in names):
-            names[_label(result)] = result.check or result.family
+            names[_label(result)] = result.check_name
     by_label = rows.groups(lambda row: _label(row.result))
     checked = [rivals.keep(lambda row: row.result.check) for rivals in by_label.values()]
     picked = [final_row(_pick_result(rivals), spec) for rivals in checked if rivals]
